@@ -1,0 +1,41 @@
+"""SAB's whole recurrence on the CPU. Each thread takes some rows of the batch through all of time."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from teachkit_kernels.cpu import threads
+from teachkit_kernels.cpu.maths import Array
+from teachkit_kernels.cpu.sab_backward import backward_rows
+from teachkit_kernels.cpu.sab_forward import forward_rows
+from teachkit_kernels.tape import Budgets, Tape, Weights
+
+T = TypeVar("T")
+
+
+def over_rows(work: Callable[..., T], weights: Weights, budgets: Budgets, tape: Tape, *more: Tensor) -> list[T]:
+    arguments = (Weights(*arrays(weights)), budgets, Tape(*arrays(tape)), *arrays(more))
+    return threads.split(lambda lo, hi: work(lo, hi, *arguments), tape.x.shape[1])
+
+
+def arrays(tensors: tuple[Any, ...]) -> list[Array]:
+    return [tensor.detach().numpy() for tensor in tensors]
+
+
+def empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
+    """Starts on a cache line. NumPy asks for huge pages, which halves the cost of first touching a large tape."""
+    block = torch.from_numpy(np.empty(math.prod(shape) + 16, like.detach().numpy().dtype))
+    return block[-block.data_ptr() % 64 // block.itemsize :][: math.prod(shape)].view(shape)
+
+
+def forward(weights: Weights, budgets: Budgets, tape: Tape) -> None:
+    over_rows(forward_rows, weights, budgets, tape)
+
+
+def backward(weights: Weights, budgets: Budgets, tape: Tape, d_features: Tensor, d_x: Tensor) -> Weights:
+    shares = over_rows(backward_rows, weights, budgets, tape, d_features, d_x)
+    return Weights(*(torch.from_numpy(sum(others, first)) for first, *others in zip(*shares, strict=True)))

@@ -1,0 +1,115 @@
+"""A short vector type for Numba, so that a loop can keep its sums in SIMD registers.
+
+Numba vectorises loops over memory by itself, but cannot hold a tile of a matrix product in registers.
+`Vector` is an LLVM vector with `+`, `*` and `/`; a scalar operand is repeated across the lanes.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
+
+
+def register_lanes() -> int:
+    """The widest vector of which the registers hold five: 4 registers of AVX-512 or NEON, 2 of AVX2."""
+    return 64 if binding.get_host_cpu_features().get("avx512f") else 16
+
+
+def as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+    if given == vector:
+        return value
+    first = builder.insert_element(
+        context.get_value_type(vector)(ir.Undefined), context.cast(builder, value, given, vector.dtype), ir.IntType(32)(0)
+    )
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.lanes)(None))
+
+
+def address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    """Where array[index] is, for a call whose first two arguments are `array` and `index`."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    index = cgutils.unpack_tuple(builder, args[1])
+    pointer = cgutils.get_item_pointer(context, builder, signature.args[0], array, index)
+    return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, like: Any, lanes: Any) -> Any:
+    """A vector of zeros of the array's dtype."""
+    vector = Vector(like.dtype, lanes.literal_value)
+    return vector(like, lanes), lambda context, *_: context.get_value_type(vector)(None)
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """The `lanes` values that start at array[index]. Bounds are not checked."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(address(context, builder, signature, args, vector), align=4)
+
+    return vector(array, types.UniTuple(types.intp, array.ndim), lanes), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write the vector, starting at array[index]. Bounds are not checked."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], address(context, builder, signature, args, vector), align=4)
+
+    return types.void(array, types.UniTuple(types.intp, array.ndim), vector), emit
+
+
+@intrinsic
+def spill(typing: Any, vector: Any) -> Any:
+    """A pointer to a copy of the lanes on the stack, for reading them one by one."""
+    pointer = types.CPointer(vector.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(cgutils.alloca_once_value(builder, args[0]), context.get_value_type(pointer))
+
+    return pointer(vector), emit
+
+
+def define(instruction: str, *operators: Callable[[Any, Any], Any]) -> None:
+    """Make Python's operators on vectors mean one LLVM instruction."""
+
+    @intrinsic
+    def lanewise(typing: Any, left: Any, right: Any) -> Any:
+        vector = left if isinstance(left, Vector) else right
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            operands = [as_vector(context, builder, *pair, vector) for pair in zip(args, signature.args, strict=True)]
+            return getattr(builder, instruction)(*operands, flags=["contract"])  # a * b + c becomes one instruction
+
+        return vector(left, right), emit
+
+    def choose(left: Any, right: Any) -> Any:
+        def apply(left: Any, right: Any) -> Any:
+            return lanewise(left, right)
+
+        return apply if isinstance(left, Vector) or isinstance(right, Vector) else None
+
+    for each in operators:
+        overload(each)(choose)
+
+
+define("fadd", operator.add, operator.iadd)
+define("fmul", operator.mul)
+define("fdiv", operator.truediv)

@@ -1,0 +1,42 @@
+"""Runs kernels that release the GIL side by side."""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+
+# After each of torch's operations its OpenMP threads spin for milliseconds, and a thread of ours would wait that long
+# for a core. So on Linux we borrow torch's threads. Numba's own pool is no way out: it can crash beside torch's.
+OPENMP = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None) if sys.platform == "linux" else None
+TASK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+
+def split(work: Callable[[int, int], T], size: int) -> list[T]:
+    """work(lo, hi) for equal parts of range(size), on as many threads as torch uses."""
+    count = max(1, min(torch.get_num_threads(), size))
+    parts = list(pairwise(size * i // count for i in range(count + 1)))
+    if count == 1:
+        return [work(0, size)]
+    if OPENMP is None:
+        with ThreadPoolExecutor(count) as pool:
+            return list(pool.map(lambda part: work(*part), parts))
+
+    waiting, results, errors = iter(parts), {}, []
+
+    def drain(_: object) -> None:
+        try:
+            for part in waiting:
+                results[part] = work(*part)
+        except BaseException as error:  # nothing, not even Ctrl-C, can be raised through the C caller
+            errors.append(error)
+
+    OPENMP(TASK(drain), None, torch.get_num_threads(), 0)
+    if errors:
+        raise errors[0]
+    return [results[part] for part in parts]

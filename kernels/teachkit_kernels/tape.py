@@ -1,0 +1,38 @@
+"""What SAB's fused kernels take and what they keep for the backward pass, on either device."""
+
+from typing import Any, NamedTuple
+
+
+class Weights(NamedTuple):
+    """Each matrix multiplies from the right."""
+
+    cell: Any  # [input + hidden + 1, 4 * hidden]: takes [x; h; 1] to the LSTM's gates i, f, g, o
+    memory: Any  # W1 [hidden, score]
+    query: Any  # W2 [hidden, score]
+    out: Any  # W3 [score]
+
+
+class Budgets(NamedTuple):
+    k_top: int  # 0: softmax over all memories
+    k_att: int
+    k_trunc: int  # 0: never cut
+    mental_updates: bool
+    elapsed: int  # steps taken before this call
+    stored: int  # memories made before this call
+
+
+class Tape(NamedTuple):
+    """Linear in length: of a step's scores, only the k_top + 1 that can get gradient leave a trace.
+
+    Without a backward pass, `gates`, `cells` and `queries` may be shorter than time, and are then written in a ring.
+    """
+
+    x: Any  # [time, batch, input]
+    gates: Any  # [time, batch, 4 * hidden], after their activations
+    cells: Any  # [1 + time, batch, hidden]
+    features: Any  # [1 + time, batch, 2 * hidden]: [h; s]
+    queries: Any  # [time, batch, score]: W2 ĥ
+    memory: Any  # [batch, memories, hidden]
+    keys: Any  # [batch, memories, score]: W1 m
+    chosen: Any  # [time, batch, k_top + 1] int32: the best memories in order; the last is the threshold
+    excess: Any  # [time, batch, k_top + 1]: their scores less the threshold; 0 in unused places

@@ -1,0 +1,1 @@
+"""Recipes, the training loop and benchmarks. Each writes a result record."""

@@ -1,0 +1,140 @@
+"""The training loop. It knows nothing of either paper: a model, a loss for each step, and a validation."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from teachkit import storage
+
+SAVE_EVERY = 15  # seconds
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    seconds: float = 0
+    skipped: int = 0  # updates left out because the gradient overflowed
+    best_step: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)  # a row for each validation
+
+
+@dataclass
+class Training:
+    """Iterate to train; it yields after every step. With a folder, it takes up where the last attempt left off.
+
+    `loss(step)` must depend on the step and the weights alone. Then a resumed run equals an unbroken one.
+    """
+
+    model: nn.Module
+    optimizer: torch.optim.Optimizer
+    loss: Callable[[int], Tensor]
+    validate: Callable[[], dict[str, float]]  # the weights with the lowest "loss" are kept
+    rate: Callable[[int], float]  # multiplies each group's learning rate
+    steps: int
+    validate_every: int
+    clip: float
+    solved: Callable[[dict[str, float]], bool]  # ends the run early
+    snapshot_at: tuple[int, ...] = ()
+    folder: Path | None = None
+    settings: dict[str, Any] = field(default_factory=dict)  # what tells this run from any other
+
+    def __post_init__(self) -> None:
+        self.progress = Progress()
+        self.kept: dict[str, Tensor] = {}  # weights under "best/" and "step/N/"
+        self.rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.checkpoint = self.folder and self.folder / "checkpoint.safetensors"
+        if self.checkpoint and self.checkpoint.exists():
+            self.restore(self.checkpoint)
+        else:
+            self.look()
+            self.save()
+
+    @property
+    def finished(self) -> bool:
+        return self.progress.step >= self.steps or self.solved(self.progress.history[-1])
+
+    def __iter__(self) -> Iterator[Progress]:
+        saved, whole = time.monotonic(), True
+        try:
+            while not self.finished:
+                started = time.monotonic()
+                self.compute_gradient()
+                if started - saved > SAVE_EVERY:  # only now are these weights known to give a finite loss
+                    self.save()
+                    saved = started
+                whole = False
+                self.update()
+                self.look()
+                self.progress.seconds += time.monotonic() - started
+                whole = True
+                yield self.progress
+        except (KeyboardInterrupt, GeneratorExit):
+            if whole:
+                self.save()
+            raise
+        self.save()
+
+    def compute_gradient(self) -> None:
+        loss = self.loss(self.progress.step)
+        self.require_finite(loss)
+        self.optimizer.zero_grad()
+        loss.backward()
+
+    def require_finite(self, loss: Tensor) -> None:
+        if not loss.isfinite():
+            kept = f" The last good checkpoint is still in {self.folder}." if self.folder else ""
+            raise FloatingPointError(f"the loss is {loss:g} after {self.progress.step} steps: lower the learning rate.{kept}")
+
+    def update(self) -> None:
+        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+            group["lr"] = rate * self.rate(self.progress.step)
+        if nn.utils.clip_grad_norm_(self.model.parameters(), self.clip, foreach=True).isfinite():
+            self.optimizer.step()
+        else:
+            self.progress.skipped += 1
+        self.progress.step += 1
+
+    def look(self) -> None:
+        """Validate and keep weights, if it is time to."""
+        step, history = self.progress.step, self.progress.history
+        if step in self.snapshot_at:
+            self.keep(f"step/{step}")
+        if step % self.validate_every == 0 or step == self.steps:
+            row = {"step": step, **self.validate()}
+            self.require_finite(torch.tensor(row["loss"]))
+            if self.solved(row) or all(row["loss"] < earlier["loss"] for earlier in history):
+                self.keep("best")
+                self.progress.best_step = step
+            history.append(row)
+
+    def keep(self, name: str) -> None:
+        self.kept |= storage.prefixed(name, {key: value.clone() for key, value in self.model.state_dict().items()})
+
+    def save(self) -> None:
+        if self.checkpoint:
+            tensors = self.kept | storage.prefixed("model", self.model.state_dict())
+            for index, moments in self.optimizer.state_dict()["state"].items():
+                tensors |= storage.prefixed(f"optimizer/{index}", moments)
+            content = {"settings": self.settings, "progress": asdict(self.progress)}
+            storage.save_tensors(self.checkpoint, "checkpoint", tensors, content)
+
+    def restore(self, path: Path) -> None:
+        tensors, content = storage.load_tensors(path, "checkpoint")
+        require_same(content["settings"], self.settings, path.parent)
+        self.progress = Progress(**content["progress"])
+        self.kept = {name: tensor for name, tensor in tensors.items() if name.startswith(("best/", "step/"))}
+        self.model.load_state_dict(storage.under("model", tensors))
+        indices = {int(name.split("/")[0]) for name in storage.under("optimizer", tensors)}
+        moments = {index: storage.under(f"optimizer/{index}", tensors) for index in indices}
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
+
+
+def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: Path) -> None:
+    changes = [f"{name} {stored.get(name)!r}, not {value!r}" for name, value in wanted.items() if stored.get(name) != value]
+    if changes:
+        raise ValueError(f"{folder} holds another run ({'; '.join(changes)}): choose another output folder")

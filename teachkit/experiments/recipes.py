@@ -1,0 +1,126 @@
+"""A recipe is everything that decides a SAB training run. Presets are named recipes."""
+
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from teachkit import checks
+from teachkit.sab import images, text, zoo
+
+TASKS = ("copying", "adding", "text", *text.HUB, *images.HUB)
+INITS = ("pytorch", "wide", "novelty")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are our small copying recipe. docs/commands.md explains each field."""
+
+    task: str = "copying"
+    length: int = 100
+    model: str = "sab"
+    hidden_size: int = 64
+    score_size: int = 32
+    k_top: int | None = 5
+    k_att: int = 2
+    k_trunc: int | None = 5
+    init: str = "novelty"
+    steps: int = 6000
+    batch_size: int = 32
+    learning_rate: float = 6e-3
+    scorer_rate: float = 0.1
+    beta2: float = 0.99
+    decay: float = 0.3
+    clip: float = 1.0
+    curriculum: float = 0.0
+    shift_grid: bool = False
+    stop_at: float | None = 0.999
+    validate_every: int = 200
+    validation_size: int = 256
+    snapshot_at: tuple[int, ...] = ()
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        checks.one_of(TASKS, task=self.task)
+        checks.one_of(zoo.MODELS, model=self.model)
+        checks.one_of(INITS, init=self.init)
+        counts = "length hidden_size score_size k_att steps batch_size validate_every validation_size"
+        checks.at_least(1, **{name: getattr(self, name) for name in counts.split()})
+        checks.at_least(1, k_top=self.k_top, k_trunc=self.k_trunc, or_none=True)
+        checks.at_least(0, seed=self.seed)
+        checks.between(0, math.inf, learning_rate=self.learning_rate, scorer_rate=self.scorer_rate, clip=self.clip)
+        checks.between(0, 1, beta2=self.beta2, decay=self.decay, curriculum=self.curriculum)
+        checks.between(0, 1, stop_at=1 if self.stop_at is None else self.stop_at)
+        if not isinstance(self.shift_grid, bool):
+            raise ValueError(f"shift_grid must be true or false, got {self.shift_grid!r}")
+        if not isinstance(self.snapshot_at, list | tuple) or not all(isinstance(step, int) for step in self.snapshot_at):
+            raise ValueError(f"snapshot_at must be a list of steps, such as [0,100], got {self.snapshot_at!r}")
+        object.__setattr__(self, "snapshot_at", tuple(self.snapshot_at))
+        if self.curriculum and self.task != "copying":
+            raise ValueError(f"curriculum is for the copying task, got task {self.task!r}")
+        if self.model == "transformer" and self.task not in images.HUB:
+            raise ValueError(f"the transformer is for the image tasks, got task {self.task!r}")
+        if self.shift_grid and self.model.startswith(("lstm", "transformer")):
+            raise ValueError(f"shift_grid is for models with a memory, got model {self.model!r}")
+
+    def settings(self) -> dict[str, Any]:
+        """The fields as they are stored."""
+        return asdict(self) | {"snapshot_at": list(self.snapshot_at)}
+
+    def but(self, **changes: Any) -> "Recipe":
+        for name in changes:
+            checks.one_of(asdict(self), setting=name)
+        return replace(self, **changes)
+
+
+def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
+    """["k_top=3", "k_trunc=none", "init=wide"] -> {"k_top": 3, "k_trunc": None, "init": "wide"}."""
+    settings = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise ValueError(f"a setting must be written name=value, got {pair!r}")
+        try:
+            settings[name] = json.loads(value.lower().replace("none", "null"))
+        except ValueError:
+            settings[name] = value
+    return settings
+
+
+COPYING = Recipe()
+ADDING = COPYING.but(task="adding", length=200, k_top=10, k_trunc=10, steps=4000, stop_at=None)
+REAL_DATA = COPYING.but(init="wide", scorer_rate=1.0, stop_at=None, validate_every=500, validation_size=1024)
+TEXT = REAL_DATA.but(task="text", hidden_size=192, k_trunc=10, k_top=5, k_att=10, steps=4000)
+IMAGES = REAL_DATA.but(length=196, k_trunc=14, k_top=10, k_att=14, steps=5000, learning_rate=3e-3)
+
+# What the paper states is in docs/commands.md. The rest is the default of the authors' code, or ours.
+PAPER = Recipe(
+    hidden_size=128, score_size=128, init="pytorch", steps=200_000, batch_size=64, learning_rate=1e-3,
+    scorer_rate=1.0, beta2=0.999, decay=0.0, stop_at=None, validate_every=1000, validation_size=4096,
+)  # fmt: skip
+PAPER_TEXT = PAPER.but(hidden_size=1000, k_trunc=20, k_top=10, k_att=20, learning_rate=2e-3)
+PAPER_IMAGES = PAPER.but(k_top=10, steps=84_000)
+
+PRESETS = {
+    "copying": COPYING,
+    "copying-curriculum": COPYING.but(curriculum=0.8, steps=3200, learning_rate=1e-2, validate_every=100),
+    "adding": ADDING,
+    "text": TEXT,
+    "ptb": TEXT.but(task="ptb"),
+    "text8": TEXT.but(task="text8", length=180),
+    "pmnist": IMAGES.but(task="pmnist"),
+    "pfashion": IMAGES.but(task="pfashion"),
+    "cifar10": IMAGES.but(task="cifar10", length=256, k_trunc=16, k_att=16),
+    "copying-paper": PAPER,
+    "adding-paper": PAPER.but(task="adding", length=200, k_top=10, k_trunc=10),
+    "ptb-paper": PAPER_TEXT.but(task="ptb", batch_size=32, steps=157_000),
+    "text8-paper": PAPER_TEXT.but(task="text8", length=180, steps=234_000),
+    "pmnist-paper": PAPER_IMAGES.but(task="pmnist", length=784, k_trunc=50, k_att=50),
+    "cifar10-paper": PAPER_IMAGES.but(task="cifar10", length=1024, k_trunc=16, k_att=16),
+}
+
+
+def preset(name: str = "copying", **changes: Any) -> Recipe:
+    checks.one_of(PRESETS, preset=name)
+    return PRESETS[name].but(**changes)

@@ -1,0 +1,51 @@
+"""A result record holds measured values with all that is needed to measure them again."""
+
+import platform
+import re
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from teachkit import __version__, storage
+
+Record = dict[str, Any]
+
+
+def hardware(device: str = "cpu") -> str:
+    if torch.device(device).type == "cuda":
+        return torch.cuda.get_device_name(device)
+    from llvmlite.binding import get_host_cpu_name
+
+    return f"{get_host_cpu_name()} CPU"
+
+
+def make(name: str, settings: dict[str, Any], values: Any, device: str = "cpu") -> Record:
+    return {
+        "name": name,
+        "date": date.today().isoformat(),
+        "hardware": hardware(device),
+        "threads": torch.get_num_threads(),
+        "versions": {"teachkit": __version__, "torch": str(torch.__version__), "python": platform.python_version()},
+        "settings": settings,
+        "values": values,
+    }
+
+
+def folder(results: Path, device: str = "cpu") -> Path:
+    """Records of different hardware never replace each other."""
+    return results / re.sub(r"[^a-z0-9]+", "-", hardware(device).lower()).strip("-")
+
+
+def save(record: Record, path: Path) -> None:
+    storage.save_json(path, "record", record)
+
+
+def load(source: str | Path) -> Record:
+    """A shipped record by its name, or any record by its path."""
+    shipped = {path.stem: path for path in (storage.ASSETS / "records").glob("*.json")}
+    path = shipped.get(source, Path(source)) if isinstance(source, str) else source
+    if not path.is_file():
+        raise ValueError(f"source must be a record's path or one of {', '.join(sorted(shipped))}, got {str(source)!r}")
+    return storage.load_json(path, "record")

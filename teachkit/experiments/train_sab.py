@@ -1,0 +1,95 @@
+"""From a recipe to a trained SAB or baseline."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from teachkit import storage
+from teachkit.experiments import records
+from teachkit.experiments.evaluate_sab import TEST_SIZE, make_task, measure
+from teachkit.experiments.loop import Training, require_same
+from teachkit.experiments.recipes import Recipe
+from teachkit.sab import SAB, Copying, zoo
+from teachkit.sab.initialise import initialise_for_novelty, initialise_lstm
+from teachkit.sab.tasks import Task, generator
+
+
+def start(recipe: Recipe, task: Task, folder: Path | None = None, device: str = "cpu") -> Training:
+    """A run that has not been iterated yet."""
+    sizes = {"input_size": task.input_size, "output_size": task.output_size}
+    settings = recipe.settings() | sizes | {"data": task.describe()}
+    with torch.random.fork_rng(devices=[]):
+        torch.set_rng_state(generator(recipe.seed, "weights").get_state())
+        model = zoo.build(settings)
+        initialise(model, recipe, task)
+    model.to(device)
+
+    def loss(step: int) -> Tensor:
+        random = generator(recipe.seed, "train", step)
+        source = Copying(curriculum_delay(recipe, step, random)) if recipe.curriculum else task
+        x, target = source.batch(recipe.batch_size, random).to(device)
+        if recipe.shift_grid and isinstance(model, SAB):
+            # Starting the count at a multiple of k_att moves the cuts and nothing else.
+            return task.loss(model(x, model.initial_state(len(x))._replace(steps=step * recipe.k_att)).outputs, target)
+        return task.loss(model(x).outputs, target)
+
+    scorer = [p for name, p in model.named_parameters() if name.startswith("score_")]
+    others = [p for name, p in model.named_parameters() if not name.startswith("score_")]
+    groups = [{"params": others}, {"params": scorer, "lr": recipe.learning_rate * recipe.scorer_rate}]
+    return Training(
+        model,
+        torch.optim.Adam(groups, recipe.learning_rate, betas=(0.9, recipe.beta2), fused=True),
+        loss,
+        validate=lambda: measure(model, task, "validation", recipe.validation_size),
+        rate=lambda step: min(1, (1 - step / recipe.steps) / recipe.decay) if recipe.decay else 1,
+        steps=recipe.steps,
+        validate_every=recipe.validate_every,
+        clip=recipe.clip,
+        solved=lambda row: recipe.stop_at is not None and row.get("accuracy", -1) >= recipe.stop_at,
+        snapshot_at=recipe.snapshot_at,
+        folder=folder,
+        settings=settings,
+    )
+
+
+def initialise(model: nn.Module, recipe: Recipe, task: Task) -> None:
+    """A model without a scorer takes "novelty" as "wide": a forgetful start would only handicap it."""
+    if recipe.init == "novelty" and isinstance(model, SAB):
+        initialise_for_novelty(model, task.batch(recipe.batch_size, torch.default_generator).x)
+    elif recipe.init != "pytorch":
+        initialise_lstm(model, input_range=1, forget_bias=0 if isinstance(model, SAB) else 1)
+
+
+def curriculum_delay(recipe: Recipe, step: int, random: torch.Generator) -> int:
+    """Uniform up to a limit that grows quadratically, and reaches `length` after the `curriculum` share of the steps."""
+    grown = min(1, step / (recipe.curriculum * recipe.steps))
+    return 1 + int(torch.randint(1 + int((recipe.length - 1) * grown**2), (), generator=random))
+
+
+def train(
+    recipe: Recipe, out: str | Path, data: str | Path | None = None, device: str = "cpu", progress: bool = True
+) -> records.Record:
+    """Train into the folder `out`, or go on with the run that it holds. Returns the record that it writes there."""
+    out = Path(out)
+    task = make_task(recipe.task, recipe.length, data)
+    if (out / "result.json").exists():
+        record = records.load(out / "result.json")
+        require_same(record["settings"], recipe.settings() | {"data": task.describe()}, out)
+        return record
+    if (out / "model.safetensors").exists():
+        require_same(zoo.read(out)[1]["settings"], recipe.settings() | {"data": task.describe()}, out)
+    training = start(recipe, task, out, device)
+    with tqdm(training, total=recipe.steps, initial=training.progress.step, disable=not progress, unit="step") as bar:
+        for now in bar:
+            bar.set_postfix({f"validation {task.metric}": now.history[-1][task.metric]}, refresh=False)
+    storage.save_tensors(out / "model.safetensors", "model", training.kept, {"settings": training.settings})
+    values = asdict(training.progress) | {
+        "parameters": sum(p.numel() for p in training.model.parameters()),
+        "test": measure(zoo.load(out).to(device), task, "test", TEST_SIZE.get(recipe.task)),
+    }
+    record = records.make("train", training.settings, values, device)
+    records.save(record, out / "result.json")
+    return record

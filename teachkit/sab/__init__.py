@@ -1,0 +1,27 @@
+"""Sparse Attentive Backtracking (Ke et al., 2018): credit flows back through the memories that were read."""
+
+from teachkit.sab.baselines import LSTM, Transformer
+from teachkit.sab.initialise import initialise_for_novelty
+from teachkit.sab.model import SAB
+from teachkit.sab.released import ReleasedSAB
+from teachkit.sab.run import Run, State
+from teachkit.sab.tasks import Adding, Copying
+from teachkit.sab.weights import threshold_weights, top_k_softmax
+from teachkit.sab.zoo import load, pretrained, snapshots
+
+__all__ = [
+    "LSTM",
+    "SAB",
+    "Adding",
+    "Copying",
+    "ReleasedSAB",
+    "Run",
+    "State",
+    "Transformer",
+    "initialise_for_novelty",
+    "load",
+    "pretrained",
+    "snapshots",
+    "threshold_weights",
+    "top_k_softmax",
+]

@@ -1,0 +1,44 @@
+"""The algorithm in the authors' released code, as changes to Algorithm 1. Written from a description of it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from teachkit.sab.model import SAB
+from teachkit.sab.run import State
+from teachkit.sab.weights import normalise
+
+
+class ReleasedSAB(SAB):
+    """The score is w · tanh([h; m]), with no hidden layer.
+
+    The h term is the same for every memory, so it cancels against the threshold: once there are more than k_top
+    memories, the weights do not depend on the query.
+    """
+
+    def __init__(self, input_size: int, hidden_size: int, output_size: int, **settings: Any) -> None:
+        super().__init__(input_size, hidden_size, output_size, **{**settings, "score_size": 1})
+        self.score_out: nn.Module = nn.Identity()  # type: ignore[assignment]
+
+    def key(self, memory: Tensor) -> Tensor:
+        return self.score_memory(torch.tanh(memory))
+
+    def score(self, provisional: Tensor, keys: Tensor) -> Tensor:
+        return keys[..., 0] + self.score_query(torch.tanh(provisional))
+
+    def weigh(self, scores: Tensor) -> Tensor:
+        """The threshold is the k_top-th largest score, so at most k_top - 1 memories are read."""
+        if self.k_top is None:
+            raise ValueError("k_top must be an integer in the released variant, got None")
+        if scores.shape[-1] <= self.k_top:
+            return scores
+        return normalise((scores - scores.topk(self.k_top).values[..., -1:] - 1e-7).relu())
+
+    def cuts_before(self, t: int) -> bool:
+        return super().cuts_before(t + 1)
+
+    def initial_state(self, batch: int) -> State:
+        """The zero state is the first memory."""
+        state = super().initial_state(batch)
+        return state._replace(memory=state.h[:, None], keys=self.key(state.h[:, None]).detach())

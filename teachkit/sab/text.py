@@ -1,0 +1,104 @@
+"""Character language modelling, in bits per character: the Penn Treebank, Text8 or any text."""
+
+import math
+import sys
+import unicodedata
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import cross_entropy
+
+from teachkit import hub
+from teachkit.sab.tasks import Batch, Task
+
+SPLITS = {"train": "train", "validation": "valid", "test": "test"}  # and the word in each one's file name
+HUB = {  # the data set, its revision and its column
+    "ptb": ("ptb-text-only/ptb_text_only", "refs/convert/parquet", "sentence"),
+    "text8": ("afmck/text8", "main", "text"),
+}
+
+
+def tidy(lines: Iterable[str], strip: bool) -> str:
+    """One spelling for text however it was saved: composed accents, no blank lines, a newline after each line."""
+    return unicodedata.normalize("NFC", "".join(f"{line.strip() if strip else line}\n" for line in lines if line.strip()))
+
+
+def read_lines(path: Path) -> list[str]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 ({error.reason} at byte {error.start}): save it as UTF-8") from None
+    if "\0" in text:
+        raise ValueError(f"{path} holds NUL bytes, so it is binary or UTF-16: save it as UTF-8 text")
+    if not text.strip():
+        raise ValueError(f"{path} is empty")
+    return text.split("\n")
+
+
+def load_text(name: str, data: Path | None) -> dict[str, str]:
+    """A file is split 90/5/5, like Text8. A folder has one file for each split, like the Penn Treebank."""
+    strip = name in HUB  # the Treebank's files pad each line with spaces
+    if data is None:
+        if name not in HUB:
+            raise ValueError("the text task needs data: the path of a UTF-8 file, or of a folder with train, valid and test")
+        repository, revision, column = HUB[name]
+        dataset = hub.load_dataset(repository, revision=revision)
+        return {split: tidy(dataset[split][column], strip) for split in SPLITS}
+    if not data.is_dir():
+        text = tidy(read_lines(data), strip)
+        first, second = len(text) * 90 // 100, len(text) * 95 // 100
+        return dict(zip(SPLITS, (text[:first], text[first:second], text[second:]), strict=True))
+    texts = {}
+    for split, word in SPLITS.items():
+        files = [path for path in sorted(data.glob(f"*{word}*")) if not path.name.startswith(".") and ".char." not in path.name]
+        if len(files) != 1:
+            raise ValueError(f"{data} must hold one file with {word!r} in its name, found {[path.name for path in files]}")
+        texts[split] = tidy(read_lines(files[0]), strip)
+    return texts
+
+
+class Characters(Task):
+    """Predict the next character. Each segment starts from an empty state, in training and in evaluation."""
+
+    metric = "bpc"
+
+    def __init__(self, texts: dict[str, str], length: int, alphabet: str | None = None) -> None:
+        """Give the `alphabet` of a trained model to evaluate it on other text."""
+        found = set().union(*texts.values())
+        self.length, self.alphabet = length, alphabet or "".join(sorted(found))
+        if unknown := "".join(sorted(found - set(self.alphabet))):
+            raise ValueError(f"the text has {len(unknown)} characters that the model has never seen: {unknown[:20]!r}")
+        for split, text in texts.items():
+            if len(text) <= length:
+                raise ValueError(f"the {split} text has {len(text)} characters, too few for length={length}: give more text")
+        self.input_size = self.output_size = len(self.alphabet)
+        code = np.zeros(sys.maxunicode + 1, np.int32)
+        code[list(map(ord, self.alphabet))] = range(len(self.alphabet))
+        self.codes = {split: code[np.frombuffer(text.encode("utf-32-le"), np.uint32)] for split, text in texts.items()}
+
+    def segments(self, split: str, starts: Tensor) -> Batch:
+        codes = torch.from_numpy(self.codes[split])[starts[:, None] + torch.arange(self.length + 1)].long()
+        x = torch.zeros(len(starts), self.length, self.input_size)
+        return Batch(x.scatter_(2, codes[:, :-1, None], 1), codes[:, 1:])
+
+    def batch(self, size: int, random: Generator) -> Batch:
+        return self.segments("train", torch.randint(len(self.codes["train"]) - self.length, (size,), generator=random))
+
+    def held_out(self, split: str, size: int) -> Iterator[Batch]:
+        for starts in torch.arange(0, len(self.codes[split]) - self.length, self.length)[:size].split(64):
+            yield self.segments(split, starts)
+
+    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
+        return cross_entropy(outputs.flatten(0, 1), target.flatten())
+
+    def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
+        return {"bpc": self.loss(outputs, target) / math.log(2)}
+
+    def describe(self) -> dict[str, Any]:
+        sizes = {split: len(codes) for split, codes in self.codes.items()}
+        return {"alphabet": self.alphabet, "sizes": sizes, "crc32": [zlib.crc32(codes.data) for codes in self.codes.values()]}
