@@ -5,6 +5,8 @@ from numbers import Integral, Real
 
 from torch import Tensor
 
+BACKENDS = ("auto", "reference", "cpu", "triton")
+
 
 def at_least(minimum: int, *, or_none: bool = False, **arguments: object) -> None:
     for name, value in arguments.items():

@@ -15,8 +15,8 @@ class Weights(NamedTuple):
 class Budgets(NamedTuple):
     k_top: int  # 0: softmax over all memories
     k_att: int
-    k_trunc: int  # 0: never cut
-    mental_updates: bool
+    k_trunc: int
+    mental_updates: int  # 0 or 1: Triton's interpreter takes no bool in a tuple
     elapsed: int  # steps taken before this call
     stored: int  # memories made before this call
 

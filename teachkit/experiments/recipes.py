@@ -90,7 +90,7 @@ def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
 
 COPYING = Recipe()
 ADDING = COPYING.but(task="adding", length=200, k_top=10, k_trunc=10, steps=4000, stop_at=None)
-REAL_DATA = COPYING.but(init="wide", scorer_rate=1.0, stop_at=None, validate_every=500, validation_size=1024)
+REAL_DATA = COPYING.but(stop_at=None, validate_every=500, validation_size=1024)
 TEXT = REAL_DATA.but(task="text", hidden_size=192, k_trunc=10, k_top=5, k_att=10, steps=4000)
 IMAGES = REAL_DATA.but(length=196, k_trunc=14, k_top=10, k_att=14, steps=5000, learning_rate=3e-3)
 

@@ -20,24 +20,26 @@ if TYPE_CHECKING:
 
 KERNELS = {"cpu": "teachkit_kernels.cpu.sab", "triton": "teachkit_kernels.gpu.sab"}
 ALGORITHM = ("step", "unroll", "key", "score", "weigh", "cuts_before", "sealed")  # the methods that a kernel replaces
-TRITON_WIDTH = 1024  # a state has to fit one program's registers
+TRITON_WIDTH, TRITON_MEMORIES = 1024, 8192  # a state and a step's scores have to fit one program's registers
 
 
-def choose(model: SAB, x: Tensor) -> ModuleType | None:
+def choose(model: SAB, x: Tensor, state: State) -> ModuleType | None:
     """The kernels for this call, or None for the readable path."""
     if model.backend == "reference":
         return None
     backend = ("triton" if x.is_cuda else "cpu") if model.backend == "auto" else model.backend
-    reason = obstacle(backend, model, x)
+    reason = obstacle(backend, model, x, state)
     if reason and model.backend != "auto":
         raise ValueError(f"backend={backend!r} cannot serve this call: {reason}. Use backend='reference'.")
     return None if reason else import_module(KERNELS[backend])
 
 
-def obstacle(backend: str, model: SAB, x: Tensor) -> str | None:
+def obstacle(backend: str, model: SAB, x: Tensor, state: State) -> str | None:
     for method in ALGORITHM:
         if getattr(getattr(model, method), "__module__", None) != "teachkit.sab.model":
             return f"{type(model).__name__} has its own `{method}`, and the kernels implement Algorithm 1"
+    if torch.is_autocast_enabled(x.device.type):
+        return "it does not run under autocast"
     if x.dtype not in (torch.float32, torch.float64):
         return f"it takes float32 or float64, got {x.dtype}"
     if backend == "cpu":
@@ -48,7 +50,13 @@ def obstacle(backend: str, model: SAB, x: Tensor) -> str | None:
         return f"x is on {x.device}, and TRITON_INTERPRET=1 is not set"
     if (width := max(model.score_query.weight.shape)) > TRITON_WIDTH:
         return f"hidden_size and score_size may be {TRITON_WIDTH} at most, got {width}"
+    if (memories := memories_after(x.shape[1], model, state)) > TRITON_MEMORIES:
+        return f"it holds {TRITON_MEMORIES} memories at most, got {memories}"
     return None
+
+
+def memories_after(steps: int, model: SAB, state: State) -> int:
+    return state.memory.shape[1] + (state.steps + steps) // model.k_att - state.steps // model.k_att
 
 
 class Recurrence(torch.autograd.Function):
@@ -79,10 +87,10 @@ def run(kernels: ModuleType, model: SAB, x: Tensor, state: State) -> Run:
         model.score_query.weight.T.contiguous(),
         model.score_out.weight[0].clone(),
     )
-    stored, steps = state.memory.shape[1], state.steps + len(x)
-    memories = stored + steps // model.k_att - state.steps // model.k_att
+    stored, memories, steps = state.memory.shape[1], memories_after(len(x), model, state), state.steps + len(x)
     k_top = 0 if model.k_top is None else int(min(model.k_top, max(memories, 1)))
-    budgets = Budgets(k_top, int(model.k_att), int(model.k_trunc or 0), bool(model.mental_updates), state.steps, stored)
+    k_trunc = steps if model.k_trunc is None else int(model.k_trunc)
+    budgets = Budgets(k_top, int(model.k_att), k_trunc, int(bool(model.mental_updates)), state.steps, stored)
     training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (x, *weights))
     tape = new_tape(kernels, x.detach(), state, memories, k_top, training)
     features = Recurrence.apply(kernels, budgets, tape, x, *weights)

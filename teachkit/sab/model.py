@@ -102,10 +102,10 @@ class SAB(nn.Module):
         """x: [batch, time, input_size]. Give the `state` of an earlier run to go on from its last step."""
         self.check_input(x, state)
         state = self.initial_state(len(x)) if state is None else state.detach()
-        if kernels := fused.choose(self, x):
+        if kernels := fused.choose(self, x, state):
             return fused.run(kernels, self, x, state)
         features, reads = [], []
-        for step, state in self.unroll(x, state):  # noqa: B020
+        for step, state in self.unroll(x, self.sealed(state)):  # noqa: B020
             features.append(torch.cat([step.h, step.s], -1))
             reads.append(step.weights.detach())
         memories = state.memory.shape[1]
@@ -114,13 +114,13 @@ class SAB(nn.Module):
     def check_settings(self) -> None:
         checks.at_least(1, k_top=self.k_top, k_trunc=self.k_trunc, or_none=True)
         checks.at_least(1, k_att=self.k_att)
-        checks.one_of(("auto", "reference", "cpu", "triton"), backend=self.backend)
+        checks.one_of(checks.BACKENDS, backend=self.backend)
 
     def check_input(self, x: Tensor, state: State | None) -> None:
         self.check_settings()
         checks.shape("x", x, batch=None, time=None, input_size=self.cell.input_size)
-        if x.shape[1] == 0:
-            raise ValueError(f"x must have at least one time step, got shape {list(x.shape)}")
+        if x.numel() == 0:
+            raise ValueError(f"x must have at least one sequence and one time step, got shape {list(x.shape)}")
         tensors = {"the model": self.cell.weight_hh, "x": x}
         if state is not None:
             batch, hidden, score = len(x), self.cell.hidden_size, self.initial_state(0).keys.shape[2]

@@ -80,7 +80,7 @@ def backward_rows(
             if len(d_x):
                 add_product(d_x[t, lo:hi], d_logits, to_x)
             clear(credit.h)
-            if is_sealed or (budgets.k_trunc and (budgets.elapsed + t) % budgets.k_trunc == 0):
+            if is_sealed or (budgets.elapsed + t) % budgets.k_trunc == 0:
                 clear(credit.c)
             else:
                 add_product(credit.h, d_logits, to_h)
@@ -94,7 +94,7 @@ def backward_rows(
     key_panels = pack(live.keys[0])
     for credit in (live, sealed):
         for r in range(rows):
-            add_outer(d_w1, tape.memory[lo + r, stored:], credit.keys[r, stored:], key_panels)
+            add_outer(d_w1, tape.memory[lo + r], credit.keys[r], key_panels)
         if budgets.mental_updates:
             break
     return d_cell, d_w1, d_w2, d_w3

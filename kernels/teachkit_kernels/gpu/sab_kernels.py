@@ -1,0 +1,196 @@
+"""SAB's whole recurrence as two persistent Triton kernels: one launch each way, one program for each sequence.
+
+A program's threads pass vectors to each other through memory, so a barrier follows each store that is read back.
+"""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+from triton.language import constexpr, tensor
+
+from teachkit_kernels.gpu import sab_read as read
+from teachkit_kernels.gpu.sab_read import tanh
+from teachkit_kernels.tape import Budgets, Tape, Weights
+
+TILE = tl.constexpr(4096)  # the values that a program holds at a time
+
+
+class Sizes(NamedTuple):
+    time: int
+    batch: int
+    input: int
+    hidden: int
+    score: int
+    memories: int
+    kept: int  # the length of the tape's ring of gates
+    kept_queries: int
+
+
+class Credit(NamedTuple):
+    """Each has a first axis of passes: the ordinary one and, without mental updates, a sealed one."""
+
+    logits: tensor  # [passes, time, batch, 4 * hidden]
+    queries: tensor  # [passes, time, batch, score]
+    memory: tensor  # [passes, batch, memories, hidden]
+    keys: tensor  # [passes, batch, memories, score]
+
+
+@triton.jit
+def get(pointer: tensor, size: int, SIZE: constexpr) -> tensor:
+    return tl.load(pointer + tl.arange(0, SIZE), tl.arange(0, SIZE) < size, 0)
+
+
+@triton.jit
+def put(pointer: tensor, values: tensor, size: int) -> None:
+    tl.store(pointer + tl.arange(0, values.shape[0]), values, tl.arange(0, values.shape[0]) < size)
+
+
+@triton.jit
+def matvec(vector: tensor, matrix: tensor, inner: int, outer: int, OUTER: constexpr) -> tensor:
+    """vector [inner] @ matrix [inner, outer], once what the program has stored is visible."""
+    tl.debug_barrier()
+    INNER: constexpr = TILE // OUTER
+    total = tl.zeros([INNER, OUTER], matrix.dtype.element_ty)
+    for start in range(0, inner, INNER):
+        k = start + tl.arange(0, INNER)
+        pointers, mask = read.tile(matrix, k, k < inner, outer, OUTER)
+        total += tl.load(vector + k, k < inner, 0)[:, None] * tl.load(pointers, mask, 0)
+    return tl.sum(total, 0)
+
+
+@triton.jit
+def four_gates(gates: tensor, n: int, HIDDEN: constexpr) -> tuple[tensor, tensor, tensor, tensor]:
+    return get(gates, n, HIDDEN), get(gates + n, n, HIDDEN), get(gates + 2 * n, n, HIDDEN), get(gates + 3 * n, n, HIDDEN)
+
+
+@triton.jit
+def put_gates(gates: tensor, i: tensor, f: tensor, g: tensor, o: tensor, n: int) -> None:
+    put(gates, i, n)
+    put(gates + n, f, n)
+    put(gates + 2 * n, g, n)
+    put(gates + 3 * n, o, n)
+
+
+@triton.jit
+def stored_before(t: int, budgets: Budgets) -> int:
+    return budgets.stored + (budgets.elapsed + t) // budgets.k_att - budgets.elapsed // budgets.k_att
+
+
+@triton.jit
+def forward(
+    weights: Weights, budgets: Budgets, tape: Tape, sizes: Sizes, scratch: tensor,
+    SOFTMAX: constexpr, HIDDEN: constexpr, SCORE: constexpr, MEMORIES: constexpr, SLOTS: constexpr, ROWS: constexpr,
+) -> None:  # fmt: skip
+    """scratch: [batch, 5 * hidden + memories]."""
+    b, n, width = tl.program_id(0).to(tl.int64), sizes.hidden, sizes.score
+    memory, keys = tape.memory + b * sizes.memories * n, tape.keys + b * sizes.memories * width
+    logits = scratch + b * (5 * n + sizes.memories)
+    provisional_at, scores_at = logits + 4 * n, logits + 5 * n
+    bias = get(weights.cell + (sizes.input + n) * 4 * n, 4 * n, 4 * HIDDEN)
+    w3, c = get(weights.out, width, SCORE), get(tape.cells + b * n, n, HIDDEN)
+
+    for t in range(sizes.time):
+        row, stored = t * sizes.batch + b, stored_before(t, budgets)
+        from_x = matvec(tape.x + row * sizes.input, weights.cell, sizes.input, 4 * n, 4 * HIDDEN)
+        from_h = matvec(tape.features + row * 2 * n, weights.cell + sizes.input * 4 * n, n, 4 * n, 4 * HIDDEN)
+        put(logits, from_x + from_h + bias, 4 * n)
+        tl.debug_barrier()
+        i, f, g, o = four_gates(logits, n, HIDDEN)
+        i, f, g, o = tl.sigmoid(i), tl.sigmoid(f), tanh(g), tl.sigmoid(o)
+        c = f * c + i * g
+        provisional = o * tanh(c)
+        put_gates(tape.gates + (t % sizes.kept * sizes.batch + b) * 4 * n, i, f, g, o, n)
+        put(tape.cells + ((t + 1) % (sizes.kept + 1) * sizes.batch + b) * n, c, n)
+        put(provisional_at, provisional, n)
+        query = matvec(provisional_at, weights.query, n, width, SCORE)
+        put(tape.queries + (t % sizes.kept_queries * sizes.batch + b) * width, query, width)
+
+        scores = read.score(keys, query, w3, scores_at, stored, width, SCORE, MEMORIES, ROWS)
+        chosen = tape.chosen + row * (budgets.k_top + 1)
+        if SOFTMAX:
+            terms, count = scores_at, stored
+            total = read.softmax_terms(scores, terms, stored, MEMORIES)
+        else:
+            terms, count = tape.excess + row * (budgets.k_top + 1), tl.minimum(budgets.k_top + 1, stored)
+            total = read.select(scores, chosen, terms, stored, count, MEMORIES, SLOTS)
+        s = read.summarise(memory, chosen, terms, total, count, n, SOFTMAX, HIDDEN, ROWS)
+        features = tape.features + (row + sizes.batch) * 2 * n
+        put(features, provisional + s, n)
+        put(features + n, s, n)
+
+        if (budgets.elapsed + t + 1) % budgets.k_att == 0:
+            put(memory + stored * n, provisional + s, n)
+            put(keys + stored * width, matvec(features, weights.memory, n, width, SCORE), width)
+
+
+@triton.jit
+def step_backward(
+    t: int, b: tensor, PASS: constexpr, d_h: tensor, d_s: tensor, d_c: tensor,
+    transposed: Weights, budgets: Budgets, tape: Tape, sizes: Sizes, credit: Credit, scratch: tensor,
+    SOFTMAX: constexpr, HIDDEN: constexpr, SCORE: constexpr, MEMORIES: constexpr, SLOTS: constexpr, ROWS: constexpr,
+) -> tuple[tensor, tensor]:  # fmt: skip
+    """Undo step t's read and cell, into `credit`. Returns the gradients of the earlier c and of W3."""
+    n, width, row, stored = sizes.hidden, sizes.score, t * sizes.batch + b, stored_before(t, budgets)
+    credit_row, credit_m = row + PASS * sizes.time * sizes.batch, (PASS * sizes.batch + b) * sizes.memories
+    memory, keys = tape.memory + b * sizes.memories * n, tape.keys + b * sizes.memories * width
+    query, w3 = get(tape.queries + row * width, width, SCORE), get(transposed.out, width, SCORE)
+    if SOFTMAX:  # all the scores matter, and keeping them would take quadratic memory
+        terms, count = scratch + b * sizes.memories, stored
+        scores = read.score(keys, query, w3, terms, stored, width, SCORE, MEMORIES, ROWS)
+        total = read.softmax_terms(scores, terms, stored, MEMORIES)
+    else:
+        terms, count = tape.excess + row * (budgets.k_top + 1), tl.minimum(budgets.k_top + 1, stored)
+        total = tl.sum(get(terms, count, SLOTS))
+    s = get(tape.features + (row + sizes.batch) * 2 * n + n, n, HIDDEN)
+    d_query, d_w3 = read.backward(
+        memory, keys, credit.memory + credit_m * n, credit.keys + credit_m * width,
+        tape.chosen + row * (budgets.k_top + 1), terms, total, count, query, w3, s, d_h + d_s, n, width,
+        SOFTMAX, HIDDEN, SCORE, ROWS,
+    )  # fmt: skip
+    put(credit.queries + credit_row * width, d_query, width)
+    d_h += matvec(credit.queries + credit_row * width, transposed.query, width, n, HIDDEN)
+
+    i, f, g, o = four_gates(tape.gates + row * 4 * n, n, HIDDEN)
+    c_before, squashed = get(tape.cells + row * n, n, HIDDEN), tanh(get(tape.cells + (row + sizes.batch) * n, n, HIDDEN))
+    d_c += d_h * o * (1 - squashed * squashed)
+    d_i, d_f, d_g = d_c * g * i * (1 - i), d_c * c_before * f * (1 - f), d_c * i * (1 - g * g)
+    put_gates(credit.logits + credit_row * 4 * n, d_i, d_f, d_g, d_h * squashed * o * (1 - o), n)
+    return d_c * f, d_w3
+
+
+@triton.jit
+def backward(
+    transposed: Weights, budgets: Budgets, tape: Tape, sizes: Sizes, credit: Credit,
+    d_features: tensor, d_w3s: tensor, scratch: tensor, MENTAL_UPDATES: constexpr,
+    SOFTMAX: constexpr, HIDDEN: constexpr, SCORE: constexpr, MEMORIES: constexpr, SLOTS: constexpr, ROWS: constexpr,
+) -> None:  # fmt: skip
+    """transposed.cell is [4 * hidden, hidden]. d_w3s: [batch, score]. scratch: [batch, memories]."""
+    b, n, width = tl.program_id(0).to(tl.int64), sizes.hidden, sizes.score
+    nothing = tl.zeros([HIDDEN], d_w3s.dtype.element_ty)
+    d_h, d_c, d_w3 = nothing, nothing, tl.zeros([SCORE], d_w3s.dtype.element_ty)
+    for done in range(sizes.time):
+        t = sizes.time - 1 - done
+        row = t * sizes.batch + b
+        if (budgets.elapsed + t + 1) % budgets.k_att == 0:  # all reads of this step's memory have been undone
+            m = b * sizes.memories + stored_before(t, budgets)
+            collected = matvec(credit.keys + m * width, transposed.memory, width, n, HIDDEN)
+            collected += get(credit.memory + m * n, n, HIDDEN)
+            if MENTAL_UPDATES:
+                d_h += collected
+            else:
+                d_w3 += step_backward(
+                    t, b, 1, collected, nothing, nothing, transposed, budgets, tape, sizes, credit, scratch,
+                    SOFTMAX, HIDDEN, SCORE, MEMORIES, SLOTS, ROWS,
+                )[1]  # fmt: skip
+        d_h += get(d_features + row * 2 * n, n, HIDDEN)
+        d_c, more = step_backward(
+            t, b, 0, d_h, get(d_features + row * 2 * n + n, n, HIDDEN), d_c, transposed, budgets, tape, sizes, credit,
+            scratch, SOFTMAX, HIDDEN, SCORE, MEMORIES, SLOTS, ROWS,
+        )  # fmt: skip
+        d_w3 += more
+        if (budgets.elapsed + t) % budgets.k_trunc == 0:
+            d_h, d_c = nothing, nothing
+        else:
+            d_h = matvec(credit.logits + row * 4 * n, transposed.cell, 4 * n, n, HIDDEN)
+    put(d_w3s + b * width, d_w3, width)
