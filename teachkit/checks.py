@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from numbers import Integral, Real
 
+import torch
 from torch import Tensor
 
 BACKENDS = ("auto", "reference", "cpu", "triton")
@@ -28,12 +29,22 @@ def one_of(choices: Collection[str], **arguments: object) -> None:
             raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
 
 
+def device(name: str) -> None:
+    one_of(
+        ["cpu", *(f"cuda{suffix}" for i in range(torch.cuda.device_count()) for suffix in ("", f":{i}"))], device=name
+    )
+
+
 def shape(name: str, tensor: Tensor, **axes: int | None) -> None:
     """A floating-point tensor with these axes; an axis of None may have any size."""
     wanted = ", ".join(axis if size is None else f"{axis}={size}" for axis, size in axes.items())
     if not isinstance(tensor, Tensor) or not tensor.is_floating_point():
-        raise ValueError(f"{name} must be a floating-point tensor [{wanted}], got {getattr(tensor, 'dtype', type(tensor))}")
-    if tensor.ndim != len(axes) or any(size not in (None, n) for size, n in zip(axes.values(), tensor.shape, strict=True)):
+        raise ValueError(
+            f"{name} must be a floating-point tensor [{wanted}], got {getattr(tensor, 'dtype', type(tensor))}"
+        )
+    if tensor.ndim != len(axes) or any(
+        size not in (None, n) for size, n in zip(axes.values(), tensor.shape, strict=True)
+    ):
         raise ValueError(f"{name} must have shape [{wanted}], got {list(tensor.shape)}")
 
 

@@ -41,7 +41,9 @@ def decode(kind: str, text: str | bytes, path: Path) -> dict[str, Any]:
     if found != f"teachkit.{kind}":
         raise ValueError(f"{path} is not a teachkit {kind}: its format is {found!r}")
     if (version := content.pop("version", None)) != VERSIONS[kind]:
-        raise ValueError(f"{path} has {kind} format {version} and this teachkit reads {VERSIONS[kind]}: upgrade teachkit")
+        raise ValueError(
+            f"{path} has {kind} format {version} and this teachkit reads {VERSIONS[kind]}: upgrade teachkit"
+        )
     return content
 
 
@@ -73,4 +75,6 @@ def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     """The inverse of `prefixed`."""
-    return {name.removeprefix(f"{prefix}/"): tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}/")}
+    return {
+        name.removeprefix(f"{prefix}/"): tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}/")
+    }

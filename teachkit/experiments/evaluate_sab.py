@@ -61,9 +61,12 @@ def evaluate(
 ) -> dict[str, float]:
     """Test a shipped model or a finished run. Another `length` than it was trained on is the length-transfer test."""
     checks.at_least(1, length=length, size=size, or_none=True)
+    checks.device(device)
     settings = zoo.read(source)[1]["settings"]
     name, length = settings["task"], length or settings["length"]
     if name in images.HUB and length != settings["length"]:
-        raise ValueError(f"length must be {settings['length']}, the pixel order that the model was trained on, got {length}")
+        raise ValueError(
+            f"length must be {settings['length']}, the pixel order that the model was trained on, got {length}"
+        )
     task = make_task(name, length, data, settings["data"].get("alphabet"))
     return measure(zoo.load(source).to(device), task, "test", size or TEST_SIZE.get(name))

@@ -1,7 +1,7 @@
 """The training loop. It knows nothing of either paper: a model, a loss for each step, and a validation."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from teachkit import storage
 
 SAVE_EVERY = 15  # seconds
+STALL = 20  # skipped updates leave the weights as they are, so after this many in a row there is no way on
 
 
 @dataclass
@@ -19,6 +20,8 @@ class Progress:
     step: int = 0
     seconds: float = 0
     skipped: int = 0  # updates left out because the gradient overflowed
+    stalled: int = 0  # how many of them in a row
+    rewinds: int = 0  # returns to the best weights, after too many in a row
     best_step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each validation
 
@@ -58,7 +61,7 @@ class Training:
     def finished(self) -> bool:
         return self.progress.step >= self.steps or self.solved(self.progress.history[-1])
 
-    def __iter__(self) -> Iterator[Progress]:
+    def __iter__(self) -> Generator[Progress, None, None]:
         saved, whole = time.monotonic(), True
         try:
             while not self.finished:
@@ -88,15 +91,22 @@ class Training:
     def require_finite(self, loss: Tensor) -> None:
         if not loss.isfinite():
             kept = f" The last good checkpoint is still in {self.folder}." if self.folder else ""
-            raise FloatingPointError(f"the loss is {loss:g} after {self.progress.step} steps: lower the learning rate.{kept}")
+            raise FloatingPointError(
+                f"the loss is {loss:g} after {self.progress.step} steps: lower the learning rate.{kept}"
+            )
 
     def update(self) -> None:
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * self.rate(self.progress.step)
         if nn.utils.clip_grad_norm_(self.model.parameters(), self.clip, foreach=True).isfinite():
             self.optimizer.step()
+            self.progress.stalled = 0
         else:
             self.progress.skipped += 1
+            self.progress.stalled += 1
+            if self.progress.stalled % STALL == 0:
+                self.model.load_state_dict(storage.under("best", self.kept))
+                self.progress.rewinds += 1
         self.progress.step += 1
 
     def look(self) -> None:
@@ -135,6 +145,8 @@ class Training:
 
 
 def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: Path) -> None:
-    changes = [f"{name} {stored.get(name)!r}, not {value!r}" for name, value in wanted.items() if stored.get(name) != value]
+    changes = [
+        f"{name} {stored.get(name)!r}, not {value!r}" for name, value in wanted.items() if stored.get(name) != value
+    ]
     if changes:
         raise ValueError(f"{folder} holds another run ({'; '.join(changes)}): choose another output folder")

@@ -54,7 +54,9 @@ class Recipe:
         checks.between(0, 1, stop_at=1 if self.stop_at is None else self.stop_at)
         if not isinstance(self.shift_grid, bool):
             raise ValueError(f"shift_grid must be true or false, got {self.shift_grid!r}")
-        if not isinstance(self.snapshot_at, list | tuple) or not all(isinstance(step, int) for step in self.snapshot_at):
+        if not isinstance(self.snapshot_at, list | tuple) or not all(
+            isinstance(step, int) for step in self.snapshot_at
+        ):
             raise ValueError(f"snapshot_at must be a list of steps, such as [0,100], got {self.snapshot_at!r}")
         object.__setattr__(self, "snapshot_at", tuple(self.snapshot_at))
         if self.curriculum and self.task != "copying":
@@ -89,6 +91,7 @@ def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
 
 
 COPYING = Recipe()
+CURRICULUM = COPYING.but(curriculum=0.8, steps=3200, learning_rate=1e-2, validate_every=100)
 ADDING = COPYING.but(task="adding", length=200, k_top=10, k_trunc=10, steps=4000, stop_at=None)
 REAL_DATA = COPYING.but(stop_at=None, validate_every=500, validation_size=1024)
 TEXT = REAL_DATA.but(task="text", hidden_size=192, k_trunc=10, k_top=5, k_att=10, steps=4000)
@@ -104,7 +107,9 @@ PAPER_IMAGES = PAPER.but(k_top=10, steps=84_000)
 
 PRESETS = {
     "copying": COPYING,
-    "copying-curriculum": COPYING.but(curriculum=0.8, steps=3200, learning_rate=1e-2, validate_every=100),
+    "copying-long": COPYING.but(length=300, steps=10_000, learning_rate=4e-3, scorer_rate=0.07),
+    "copying-curriculum": CURRICULUM,
+    "copying-live": CURRICULUM.but(stop_at=0.995, steps=4000, curriculum=0.6),
     "adding": ADDING,
     "text": TEXT,
     "ptb": TEXT.but(task="ptb"),

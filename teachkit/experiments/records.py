@@ -33,13 +33,20 @@ def make(name: str, settings: dict[str, Any], values: Any, device: str = "cpu") 
     }
 
 
-def folder(results: Path, device: str = "cpu") -> Path:
+def folder(results: Path, hardware: str) -> Path:
     """Records of different hardware never replace each other."""
-    return results / re.sub(r"[^a-z0-9]+", "-", hardware(device).lower()).strip("-")
+    return results / re.sub(r"[^a-z0-9]+", "-", hardware.lower()).strip("-")
 
 
 def save(record: Record, path: Path) -> None:
     storage.save_json(path, "record", record)
+
+
+def file(record: Record, results: Path) -> Path:
+    """Save the record in its place under `results`."""
+    path = folder(results, record["hardware"]) / f"{record['name']}.json"
+    save(record, path)
+    return path
 
 
 def load(source: str | Path) -> Record:

@@ -2,12 +2,13 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from teachkit import storage
+from teachkit import checks, storage
 from teachkit.experiments import records
 from teachkit.experiments.evaluate_sab import TEST_SIZE, make_task, measure
 from teachkit.experiments.loop import Training, require_same
@@ -38,7 +39,10 @@ def start(recipe: Recipe, task: Task, folder: Path | None = None, device: str = 
 
     scorer = [p for name, p in model.named_parameters() if name.startswith("score_")]
     others = [p for name, p in model.named_parameters() if not name.startswith("score_")]
-    groups = [{"params": others}, {"params": scorer, "lr": recipe.learning_rate * recipe.scorer_rate}]
+    groups: list[dict[str, Any]] = [
+        {"params": others},
+        {"params": scorer, "lr": recipe.learning_rate * recipe.scorer_rate},
+    ]
     return Training(
         model,
         torch.optim.Adam(groups, recipe.learning_rate, betas=(0.9, recipe.beta2), fused=True),
@@ -72,7 +76,8 @@ def curriculum_delay(recipe: Recipe, step: int, random: torch.Generator) -> int:
 def train(
     recipe: Recipe, out: str | Path, data: str | Path | None = None, device: str = "cpu", progress: bool = True
 ) -> records.Record:
-    """Train into the folder `out`, or go on with the run that it holds. Returns the record that it writes there."""
+    """Train into the folder `out`, or go on with the run that it holds. Returns the record written there."""
+    checks.device(device)
     out = Path(out)
     task = make_task(recipe.task, recipe.length, data)
     if (out / "result.json").exists():
@@ -82,7 +87,9 @@ def train(
     if (out / "model.safetensors").exists():
         require_same(zoo.read(out)[1]["settings"], recipe.settings() | {"data": task.describe()}, out)
     training = start(recipe, task, out, device)
-    with tqdm(training, total=recipe.steps, initial=training.progress.step, disable=not progress, unit="step") as bar:
+    with tqdm(
+        training, total=recipe.steps, initial=training.progress.step, disable=not progress, leave=False, unit="step"
+    ) as bar:
         for now in bar:
             bar.set_postfix({f"validation {task.metric}": now.history[-1][task.metric]}, refresh=False)
     storage.save_tensors(out / "model.safetensors", "model", training.kept, {"settings": training.settings})

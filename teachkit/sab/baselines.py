@@ -47,7 +47,9 @@ class Transformer(nn.Module):
         self.positions = nn.Parameter(torch.randn(length, hidden_size))
         self.layers = nn.Sequential(
             *(
-                nn.TransformerEncoderLayer(hidden_size, heads, 2 * hidden_size, dropout=0, batch_first=True, norm_first=True)
+                nn.TransformerEncoderLayer(
+                    hidden_size, heads, 2 * hidden_size, dropout=0, batch_first=True, norm_first=True
+                )
                 for _ in range(layers)
             )
         )

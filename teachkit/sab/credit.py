@@ -56,7 +56,7 @@ def trace(model: SAB, x: Tensor, output_step: int, output: int, **settings: Any)
     steps = [step for step, _ in model.unroll(x[None, :output_step], model.initial_state(1))]
     for step in steps:
         if step.weights.count_nonzero() == 1:  # a lone weight is the constant 1; autograd would leave rounding error
-            step.scores.register_hook(torch.zeros_like)
+            step.weights.register_hook(torch.zeros_like)
     y = model.readout(torch.cat([steps[-1].h, steps[-1].s], -1))[0, output]
     wanted = [x, *(step.s for step in steps), *(step.scores for step in steps)]
     d_x, *rest = torch.autograd.grad(y, wanted, materialize_grads=True)

@@ -103,7 +103,9 @@ def run(kernels: ModuleType, model: SAB, x: Tensor, state: State) -> Run:
             out = excess.new_zeros(len(h), len(excess), max(memories, 1))
             return out.scatter_add_(2, chosen.long().transpose(0, 1), normalise(excess).transpose(0, 1))[..., :memories]
         counts = [stored + t // budgets.k_att - state.steps // budgets.k_att for t in range(state.steps, steps)]
-        scores = (torch.tanh(keys[:, :n] + query[:, None]) @ weights.out for n, query in zip(counts, queries, strict=True))
+        scores = (
+            torch.tanh(keys[:, :n] + query[:, None]) @ weights.out for n, query in zip(counts, queries, strict=True)
+        )
         return stack_reads((each.softmax(-1) for each in scores), memories)
 
     outputs = model.readout(features).transpose(0, 1).contiguous()

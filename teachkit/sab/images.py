@@ -26,7 +26,9 @@ def read_rows(folder: Path, pattern: str, header: int, row: int) -> np.ndarray:
     """The fixed-size rows of bytes in the files that match, which may be gzipped."""
     paths = {path.name.removesuffix(".gz"): path for path in sorted(folder.glob(pattern)) if path.is_file()}
     if not paths:
-        raise ValueError(f"{folder} has no file like {pattern}: give the folder of MNIST's IDX or CIFAR-10's binary files")
+        raise ValueError(
+            f"{folder} has no file like {pattern}: give the folder of MNIST's IDX or CIFAR-10's binary files"
+        )
     parts = []
     for path in paths.values():
         try:

@@ -23,7 +23,7 @@ class Step(NamedTuple):
 
 
 class SAB(nn.Module):
-    """An LSTM that stores every k_att-th state, reads at most k_top of them a step, and cuts credit every k_trunc steps.
+    """An LSTM that stores every k_att-th state, reads up to k_top of them, and cuts credit every k_trunc steps.
 
     The three budgets, `mental_updates` and `backend` are attributes, and may be changed between calls.
     k_top=None reads all memories by softmax; k_trunc=None never cuts.
@@ -43,7 +43,9 @@ class SAB(nn.Module):
     ) -> None:
         super().__init__()
         score_size = hidden_size if score_size is None else score_size
-        checks.at_least(1, input_size=input_size, hidden_size=hidden_size, output_size=output_size, score_size=score_size)
+        checks.at_least(
+            1, input_size=input_size, hidden_size=hidden_size, output_size=output_size, score_size=score_size
+        )
         self.k_top, self.k_att, self.k_trunc = k_top, k_att, k_trunc
         self.mental_updates, self.backend = mental_updates, backend
         self.check_settings()
@@ -105,7 +107,8 @@ class SAB(nn.Module):
         if kernels := fused.choose(self, x, state):
             return fused.run(kernels, self, x, state)
         features, reads = [], []
-        for step, state in self.unroll(x, self.sealed(state)):  # noqa: B020
+        for step, after in self.unroll(x, self.sealed(state)):
+            state = after
             features.append(torch.cat([step.h, step.s], -1))
             reads.append(step.weights.detach())
         memories = state.memory.shape[1]

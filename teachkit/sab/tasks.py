@@ -16,7 +16,9 @@ STREAMS = ("weights", "train", "validation", "test")
 
 def generator(seed: int, stream: str, step: int = 0) -> Generator:
     """Independent random numbers for each use and step. So test sequences are fresh, and a resumed run is exact."""
-    return Generator().manual_seed(int(np.random.SeedSequence([seed, STREAMS.index(stream), step]).generate_state(1)[0]))
+    return Generator().manual_seed(
+        int(np.random.SeedSequence([seed, STREAMS.index(stream), step]).generate_state(1)[0])
+    )
 
 
 class Batch(NamedTuple):
@@ -35,6 +37,10 @@ class Task(ABC):
     @abstractmethod
     def batch(self, size: int, random: Generator) -> Batch:
         """Training examples."""
+
+    def example(self, number: int = 0) -> Batch:
+        """One sequence to look at, the same every time."""
+        return self.batch(1, generator(number, "test"))
 
     def held_out(self, split: str, size: int) -> Iterator[Batch]:
         """`size` examples that training never sees, the same every time, from "validation" or "test"."""

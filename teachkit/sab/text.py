@@ -25,7 +25,9 @@ HUB = {  # the data set, its revision and its column
 
 def tidy(lines: Iterable[str], strip: bool) -> str:
     """One spelling for text however it was saved: composed accents, no blank lines, a newline after each line."""
-    return unicodedata.normalize("NFC", "".join(f"{line.strip() if strip else line}\n" for line in lines if line.strip()))
+    return unicodedata.normalize(
+        "NFC", "".join(f"{line.strip() if strip else line}\n" for line in lines if line.strip())
+    )
 
 
 def read_lines(path: Path) -> list[str]:
@@ -45,7 +47,9 @@ def load_text(name: str, data: Path | None) -> dict[str, str]:
     strip = name in HUB  # the Treebank's files pad each line with spaces
     if data is None:
         if name not in HUB:
-            raise ValueError("the text task needs data: the path of a UTF-8 file, or of a folder with train, valid and test")
+            raise ValueError(
+                "the text task needs data: the path of a UTF-8 file, or of a folder with train, valid and test"
+            )
         repository, revision, column = HUB[name]
         dataset = hub.load_dataset(repository, revision=revision)
         return {split: tidy(dataset[split][column], strip) for split in SPLITS}
@@ -55,9 +59,15 @@ def load_text(name: str, data: Path | None) -> dict[str, str]:
         return dict(zip(SPLITS, (text[:first], text[first:second], text[second:]), strict=True))
     texts = {}
     for split, word in SPLITS.items():
-        files = [path for path in sorted(data.glob(f"*{word}*")) if not path.name.startswith(".") and ".char." not in path.name]
+        files = [
+            path
+            for path in sorted(data.glob(f"*{word}*"))
+            if not path.name.startswith(".") and ".char." not in path.name
+        ]
         if len(files) != 1:
-            raise ValueError(f"{data} must hold one file with {word!r} in its name, found {[path.name for path in files]}")
+            raise ValueError(
+                f"{data} must hold one file with {word!r} in its name, found {[path.name for path in files]}"
+            )
         texts[split] = tidy(read_lines(files[0]), strip)
     return texts
 
@@ -75,7 +85,9 @@ class Characters(Task):
             raise ValueError(f"the text has {len(unknown)} characters that the model has never seen: {unknown[:20]!r}")
         for split, text in texts.items():
             if len(text) <= length:
-                raise ValueError(f"the {split} text has {len(text)} characters, too few for length={length}: give more text")
+                raise ValueError(
+                    f"the {split} text has {len(text)} characters, too few for length={length}: give more text"
+                )
         self.input_size = self.output_size = len(self.alphabet)
         code = np.zeros(sys.maxunicode + 1, np.int32)
         code[list(map(ord, self.alphabet))] = range(len(self.alphabet))
@@ -101,4 +113,8 @@ class Characters(Task):
 
     def describe(self) -> dict[str, Any]:
         sizes = {split: len(codes) for split, codes in self.codes.items()}
-        return {"alphabet": self.alphabet, "sizes": sizes, "crc32": [zlib.crc32(codes.data) for codes in self.codes.values()]}
+        return {
+            "alphabet": self.alphabet,
+            "sizes": sizes,
+            "crc32": [zlib.crc32(codes.data) for codes in self.codes.values()],
+        }

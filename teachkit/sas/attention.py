@@ -29,7 +29,9 @@ def sparse_attention(
     return mix(attention_weights(q, k, visible), v)
 
 
-def outer_gated_attention(q: Tensor, k: Tensor, v: Tensor, scores: Tensor, block_size: int = 64, top_k: int = 32) -> Tensor:
+def outer_gated_attention(
+    q: Tensor, k: Tensor, v: Tensor, scores: Tensor, block_size: int = 64, top_k: int = 32
+) -> Tensor:
     """The paper's ablation: softmax(q Kᵀ)(g ⊙ V). A gate can shrink a block's values, but not move attention."""
     shapes.check_attention(q, k, v, scores, block_size, top_k, "reference")
     history, visible = choose(scores, block_size, top_k)

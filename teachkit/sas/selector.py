@@ -19,7 +19,9 @@ class AttnGate(nn.Module):
         checks.at_least(1, heads=heads, kv_heads=kv_heads, dim=dim, block_size=block_size, gate_dim=gate_dim)
         shapes.check_group(heads, kv_heads)
         self.block_size = block_size
-        self.query_weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(kv_heads, heads // kv_heads, dim, gate_dim)))
+        self.query_weight = nn.Parameter(
+            nn.init.xavier_uniform_(torch.empty(kv_heads, heads // kv_heads, dim, gate_dim))
+        )
         self.key_weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(kv_heads, 3 * dim, gate_dim)))
         self.query_norm, self.key_norm = nn.RMSNorm(gate_dim, eps=1e-6), nn.RMSNorm(gate_dim, eps=1e-6)
 
@@ -36,7 +38,7 @@ class AttnGate(nn.Module):
         return rotate(self.key_norm(pooled @ self.key_weight), rotary, self.block_size)
 
     def forward(self, q: Tensor, k: Tensor, rotary: Rotary | None = None) -> Tensor:
-        """Scores for `gated_attention`, [batch, kv_heads, time, blocks]. The last block is nobody's history: it gets 0."""
+        """Scores for `gated_attention`, [batch, kv_heads, time, blocks]. The last block, never history, gets 0."""
         kv_heads, group, dim, gate_dim = self.query_weight.shape
         checks.shape("q", q, batch=None, heads=kv_heads * group, time=None, dim=dim)
         checks.shape("k", k, batch=len(q), kv_heads=kv_heads, time=q.shape[2], dim=dim)

@@ -35,15 +35,23 @@ class Compiler:
     def compile(self, *args, **named):
         values = dict(zip(self.kernel.arg_names, args, strict=False)) | named
         constants = {name: value for name, value in values.items() if name.isupper()}
-        signature = {name: "constexpr" if name in constants else type_of(values[name]) for name in self.kernel.arg_names}
+        signature = {
+            name: "constexpr" if name in constants else type_of(values[name]) for name in self.kernel.arg_names
+        }
         for card in (80, 90):
             compiled = triton.compile(ASTSource(self.kernel, signature, constants), GPUTarget("cuda", card, 32), LAUNCH)
             with tempfile.NamedTemporaryFile() as file:
                 file.write(compiled.asm["cubin"])
                 file.flush()
-                usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True)
+                usage = subprocess.check_output(
+                    [triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True
+                )
             used = {name.lower(): int(value) for name, value in re.findall(r"(REG|STACK):(\d+)", usage)}
-            print(json.dumps({"kernel": compiled.name, "card": card, "shared": compiled.metadata.shared, **used, **constants}))
+            print(
+                json.dumps(
+                    {"kernel": compiled.name, "card": card, "shared": compiled.metadata.shared, **used, **constants}
+                )
+            )
 
 
 if __name__ == "__main__":

@@ -43,7 +43,12 @@ def assert_matches_reference(model, x, state=None):
 @both
 @pytest.mark.parametrize(
     ("k_top", "k_att", "k_trunc", "mental_updates"),
-    [*itertools.product([2, None], [1, 2], [3, None], [True, False]), (1, 1, 1, True), (50, 2, 2, False), (2, 50, 4, True)],
+    [
+        *itertools.product([2, None], [1, 2], [3, None], [True, False]),
+        (1, 1, 1, True),
+        (50, 2, 2, False),
+        (2, 50, 4, True),
+    ],
 )
 def test_outputs_and_all_gradients(backend, k_top, k_att, k_trunc, mental_updates):
     assert_matches_reference(*case(backend, k_top=k_top, k_att=k_att, k_trunc=k_trunc, mental_updates=mental_updates))
@@ -92,7 +97,9 @@ def test_keys_and_queries_too_large_to_exponentiate(dtype):
         model.score_memory.weight[:4] *= 3000
         model.score_query.weight[:4] *= 3000
     assert model(x).state.keys.abs().max() > 100
-    assert_close(everything(model, x, "cpu")["outputs"], everything(model, x, "reference")["outputs"], atol=1e-4, rtol=0)
+    assert_close(
+        everything(model, x, "cpu")["outputs"], everything(model, x, "reference")["outputs"], atol=1e-4, rtol=0
+    )
 
 
 @both

@@ -15,7 +15,9 @@ Array: TypeAlias = NDArray[Any]
 
 FAST = {"contract", "reassoc", "nsz"}  # sums may be reordered; NaN and infinity keep their meaning
 kernel = numba.njit(nogil=True, cache=True, fastmath=FAST, error_model="numpy")
-INNER = {"fastmath": FAST, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# Helpers are inlined. Otherwise a fresh compile calls their own copies and a cached one the kernel's, which LLVM has
+# optimised twice; the two round differently, and a resumed run would drift from an unbroken one.
+INNER = {"fastmath": FAST, "error_model": "numpy", "forceinline": True, "no_cpython_wrapper": True}
 allocating = numba.njit(**INNER)
 helper = numba.njit(**INNER, _nrt=False)  # cannot allocate, and so need not count references to every slice it takes
 

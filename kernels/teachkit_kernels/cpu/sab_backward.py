@@ -5,7 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from teachkit_kernels.cpu import lstm, sab_read
-from teachkit_kernels.cpu.maths import Array, add_product, aligned, allocating, clear, copy, helper, kernel, pack, repack
+from teachkit_kernels.cpu.maths import (
+    Array,
+    add_product,
+    aligned,
+    allocating,
+    clear,
+    copy,
+    helper,
+    kernel,
+    pack,
+    repack,
+)
 from teachkit_kernels.tape import Budgets, Tape, Weights
 
 LEDGER_ROWS = 128
@@ -74,7 +85,9 @@ def backward_rows(
             credit, new = sealed if is_sealed else live, slice(used, used + rows)
             from_output = d_features[t, lo : lo if is_sealed else hi]
             d_queries, d_logits = ledger.d_queries[new], ledger.d_logits[new]
-            read_backward(lo, t, stored, budgets.k_top == 0, weights.out, tape, from_output, credit, d_queries, d_w3, scratch)
+            read_backward(
+                lo, t, stored, budgets.k_top == 0, weights.out, tape, from_output, credit, d_queries, d_w3, scratch
+            )
             add_product(credit.h, d_queries, from_query)
             cell_backward(lo, t, tape, credit, ledger, used)
             if len(d_x):

@@ -35,7 +35,9 @@ def as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector
     if given == vector:
         return value
     first = builder.insert_element(
-        context.get_value_type(vector)(ir.Undefined), context.cast(builder, value, given, vector.dtype), ir.IntType(32)(0)
+        context.get_value_type(vector)(ir.Undefined),
+        context.cast(builder, value, given, vector.dtype),
+        ir.IntType(32)(0),
     )
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.lanes)(None))
 

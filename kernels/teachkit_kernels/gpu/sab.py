@@ -10,7 +10,6 @@ from teachkit_kernels.gpu import sab_kernels
 from teachkit_kernels.gpu.sab_kernels import Credit, Sizes
 from teachkit_kernels.tape import Budgets, Tape, Weights
 
-
 LAUNCH = {"num_warps": 8, "num_stages": 1, "maxnreg": 255}  # left to itself, ptxas spills to fit two programs on an SM
 
 

@@ -1,0 +1,1 @@
+"""Pure functions from data to a plotly Figure. The same one serves a notebook, an explorer and a slide."""

@@ -1,0 +1,93 @@
+"""One look for every figure, and the stamp that says where its numbers come from."""
+
+from html import escape
+from typing import Any
+
+import plotly.graph_objects as go
+
+BLUE, TEAL, ORANGE, GOLD, SKY = "#1a3956", "#006970", "#d55e00", "#e69f00", "#56b4e9"
+INK, GREY, LIGHT, PALE = "#22303c", "#66727d", "#c5ced6", "#f0f3f6"
+SHADES = [[0, "#ffffff"], [0.15, "#bfe2e0"], [0.55, TEAL], [1, "#0d2235"]]
+SIGNED = [[0, ORANGE], [0.5, "#ffffff"], [1, TEAL]]
+AXIS = {
+    "gridcolor": PALE,
+    "zerolinecolor": LIGHT,
+    "linecolor": LIGHT,
+    "title": {"standoff": 6, "font": {"size": 13}},
+    "automargin": True,
+}
+TEMPLATE = {
+    "layout": {
+        "font": {"family": "Helvetica, Arial, sans-serif", "size": 13, "color": INK},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "xaxis": AXIS,
+        "yaxis": AXIS,
+        "hoverlabel": {"bgcolor": "white"},
+    }
+}
+Part = dict[str, Any]  # a trace, an axis, a shape or an annotation, as plotly takes it
+
+
+def figure(traces: list[Part], title: str, stamp: str, height: int, **layout: Any) -> go.Figure:
+    """The title states the finding. The stamp comes from `measured`, `reported` or `schematic`."""
+    margin = {"l": 60, "r": 20, "t": 105, "b": 90} | layout.pop("margin", {})
+    footer = {"xshift": 12 - margin["l"], "yshift": 6 - margin["b"], "yanchor": "bottom", "align": "left"}
+    notes = [*layout.pop("annotations", []), label(stamp, 0, 0, size=11, colour=GREY, xanchor="left", **footer)]
+    heading = {"x": 0, "y": 1, "yanchor": "top", "pad": {"t": 14, "l": 12}, "font": {"size": 17, "color": BLUE}}
+    legend = {
+        "orientation": "h",
+        "x": 0.005,
+        "xref": "container",
+        "y": 1 - 38 / height,
+        "yref": "container",
+        "yanchor": "top",
+    }
+    common = {"template": TEMPLATE, "height": height, "margin": margin, "annotations": notes, "legend": legend}
+    return go.Figure(traces, common | {"title": {"text": f"<b>{title}</b>", **heading}} | layout)
+
+
+def measured(how: str) -> str:
+    return f"<b>Measured here:</b> {escape(how, quote=False)}"
+
+
+def reported(source: str) -> str:
+    return f"<b>Reported by the paper:</b> {escape(source, quote=False)}"
+
+
+def schematic(what: str) -> str:
+    return f"<b>Schematic:</b> {escape(what, quote=False)}"
+
+
+def label(text: str, x: float, y: float, size: int = 13, colour: str = INK, **options: Any) -> Part:
+    """Text at a place on the page, unless xref or yref name an axis."""
+    place = {"x": x, "y": y, "xref": "paper", "yref": "paper"}
+    return {"text": text, "showarrow": False, "font": {"size": size, "color": colour}, **place, **options}
+
+
+class Panel:
+    """A pair of axes on a part of the page. Much quicker than plotly's make_subplots."""
+
+    def __init__(self, number: int, across: tuple[float, float], up: tuple[float, float]) -> None:
+        self.suffix, self.across, self.up = str(number) if number > 1 else "", across, up
+        self.x, self.y = f"x{self.suffix}", f"y{self.suffix}"
+
+    def trace(self, kind: str, **properties: Any) -> Part:
+        return {"type": kind, "xaxis": self.x, "yaxis": self.y, **properties}
+
+    def axes(self, x: Part, y: Part) -> dict[str, Part]:
+        return {
+            f"xaxis{self.suffix}": {"domain": self.across, "anchor": self.y, **x},
+            f"yaxis{self.suffix}": {"domain": self.up, "anchor": self.x, **y},
+        }
+
+    def heading(self, text: str) -> Part:
+        return label(text, self.across[0], self.up[1], xanchor="left", yanchor="bottom", yshift=4, align="left")
+
+
+def ticks(values: Any, texts: Any = None) -> Part:
+    return {"tickvals": list(values), "ticktext": [str(text) for text in (values if texts is None else texts)]}
+
+
+def count(number: int, one: str, many: str) -> str:
+    return f"{number} {one if number == 1 else many}"

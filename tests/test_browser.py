@@ -1,0 +1,92 @@
+"""The lessons in a real JupyterLab, started by `teachkit lab`. Skipped without Chromium."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+playwright = pytest.importorskip("playwright.sync_api")
+CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+LESSONS = sorted(path.name for path in (Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium or google-chrome on PATH")
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+DATA = "plot => JSON.stringify(plot.data)"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """The address and the token of a Lab that serves a copy of the lessons."""
+    home = tmp_path_factory.mktemp("lab")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    settings = home / "settings" / "@jupyterlab" / "notebook-extension"
+    settings.mkdir(parents=True)
+    (settings / "tracker.jupyterlab-settings").write_text('{"windowingMode": "none"}')
+    folders = {"JUPYTERLAB_SETTINGS_DIR": str(home / "settings"), "JUPYTERLAB_WORKSPACES_DIR": str(home / "workspaces")}
+    options = ["--no-browser", f"--port={port}", "--expose-app-in-browser", "--LabApp.news_url=None"]
+    options.append("--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate")
+    command, log = [sys.executable, "-m", "teachkit", "lab", "--folder", home / "lessons", *options], home / "log"
+    with log.open("w") as file, subprocess.Popen(command, env=os.environ | folders, stderr=file) as lab:
+        try:
+            while not (found := re.search(r"token=([0-9a-f]{20,})", log.read_text())):
+                assert lab.poll() is None, log.read_text()
+                time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}", found[1]
+        finally:
+            lab.terminate()
+
+
+@pytest.fixture
+def page():
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page(
+            viewport={"width": 1400, "height": 1000}
+        )
+        page.set_default_timeout(120_000)
+        yield page
+
+
+def run_all(page, server, lesson):
+    address, token = server
+    page.goto(f"{address}/lab/tree/{lesson}?token={token}&reset")
+    idle = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+    page.wait_for_function(idle)
+    page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+
+
+def test_lab_wants_its_token_and_opens_on_the_start_page(server, page):
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        urllib.request.urlopen(f"{server[0]}/api/contents")
+    page.goto(f"{server[0]}/?token={server[1]}")
+    page.get_by_role("heading", name="What to look back at").wait_for()
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_every_explorer_draws_and_answers_a_key_press(server, page, lesson):
+    run_all(page, server, lesson)
+    outputs = page.locator(".jp-OutputArea:has(.widget-slider)")
+    outputs.first.wait_for()
+    for output in outputs.all():
+        plot, handle = output.locator(".js-plotly-plot"), output.locator(".noUi-handle").first
+        before = plot.evaluate(DATA)
+        handle.press("ArrowLeft")
+        page.wait_for_function(f"([plot, before]) => ({DATA})(plot) !== before", arg=[plot.element_handle(), before])
+    assert page.locator(".jp-OutputArea [role=alert], [data-mime-type='application/vnd.jupyter.stderr']").count() == 0
+
+
+def test_the_train_and_stop_buttons(server, page):
+    run_all(page, server, "3-attention-maps.ipynb")
+    page.get_by_role("button", name="Train", exact=True).click()
+    page.get_by_text("training now, 64 units").first.wait_for()
+    page.get_by_role("button", name="Stop", exact=True).click()
+    page.get_by_text(re.compile(r"Stopped after [\d,]+ steps")).wait_for()

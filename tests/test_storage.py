@@ -1,0 +1,60 @@
+"""tests/fixtures holds a run in version 1 of each format. Every later release must open it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from teachkit import sab, storage
+from teachkit.experiments import records
+from teachkit.experiments.evaluate_sab import evaluate
+from teachkit.experiments.recipes import preset
+from teachkit.experiments.train_sab import train
+
+STORED = Path(__file__).parent / "fixtures" / "v1"
+
+
+def test_a_stored_model_scores_what_its_record_says():
+    assert evaluate(STORED)["loss"] == pytest.approx(
+        records.load(STORED / "result.json")["values"]["test"]["loss"], 1e-3
+    )
+
+
+def test_a_stored_checkpoint_resumes(tmp_path):
+    shutil.copy(STORED / "checkpoint.safetensors", tmp_path)
+    record = records.load(STORED / "result.json")
+    recipe = {
+        name: value for name, value in record["settings"].items() if name not in ("input_size", "output_size", "data")
+    }
+    values = train(preset(**recipe), tmp_path)["values"]
+    assert values["history"][:2] == record["values"]["history"][:2]
+    assert values["test"]["loss"] == pytest.approx(record["values"]["test"]["loss"], 1e-3)
+
+
+def test_damaged_foreign_and_newer_files_are_named(tmp_path, monkeypatch):
+    path = tmp_path / "model.safetensors"
+    path.write_bytes((STORED / path.name).read_bytes()[:-9])
+    with pytest.raises(ValueError, match=r"model\.safetensors is cut short"):
+        sab.load(path)
+    torch.save({}, path)
+    with pytest.raises(ValueError, match="not a safetensors file"):
+        sab.load(path)
+    with pytest.raises(ValueError, match=r"not a teachkit model: its format is 'teachkit\.checkpoint'"):
+        sab.load(STORED / "checkpoint.safetensors")
+    monkeypatch.setitem(storage.VERSIONS, "record", 99)
+    records.save({}, tmp_path / "new.json")
+    monkeypatch.undo()
+    with pytest.raises(ValueError, match=r"format 99 .* upgrade teachkit"):
+        records.load(tmp_path / "new.json")
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError("no space left")
+
+    storage.write_atomically(tmp_path / "a", b"old")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match="no space"):
+        storage.write_atomically(tmp_path / "a", b"new")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
