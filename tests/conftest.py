@@ -1,14 +1,17 @@
 import gzip
 import os
 import struct
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import settings
 
-settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
-settings.load_profile("quick")
+if find_spec("hypothesis"):  # the kernel tests do without it, so that they run on a bare GPU machine
+    from hypothesis import settings
+
+    settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+    settings.load_profile("quick")
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"

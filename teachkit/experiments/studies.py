@@ -16,8 +16,11 @@ class Study:
     test_lengths: tuple[int, ...] = ()  # for length transfer
 
 
+FIRST_SEED = 10  # the recipes were chosen on other seeds
+
+
 def seeds(count: int, recipes: dict[str, Recipe]) -> list[tuple[str, Recipe]]:
-    return [(label, recipe.but(seed=seed)) for label, recipe in recipes.items() for seed in range(count)]
+    return [(label, recipe.but(seed=FIRST_SEED + n)) for label, recipe in recipes.items() for n in range(count)]
 
 
 def attention(recipe: Recipe, model: str = "attention") -> Recipe:
@@ -38,10 +41,15 @@ def copying_table(delay: int) -> dict[str, Recipe]:
     }
 
 
+def affordable(label: str, recipe: Recipe) -> bool:
+    """At the long delays, the baselines get one seed."""
+    return label == "SAB (5, 5)" or recipe.seed == FIRST_SEED
+
+
 COPYING, CURRICULUM = preset("copying"), preset("copying-curriculum")
 ADDING, PTB, FASHION = preset("adding"), preset("ptb"), preset("pfashion")
-SHORT = COPYING.but(length=20, steps=2500, validate_every=125)
-SHIPPED = CURRICULUM.but(stop_at=None, snapshot_at=(0, 100, 300, 500, 700, 800, 1200, 3200))
+SHORT = COPYING.but(length=20, steps=2000, warmup=100, validate_every=100)
+SHIPPED = CURRICULUM.but(seed=FIRST_SEED, stop_at=None, snapshot_at=(0, 100, 300, 500, 700, 800, 1200, 3200))
 DELAYS = (100, 200, 400, 1000, 2000, 5000)
 
 STUDIES = {
@@ -50,11 +58,7 @@ STUDIES = {
         "Copying, each column trained at its own fixed delay",
         [
             *seeds(3, copying_table(100)),
-            *(run for delay in (200, 300) for run in seeds(1, copying_table(delay))),
-            *(
-                ("SAB (5, 5)", preset("copying-long", length=delay, seed=seed))
-                for delay, seed in product((200, 300), (1, 2))
-            ),
+            *(run for delay in (200, 300) for run in seeds(3, copying_table(delay)) if affordable(*run)),
         ],
         paper.COPYING,
     ),
@@ -65,9 +69,9 @@ STUDIES = {
             {
                 "random scorer": COPYING.but(init="wide", scorer_rate=1.0),
                 "random scorer, shifted grid": COPYING.but(init="wide", scorer_rate=1.0, shift_grid=True),
-                "novelty start": COPYING,
             },
-        ),
+        )
+        + seeds(10, {"novelty start": COPYING}),
     ),
     "transfer": Study(
         "Length transfer: trained on no delay above 100, tested on longer ones",

@@ -48,7 +48,7 @@ def start(recipe: Recipe, task: Task, folder: Path | None = None, device: str = 
         torch.optim.Adam(groups, recipe.learning_rate, betas=(0.9, recipe.beta2), fused=True),
         loss,
         validate=lambda: measure(model, task, "validation", recipe.validation_size),
-        rate=lambda step: min(1, (1 - step / recipe.steps) / recipe.decay) if recipe.decay else 1,
+        rate=recipe.rate,
         steps=recipe.steps,
         validate_every=recipe.validate_every,
         clip=recipe.clip,
@@ -68,7 +68,7 @@ def initialise(model: nn.Module, recipe: Recipe, task: Task) -> None:
 
 
 def curriculum_delay(recipe: Recipe, step: int, random: torch.Generator) -> int:
-    """Uniform up to a limit that grows quadratically, and reaches `length` after the `curriculum` share of the steps."""
+    """Uniform up to a limit that grows quadratically to `length` over the `curriculum` share of the steps."""
     grown = min(1, step / (recipe.curriculum * recipe.steps))
     return 1 + int(torch.randint(1 + int((recipe.length - 1) * grown**2), (), generator=random))
 
@@ -76,7 +76,7 @@ def curriculum_delay(recipe: Recipe, step: int, random: torch.Generator) -> int:
 def train(
     recipe: Recipe, out: str | Path, data: str | Path | None = None, device: str = "cpu", progress: bool = True
 ) -> records.Record:
-    """Train into the folder `out`, or go on with the run that it holds. Returns the record written there."""
+    """Train into the folder `out`, or go on with the run that it holds. Returns its record."""
     checks.device(device)
     out = Path(out)
     task = make_task(recipe.task, recipe.length, data)

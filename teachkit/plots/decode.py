@@ -10,6 +10,7 @@ from teachkit.sas.traffic import bytes_per_step, ideal_speed_up
 
 STAGES = {"attend": ("attention", theme.TEAL), "score": ("scoring", theme.SKY), "top_k": ("Top-K", theme.ORANGE)}
 CONTEXTS = [8192 << doublings for doublings in range(7)]
+MILLISECONDS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000)
 
 
 def thousands(tokens: int | str) -> str:
@@ -81,7 +82,9 @@ def breakdown_figure(record: Record, budget: int) -> go.Figure:
         barmode="stack",
         uniformtext={"minsize": 11, "mode": "hide"},
         annotations=notes,
-        **latency.axes(context_axis(contexts), {"title": {"text": "milliseconds"}, "type": "log", "dtick": "D2"}),
+        **latency.axes(
+            context_axis(contexts), {"title": {"text": "milliseconds"}, "type": "log", **theme.ticks(MILLISECONDS)}
+        ),
         **shares.axes(categories, percent),
         **speed_up.axes(categories, {"title": {"text": "speed-up"}, "range": [0, 16]}),
         **top_k.axes(categories, percent),

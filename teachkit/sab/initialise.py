@@ -23,7 +23,8 @@ def initialise_for_novelty(model: SAB, x: Tensor) -> None:
     A read adds a memory to h, and h becomes a memory. If the average state raises the score, each new memory beats
     those it read, attention locks onto the newest, and h grows into a running sum. With random weights that is a coin
     toss. Here the average state lowers the score, so the same loop damps itself. The cell starts forgetful, which
-    keeps the states of unusual inputs apart from those that follow them.
+    keeps the states of unusual inputs apart from those that follow them. W2 starts large enough to bend the
+    tanh: in its linear range the query adds the same to every score, and cannot choose among memories.
     """
     initialise_lstm(model, input_range=3, forget_bias=-2)
     state, total = None, torch.zeros_like(model.cell.weight_hh[0])
@@ -33,4 +34,4 @@ def initialise_for_novelty(model: SAB, x: Tensor) -> None:
     average = total / x.shape[1]
     signs = model.score_out.weight.T.sign() if isinstance(model.score_out, nn.Linear) else 1
     model.score_memory.weight.copy_(-signs * average / average.square().sum())
-    model.score_query.weight.zero_()
+    model.score_query.weight.mul_(2.5)

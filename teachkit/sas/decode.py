@@ -34,9 +34,9 @@ def attend_to_blocks(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, block_size
     batch, kv_heads, time, _ = k.shape
     history = (blocks[..., None] * block_size + torch.arange(block_size, device=k.device)).flatten(2)
     own = torch.arange((time - 1) // block_size * block_size, time, device=k.device).expand(batch, kv_heads, -1)
-    tokens = torch.cat([history, own], -1)[..., None]
-    keys, values = (cache.gather(2, tokens.expand(-1, -1, -1, cache.shape[3])) for cache in (k, v))
-    return dense_decode(q, keys, values)
+    rows, heads = torch.arange(batch, device=k.device)[:, None, None], torch.arange(kv_heads, device=k.device)[:, None]
+    tokens = torch.cat([history, own], -1)
+    return dense_decode(q, k[rows, heads, tokens], v[rows, heads, tokens])
 
 
 def dense_decode(q: Tensor, k: Tensor, v: Tensor) -> Tensor:

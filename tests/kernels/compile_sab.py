@@ -4,23 +4,29 @@ import json
 import re
 import subprocess
 import tempfile
+from types import SimpleNamespace
 
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
 from teachkit import sab
 from teachkit_kernels.gpu import sab_kernels
-from teachkit_kernels.gpu.sab import LAUNCH
 
-TYPES = {torch.float32: "*fp32", torch.int32: "*i32"}
+CASES = [  # the last has every size at 1, which Triton turns into constants
+    ((10, 128, 10), {}, (64, 320), torch.float32),
+    ((10, 128, 10), {"k_top": None, "mental_updates": False}, (64, 320), torch.float32),
+    ((50, 1000, 50), {"k_top": 10, "k_att": 20}, (32, 100), torch.float32),
+    ((1, 1, 1), {"k_top": 1, "k_att": 1, "k_trunc": 1}, (1, 1), torch.float64),
+]
 
 
-def type_of(value):
-    if isinstance(value, tuple):
-        return type(value)(*map(type_of, value))
-    return TYPES[value.dtype] if torch.is_tensor(value) else "i32"
+def pretend(card):
+    """A driver that only names its card. That is all that Triton asks before it compiles."""
+    target = GPUTarget("cuda", card, 32)
+    triton.runtime.driver.set_active(
+        SimpleNamespace(get_current_device=lambda: card, get_current_stream=id, get_current_target=lambda: target)
+    )
 
 
 class Compiler:
@@ -32,31 +38,21 @@ class Compiler:
     def __getitem__(self, grid):
         return self.compile
 
-    def compile(self, *args, **named):
-        values = dict(zip(self.kernel.arg_names, args, strict=False)) | named
-        constants = {name: value for name, value in values.items() if name.isupper()}
-        signature = {
-            name: "constexpr" if name in constants else type_of(values[name]) for name in self.kernel.arg_names
-        }
+    def compile(self, *args, **options):
         for card in (80, 90):
-            compiled = triton.compile(ASTSource(self.kernel, signature, constants), GPUTarget("cuda", card, 32), LAUNCH)
+            pretend(card)
+            compiled = self.kernel.warmup(*args, grid=(1,), **options)
             with tempfile.NamedTemporaryFile() as file:
                 file.write(compiled.asm["cubin"])
                 file.flush()
-                usage = subprocess.check_output(
-                    [triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True
-                )
+                usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name]).decode()
             used = {name.lower(): int(value) for name, value in re.findall(r"(REG|STACK):(\d+)", usage)}
-            print(
-                json.dumps(
-                    {"kernel": compiled.name, "card": card, "shared": compiled.metadata.shared, **used, **constants}
-                )
-            )
+            print(json.dumps({"kernel": compiled.name, "card": card, "shared": compiled.metadata.shared, **used}))
 
 
 if __name__ == "__main__":
     sab_kernels.forward, sab_kernels.backward = Compiler(sab_kernels.forward), Compiler(sab_kernels.backward)
     sab.fused.obstacle = lambda *_: None
-    for width, k_top, mental_updates in [(128, 5, True), (128, None, False), (1000, 10, True)]:
-        model = sab.SAB(10, width, 10, k_top=k_top, mental_updates=mental_updates, backend="triton")
-        model(torch.zeros(2, 320, 10)).outputs.sum().backward()
+    for sizes, settings, shape, dtype in CASES:
+        model = sab.SAB(*sizes, **settings, backend="triton").to(dtype)
+        model(torch.zeros(*shape, sizes[0], dtype=dtype)).outputs.sum().backward()

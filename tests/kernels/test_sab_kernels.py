@@ -2,12 +2,11 @@
 
 import copy
 import itertools
+import random
 from importlib.util import find_spec
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from teachkit import sab
@@ -54,18 +53,12 @@ def test_outputs_and_all_gradients(backend, k_top, k_att, k_trunc, mental_update
     assert_matches_reference(*case(backend, k_top=k_top, k_att=k_att, k_trunc=k_trunc, mental_updates=mental_updates))
 
 
-@given(
-    batch=st.integers(1, 11),
-    time=st.integers(1, 40),
-    hidden=st.sampled_from([1, 7, 16, 70]),
-    score=st.sampled_from([2, 19, 64]),
-    k_top=st.none() | st.integers(1, 20),
-    k_att=st.integers(1, 5),
-    k_trunc=st.none() | st.integers(1, 7),
-    mental_updates=st.booleans(),
-)
-def test_any_sizes_and_budgets_on_the_cpu(**settings):
-    assert_matches_reference(*case("cpu", **settings))
+@pytest.mark.parametrize("seed", range(30))
+def test_any_sizes_and_budgets_on_the_cpu(seed):
+    pick = random.Random(seed).choice
+    sizes = {"batch": range(1, 12), "time": range(1, 41), "hidden": [1, 7, 16, 70], "score": [2, 19, 64]}
+    budgets = {"k_top": [None, 1, 2, 5, 20], "k_att": range(1, 6), "k_trunc": [None, 1, 2, 7], "mental_updates": [0, 1]}
+    assert_matches_reference(*case("cpu", **{name: pick(options) for name, options in (sizes | budgets).items()}))
 
 
 @both

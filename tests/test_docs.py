@@ -1,0 +1,29 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from teachkit.experiments import records, report
+from teachkit.experiments.recipes import PRESETS, Recipe
+from teachkit.experiments.studies import STUDIES
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def page(name):
+    return (DOCS / name).read_text(encoding="utf-8")
+
+
+def test_the_python_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page("python.md"), re.DOTALL)), {})
+    assert (tmp_path / "runs" / "example" / "result.json").exists()
+
+
+@pytest.mark.parametrize("name", [*(name for name in STUDIES if name != "sweep"), "bench-sab", "bench-decode"])
+def test_tables_are_those_of_the_shipped_records(name):
+    assert report.table(records.load(name)) in page("results.md") + page("benchmarks.md")
+
+
+def test_every_preset_and_field_is_documented():
+    assert [name for name in [*PRESETS, *Recipe().settings()] if f"`{name}`" not in page("commands.md")] == []
