@@ -10,7 +10,7 @@ from teachkit import checks
 from teachkit.sab import images, text, zoo
 
 TASKS = ("copying", "adding", "text", *text.HUB, *images.HUB)
-INITS = ("pytorch", "wide", "novelty")
+INITS = ("pytorch", "wide", "novelty", "reversed")
 
 
 @dataclass(frozen=True)

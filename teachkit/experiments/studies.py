@@ -67,6 +67,7 @@ STUDIES = {
         seeds(
             5,
             {
+                "novelty start, sign reversed": COPYING.but(init="reversed"),
                 "random scorer": COPYING.but(init="wide", scorer_rate=1.0),
                 "random scorer, shifted grid": COPYING.but(init="wide", scorer_rate=1.0, shift_grid=True),
             },

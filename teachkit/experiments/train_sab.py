@@ -61,8 +61,10 @@ def start(recipe: Recipe, task: Task, folder: Path | None = None, device: str = 
 
 def initialise(model: nn.Module, recipe: Recipe, task: Task) -> None:
     """A model without a scorer takes "novelty" as "wide": a forgetful start would only handicap it."""
-    if recipe.init == "novelty" and isinstance(model, SAB):
+    if recipe.init in ("novelty", "reversed") and isinstance(model, SAB):
         initialise_for_novelty(model, task.batch(recipe.batch_size, torch.default_generator).x)
+        if recipe.init == "reversed":  # the control: the average state raises the score, and all else is the same
+            model.score_memory.weight.data.neg_()
     elif recipe.init != "pytorch":
         initialise_lstm(model, input_range=1, forget_bias=0 if isinstance(model, SAB) else 1)
 

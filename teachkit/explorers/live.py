@@ -31,8 +31,10 @@ class LiveTraining(widgets.VBox):
         self.stopping, self.thread = threading.Event(), threading.Thread()
         look = {"style": {"description_width": "initial"}, "layout": {"width": "auto"}}
         self.seed = widgets.BoundedIntText(self.recipe.seed, min=0, max=9999, description="seed", **look)
-        starts = [("ours: favour novelty", "novelty"), ("random scorer", "wide"), ("PyTorch's default", "pytorch")]
+        starts = [("favour novelty (ours)", "novelty"), ("the sign reversed", "reversed"), ("random scorer", "wide")]
         self.init = widgets.Dropdown(options=starts, value=self.recipe.init, description="starting weights", **look)
+        self.curriculum = widgets.Checkbox(True, description="curriculum", indent=False, **look)
+        self.settings = [self.seed, self.init, self.curriculum]
         actions = {
             "Train": self.start,
             "Stop": self.stop,
@@ -42,7 +44,7 @@ class LiveTraining(widgets.VBox):
         self.buttons = {name: button(name, action) for name, action in actions.items()}
         self.buttons["Train"].button_style = "primary"
         self.status, self.picture = widgets.Label(), Picture()
-        super().__init__([row([*self.buttons.values(), self.seed, self.init]), self.status, self.picture])
+        super().__init__([row([*self.buttons.values(), *self.settings]), self.status, self.picture])
         self.show_recorded()
         self.enable(running=False)
 
@@ -71,12 +73,13 @@ class LiveTraining(widgets.VBox):
         self.picture.draw(lambda: show_attention(model, sab.Copying(50).example(), history, step, how))
 
     def enable(self, running: bool) -> None:
-        for name, control in (self.buttons | {"seed": self.seed, "init": self.init}).items():
-            control.disabled = running != (name == "Stop")
+        for control in (*self.buttons.values(), *self.settings):
+            control.disabled = running != (control is self.buttons["Stop"])
 
     def run(self) -> None:
         try:
-            self.status.value = self.train(self.recipe.but(seed=self.seed.value, init=self.init.value))
+            recipe = self.recipe.but(seed=self.seed.value, init=self.init.value)
+            self.status.value = self.train(recipe if self.curriculum.value else recipe.but(curriculum=0))
         except Exception as error:  # a thread's exception would show nowhere
             self.picture.fail(error)
             self.status.value = "Training failed."

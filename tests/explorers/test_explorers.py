@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 import pytest
 
 from teachkit import explorers
-from teachkit.experiments import records, train_sab
+from teachkit.experiments import records
 from teachkit.experiments.bench_decode import bench_decode
 from teachkit.experiments.recipes import preset
 from teachkit.explorers.explorer import slider
@@ -170,15 +170,9 @@ def test_stop():
     assert finish(live).startswith("Stopped after")
 
 
-def test_a_run_that_locks_on_says_so_and_offers_a_way_out(monkeypatch):
-    initialise = train_sab.initialise
-
-    def backwards(model, *rest):  # the average state now raises the score
-        initialise(model, *rest)
-        model.score_out.weight.data.neg_()
-
-    monkeypatch.setattr(train_sab, "initialise", backwards)
+def test_a_run_that_locks_on_says_so_and_offers_a_way_out():
     live = explorers.LiveTraining(preset("copying-live", validate_every=2, learning_rate=1e-5))
+    live.init.value = "reversed"
     live.buttons["Another seed"].click()
     assert "locked onto the newest memories" in finish(live)
     assert live.seed.value == 1
