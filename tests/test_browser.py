@@ -29,9 +29,6 @@ def server(tmp_path_factory):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    settings = home / "settings" / "@jupyterlab" / "notebook-extension"
-    settings.mkdir(parents=True)
-    (settings / "tracker.jupyterlab-settings").write_text('{"windowingMode": "none"}')
     folders = {"JUPYTERLAB_SETTINGS_DIR": str(home / "settings"), "JUPYTERLAB_WORKSPACES_DIR": str(home / "workspaces")}
     options = ["--no-browser", f"--port={port}", "--expose-app-in-browser", "--LabApp.news_url=None"]
     options.append("--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate")

@@ -42,7 +42,7 @@ def gradient_paths() -> Explorer:
         "k_top": slider("k_top", [*numbers, ("all", 0)], 3),
         "k_att": slider("k_att", range(1, 9), 2),
         "k_trunc": slider("k_trunc", [*numbers, ("never", 0)], 3),
-        "output_step": slider("output step", range(1, time + 1), 33, width=566),
+        "output_step": slider("output step", range(1, time + 1), 33, width=548),
         "mental_updates": widgets.Checkbox(True, description="mental updates", indent=False, layout={"width": "auto"}),
     }
     presets = {
@@ -70,7 +70,7 @@ def attention_maps() -> Explorer:
         return show_attention(model, sab.Copying(delay).example(example), run["history"], step, how)
 
     controls = {
-        "step": slider("training step", steps, steps[-1], width=566),
+        "step": slider("training step", steps, steps[-1], width=548),
         "example": slider("example", range(20), 0),
         "delay": slider("delay", [1, 5, 10, 20, 30, 50, 75, 100, 150, 200, 250], 50),
         "k_top": slider("k_top", range(1, 11), 5),

@@ -75,11 +75,11 @@ def remark(text: str) -> widgets.HTML:
     return widgets.HTML(f"<i>{text}</i>", layout={"margin": "0 0 0 1em"})
 
 
-def slider(description: str, options: Iterable[Any], value: Any, width: int = 280) -> widgets.SelectionSlider:
+def slider(description: str, options: Iterable[Any], value: Any, width: int = 262) -> widgets.SelectionSlider:
     """Options are values, or (label, value) pairs."""
     look = {"layout": {"width": f"{width}px"}, "style": {"description_width": "initial"}}
     control = widgets.SelectionSlider(description=description, options=list(options), value=value, **look)
-    control.layout.margin = "2px 0 2px 6px"
+    control.layout.margin = "2px 24px 2px 0"
     return control
 
 
