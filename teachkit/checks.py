@@ -23,6 +23,12 @@ def between(low: float, high: float, **arguments: object) -> None:
             raise ValueError(f"{name} must be a number from {low} to {high}, got {value!r}")
 
 
+def flag(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if not isinstance(value, bool):
+            raise ValueError(f"{name} must be true or false, got {value!r}")
+
+
 def one_of(choices: Collection[str], **arguments: object) -> None:
     for name, value in arguments.items():
         if not isinstance(value, str) or value not in choices:
@@ -35,17 +41,16 @@ def device(name: str) -> None:
     )
 
 
-def shape(name: str, tensor: Tensor, **axes: int | None) -> None:
-    """A floating-point tensor with these axes; an axis of None may have any size."""
+def shape(name: str, tensor: Tensor, *, integer: bool = False, **axes: int | None) -> None:
+    """A floating-point or integer tensor with these axes; an axis of None may have any size."""
+    right_kind = isinstance(tensor, Tensor) and tensor.is_floating_point() != integer
+    if right_kind and tensor.ndim == len(axes) and all(a in (None, n) for a, n in zip(axes.values(), tensor.shape, strict=True)):
+        return
     wanted = ", ".join(axis if size is None else f"{axis}={size}" for axis, size in axes.items())
-    if not isinstance(tensor, Tensor) or not tensor.is_floating_point():
-        raise ValueError(
-            f"{name} must be a floating-point tensor [{wanted}], got {getattr(tensor, 'dtype', type(tensor))}"
-        )
-    if tensor.ndim != len(axes) or any(
-        size not in (None, n) for size, n in zip(axes.values(), tensor.shape, strict=True)
-    ):
+    if right_kind:
         raise ValueError(f"{name} must have shape [{wanted}], got {list(tensor.shape)}")
+    kind = "an integer" if integer else "a floating-point"
+    raise ValueError(f"{name} must be {kind} tensor [{wanted}], got {getattr(tensor, 'dtype', type(tensor))}")
 
 
 def same(attribute: str, **tensors: Tensor) -> None:

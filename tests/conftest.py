@@ -28,3 +28,21 @@ def mnist(tmp_path):
         (folder / f"{split}-images-idx3-ubyte.gz").write_bytes(gzip.compress(pixels))
         (folder / f"{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2i", 2049, 20) + labels.tobytes())
     return folder, images, labels
+
+
+@pytest.fixture
+def language_model():
+    """Makes a small model with random weights, large enough for attention to matter."""
+    transformers = pytest.importorskip("transformers")
+
+    def make(family="qwen3", dtype=torch.float32, seed=0, **changes):
+        sizes = {"vocab_size": 50, "hidden_size": 64, "intermediate_size": 32, "num_hidden_layers": 2, "head_dim": 16}
+        sizes |= {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.2}
+        sizes |= {"pad_token_id": 0, "bos_token_id": None, "eos_token_id": None}
+        if family == "olmo3":
+            sizes |= {"layer_types": ["sliding_attention", "full_attention"], "sliding_window": 6}
+        torch.manual_seed(seed)
+        config = transformers.AutoConfig.for_model(family, **sizes | changes)
+        return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+
+    return make

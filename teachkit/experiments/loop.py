@@ -1,4 +1,4 @@
-"""The training loop. It knows nothing of either paper: a model, a loss for each step, and a validation."""
+"""The training loop. It knows nothing of either paper: a model, a gradient for each step, and a validation."""
 
 import time
 from collections.abc import Callable, Generator
@@ -8,10 +8,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from tqdm import tqdm
 
 from teachkit import storage
 
-SAVE_EVERY = 15  # seconds
+SAVE_EVERY = 15  # seconds, and that many again for each second that a save takes
 STALL = 20  # skipped updates leave the weights as they are, so after this many in a row there is no way on
 
 
@@ -24,27 +25,31 @@ class Progress:
     rewinds: int = 0  # returns to the best weights, after too many in a row
     best_step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each validation
+    curve: list[list[float]] = field(default_factory=list)  # each step's loss and gradient norm, if asked for
 
 
 @dataclass
 class Training:
     """Iterate to train; it yields after every step. With a folder, it takes up where the last attempt left off.
 
-    `loss(step)` must depend on the step and the weights alone. Then a resumed run equals an unbroken one.
+    `backward(step)` fills the gradients and returns the loss. It must depend on the step and the weights alone:
+    then a resumed run equals an unbroken one.
     """
 
     model: nn.Module
     optimizer: torch.optim.Optimizer
-    loss: Callable[[int], Tensor]
+    backward: Callable[[int], Tensor]
     validate: Callable[[], dict[str, float]]  # the weights with the lowest "loss" are kept
     rate: Callable[[int], float]  # multiplies each group's learning rate
     steps: int
     validate_every: int
     clip: float
-    solved: Callable[[dict[str, float]], bool]  # ends the run early
+    solved: Callable[[dict[str, float]], bool] = lambda _: False  # ends the run early
     snapshot_at: tuple[int, ...] = ()
     folder: Path | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # what tells this run from any other
+    writes: bool = True  # of several processes, all read the checkpoint and one writes it
+    keeps_curve: bool = False
 
     def __post_init__(self) -> None:
         self.progress = Progress()
@@ -62,16 +67,17 @@ class Training:
         return self.progress.step >= self.steps or self.solved(self.progress.history[-1])
 
     def __iter__(self) -> Generator[Progress, None, None]:
-        saved, whole = time.monotonic(), True
+        due, whole = time.monotonic() + SAVE_EVERY, True
         try:
             while not self.finished:
                 started = time.monotonic()
-                self.compute_gradient()
-                if started - saved > SAVE_EVERY:  # only now are these weights known to give a finite loss
+                loss = self.compute_gradient()
+                if started > due:  # only now are these weights known to give a finite loss
+                    saving = time.monotonic()
                     self.save()
-                    saved = started
+                    due = started + SAVE_EVERY * (1 + time.monotonic() - saving)
                 whole = False
-                self.update()
+                self.update(loss)
                 self.look()
                 self.progress.seconds += time.monotonic() - started
                 whole = True
@@ -82,11 +88,16 @@ class Training:
             raise
         self.save()
 
-    def compute_gradient(self) -> None:
-        loss = self.loss(self.progress.step)
-        self.require_finite(loss)
+    def run(self, metric: str, progress: bool) -> None:
+        with tqdm(self, total=self.steps, initial=self.progress.step, disable=not progress, leave=False, unit="step") as bar:
+            for now in bar:
+                bar.set_postfix({f"validation {metric}": now.history[-1][metric]}, refresh=False)
+
+    def compute_gradient(self) -> Tensor:
         self.optimizer.zero_grad()
-        loss.backward()
+        loss = self.backward(self.progress.step).detach()
+        self.require_finite(loss)
+        return loss
 
     def require_finite(self, loss: Tensor) -> None:
         if not loss.isfinite():
@@ -95,10 +106,13 @@ class Training:
                 f"the loss is {loss:g} after {self.progress.step} steps: lower the learning rate.{kept}"
             )
 
-    def update(self) -> None:
+    def update(self, loss: Tensor) -> None:
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * self.rate(self.progress.step)
-        if nn.utils.clip_grad_norm_(self.model.parameters(), self.clip, foreach=True).isfinite():
+        norm = nn.utils.clip_grad_norm_(self.model.parameters(), self.clip, foreach=True)
+        if self.keeps_curve:
+            self.progress.curve.append([float(f"{each.nan_to_num():.4g}") for each in (loss, norm)])
+        if norm.isfinite():
             self.optimizer.step()
             self.progress.stalled = 0
         else:
@@ -123,10 +137,10 @@ class Training:
             history.append(row)
 
     def keep(self, name: str) -> None:
-        self.kept |= storage.prefixed(name, {key: value.clone() for key, value in self.model.state_dict().items()})
+        self.kept |= storage.prefixed(name, {key: value.to("cpu", copy=True) for key, value in self.model.state_dict().items()})
 
     def save(self) -> None:
-        if self.checkpoint:
+        if self.checkpoint and self.writes:
             tensors = self.kept | storage.prefixed("model", self.model.state_dict())
             for index, moments in self.optimizer.state_dict()["state"].items():
                 tensors |= storage.prefixed(f"optimizer/{index}", moments)
@@ -150,3 +164,13 @@ def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: Path) -
     ]
     if changes:
         raise ValueError(f"{folder} holds another run ({'; '.join(changes)}): choose another output folder")
+
+
+def descend(loss: Callable[[int], Tensor]) -> Callable[[int], Tensor]:
+    """The `backward` of a loss that fits in one batch."""
+
+    def backward(step: int) -> Tensor:
+        (value := loss(step)).backward()
+        return value
+
+    return backward

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from teachkit import checks
 from teachkit.sab import images, text, zoo
@@ -14,7 +14,21 @@ INITS = ("pytorch", "wide", "novelty", "reversed")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Fields:
+    """What the recipes of both papers share."""
+
+    def settings(self) -> dict[str, Any]:
+        """The fields as they are stored."""
+        return json.loads(json.dumps(asdict(self)))
+
+    def but(self, **changes: Any) -> Self:
+        for name in changes:
+            checks.one_of(asdict(self), setting=name)
+        return replace(self, **changes)
+
+
+@dataclass(frozen=True)
+class Recipe(Fields):
     """The defaults are our small copying recipe. docs/commands.md explains each field."""
 
     task: str = "copying"
@@ -53,8 +67,7 @@ class Recipe:
         checks.between(0, math.inf, learning_rate=self.learning_rate, scorer_rate=self.scorer_rate, clip=self.clip)
         checks.between(0, 1, beta2=self.beta2, decay=self.decay, curriculum=self.curriculum)
         checks.between(0, 1, stop_at=1 if self.stop_at is None else self.stop_at)
-        if not isinstance(self.shift_grid, bool):
-            raise ValueError(f"shift_grid must be true or false, got {self.shift_grid!r}")
+        checks.flag(shift_grid=self.shift_grid)
         if not isinstance(self.snapshot_at, list | tuple) or not all(
             isinstance(step, int) for step in self.snapshot_at
         ):
@@ -71,15 +84,6 @@ class Recipe:
         """The share of the learning rate at this step: a linear rise, a plateau, and a linear fall to 0."""
         fall = (1 - step / self.steps) / self.decay if self.decay else 1
         return min(1, (step + 1) / max(self.warmup, 1), fall)
-
-    def settings(self) -> dict[str, Any]:
-        """The fields as they are stored."""
-        return asdict(self) | {"snapshot_at": list(self.snapshot_at)}
-
-    def but(self, **changes: Any) -> "Recipe":
-        for name in changes:
-            checks.one_of(asdict(self), setting=name)
-        return replace(self, **changes)
 
 
 def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:

@@ -102,10 +102,15 @@ STUDIES = {
                 f"SAB ({k}, {k}){suffix}": COPYING.but(k_trunc=k, k_top=k, model=model)
                 for k in (1, 5, 10)
                 for suffix, model in (("", "sab"), (", no mental updates", "sab-no-mental-updates"))
-            }
-            | {"full attention, truncated at 5": attention(COPYING, "attention-truncated")},
+            },
         )
-        + seeds(2, {"released code (5, 5)": COPYING.but(model="released")}),
+        + seeds(
+            1,
+            {
+                "full attention, truncated at 5": attention(COPYING, "attention-truncated"),
+                "released code (5, 5)": COPYING.but(model="released"),
+            },
+        ),
         paper.ABLATIONS,
     ),
     "adding": Study(
@@ -114,11 +119,11 @@ STUDIES = {
             2,
             {
                 "LSTM": ADDING.but(model="lstm"),
-                "full attention": attention(ADDING),
                 "LSTM, truncated at 50": ADDING.but(model="lstm-truncated", k_trunc=50),
                 "SAB (10, 10)": ADDING,
             },
-        ),
+        )
+        + seeds(1, {"full attention": attention(ADDING)}),
         paper.ADDING,
     ),
     "ptb": Study(

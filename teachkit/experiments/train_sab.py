@@ -6,16 +6,16 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from teachkit import checks, storage
 from teachkit.experiments import records
 from teachkit.experiments.evaluate_sab import TEST_SIZE, make_task, measure
-from teachkit.experiments.loop import Training, require_same
+from teachkit.experiments.loop import Training, descend, require_same
 from teachkit.experiments.recipes import Recipe
 from teachkit.sab import SAB, Copying, zoo
 from teachkit.sab.initialise import initialise_for_novelty, initialise_lstm
-from teachkit.sab.tasks import Task, generator
+from teachkit.data import generator
+from teachkit.sab.tasks import Task
 
 
 def start(recipe: Recipe, task: Task, folder: Path | None = None, device: str = "cpu") -> Training:
@@ -46,7 +46,7 @@ def start(recipe: Recipe, task: Task, folder: Path | None = None, device: str = 
     return Training(
         model,
         torch.optim.Adam(groups, recipe.learning_rate, betas=(0.9, recipe.beta2), fused=True),
-        loss,
+        descend(loss),
         validate=lambda: measure(model, task, "validation", recipe.validation_size),
         rate=recipe.rate,
         steps=recipe.steps,
@@ -89,11 +89,7 @@ def train(
     if (out / "model.safetensors").exists():
         require_same(zoo.read(out)[1]["settings"], recipe.settings() | {"data": task.describe()}, out)
     training = start(recipe, task, out, device)
-    with tqdm(
-        training, total=recipe.steps, initial=training.progress.step, disable=not progress, leave=False, unit="step"
-    ) as bar:
-        for now in bar:
-            bar.set_postfix({f"validation {task.metric}": now.history[-1][task.metric]}, refresh=False)
+    training.run(task.metric, progress)
     storage.save_tensors(out / "model.safetensors", "model", training.kept, {"settings": training.settings})
     values = asdict(training.progress) | {
         "parameters": sum(p.numel() for p in training.model.parameters()),

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from teachkit import backends
 from teachkit.sab.run import Run, State, stack_reads
 from teachkit.sab.weights import normalise
 from teachkit_kernels.tape import Budgets, Tape, Weights
@@ -18,20 +17,14 @@ from teachkit_kernels.tape import Budgets, Tape, Weights
 if TYPE_CHECKING:
     from teachkit.sab.model import SAB
 
-KERNELS = {"cpu": "teachkit_kernels.cpu.sab", "triton": "teachkit_kernels.gpu.sab"}
 ALGORITHM = ("step", "unroll", "key", "score", "weigh", "cuts_before", "sealed")  # the methods that a kernel replaces
 TRITON_WIDTH, TRITON_MEMORIES = 1024, 8192  # a state and a step's scores have to fit one program's registers
 
 
 def choose(model: SAB, x: Tensor, state: State) -> ModuleType | None:
     """The kernels for this call, or None for the readable path."""
-    if model.backend == "reference":
-        return None
-    backend = ("triton" if x.is_cuda else "cpu") if model.backend == "auto" else model.backend
-    reason = obstacle(backend, model, x, state)
-    if reason and model.backend != "auto":
-        raise ValueError(f"backend={backend!r} cannot serve this call: {reason}. Use backend='reference'.")
-    return None if reason else import_module(KERNELS[backend])
+    package = backends.choose(model.backend, x, lambda backend: obstacle(backend, model, x, state))
+    return import_module(f"teachkit_kernels.{package}.sab") if package else None
 
 
 def obstacle(backend: str, model: SAB, x: Tensor, state: State) -> str | None:
@@ -43,11 +36,7 @@ def obstacle(backend: str, model: SAB, x: Tensor, state: State) -> str | None:
     if x.dtype not in (torch.float32, torch.float64):
         return f"it takes float32 or float64, got {x.dtype}"
     if backend == "cpu":
-        return None if x.is_cpu else f"x is on {x.device}"
-    if find_spec("triton") is None:
-        return "Triton is not installed (it runs on Linux: pip install triton)"
-    if not x.is_cuda and os.environ.get("TRITON_INTERPRET") != "1":
-        return f"x is on {x.device}, and TRITON_INTERPRET=1 is not set"
+        return None
     if (width := max(model.score_query.weight.shape)) > TRITON_WIDTH:
         return f"hidden_size and score_size may be {TRITON_WIDTH} at most, got {width}"
     if (memories := memories_after(x.shape[1], model, state)) > TRITON_MEMORIES:

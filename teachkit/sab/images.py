@@ -11,7 +11,7 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import adaptive_avg_pool2d, cross_entropy
 
-from teachkit import hub
+from teachkit.data import load_dataset
 from teachkit.sab.tasks import Batch, Task
 
 HUB = {  # the data set and its column
@@ -43,7 +43,7 @@ def load_images(name: str, data: Path | None, split: str) -> Labelled:
     """The "train" or "test" split, from the Hub or from a folder of the files that the data set's authors publish."""
     if data is None:
         repository, column = HUB[name]
-        table = hub.load_dataset(repository, split=split)
+        table = load_dataset(repository, split=split)
         images = np.stack([np.atleast_3d(np.asarray(image)) for image in table[column]])
         return images.transpose(0, 3, 1, 2), np.array(table["label"])
     if name == "cifar10":

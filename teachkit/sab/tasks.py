@@ -4,21 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Generator, Tensor
 from torch.nn.functional import cross_entropy, mse_loss, one_hot
 
 from teachkit import checks
-
-STREAMS = ("weights", "train", "validation", "test")
-
-
-def generator(seed: int, stream: str, step: int = 0) -> Generator:
-    """Independent random numbers for each use and step. So test sequences are fresh, and a resumed run is exact."""
-    return Generator().manual_seed(
-        int(np.random.SeedSequence([seed, STREAMS.index(stream), step]).generate_state(1)[0])
-    )
+from teachkit.data import generator
 
 
 class Batch(NamedTuple):

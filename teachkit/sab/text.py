@@ -13,10 +13,9 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import cross_entropy
 
-from teachkit import hub
+from teachkit.data import SPLITS, load_dataset, read_text, split_files
 from teachkit.sab.tasks import Batch, Task
 
-SPLITS = {"train": "train", "validation": "valid", "test": "test"}  # and the word in each one's file name
 HUB = {  # the data set, its revision and its column
     "ptb": ("ptb-text-only/ptb_text_only", "refs/convert/parquet", "sentence"),
     "text8": ("afmck/text8", "main", "text"),
@@ -30,18 +29,6 @@ def tidy(lines: Iterable[str], strip: bool) -> str:
     )
 
 
-def read_lines(path: Path) -> list[str]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 ({error.reason} at byte {error.start}): save it as UTF-8") from None
-    if "\0" in text:
-        raise ValueError(f"{path} holds NUL bytes, so it is binary or UTF-16: save it as UTF-8 text")
-    if not text.strip():
-        raise ValueError(f"{path} is empty")
-    return text.split("\n")
-
-
 def load_text(name: str, data: Path | None) -> dict[str, str]:
     """A file is split 90/5/5, like Text8. A folder has one file for each split, like the Penn Treebank."""
     strip = name in HUB  # the Treebank's files pad each line with spaces
@@ -51,25 +38,13 @@ def load_text(name: str, data: Path | None) -> dict[str, str]:
                 "the text task needs data: the path of a UTF-8 file, or of a folder with train, valid and test"
             )
         repository, revision, column = HUB[name]
-        dataset = hub.load_dataset(repository, revision=revision)
+        dataset = load_dataset(repository, revision=revision)
         return {split: tidy(dataset[split][column], strip) for split in SPLITS}
     if not data.is_dir():
-        text = tidy(read_lines(data), strip)
+        text = tidy(read_text(data).split("\n"), strip)
         first, second = len(text) * 90 // 100, len(text) * 95 // 100
         return dict(zip(SPLITS, (text[:first], text[first:second], text[second:]), strict=True))
-    texts = {}
-    for split, word in SPLITS.items():
-        files = [
-            path
-            for path in sorted(data.glob(f"*{word}*"))
-            if not path.name.startswith(".") and ".char." not in path.name
-        ]
-        if len(files) != 1:
-            raise ValueError(
-                f"{data} must hold one file with {word!r} in its name, found {[path.name for path in files]}"
-            )
-        texts[split] = tidy(read_lines(files[0]), strip)
-    return texts
+    return {split: tidy(read_text(path).split("\n"), strip) for split, path in split_files(data).items()}
 
 
 class Characters(Task):

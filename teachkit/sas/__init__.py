@@ -1,16 +1,36 @@
 """Simple Attention Sparsification (Li et al., 2026): the language-model loss learns which blocks to attend to."""
 
-from teachkit.sas.attention import gated_attention, outer_gated_attention, sparse_attention
+from typing import TYPE_CHECKING, Any
+
+from teachkit import optional
+from teachkit.sas.ablations import ablated_attention
+from teachkit.sas.attention import block_attention, gated_attention, sparse_attention
 from teachkit.sas.decode import decode_attention
 from teachkit.sas.gates import log_gates, top_blocks
 from teachkit.sas.selector import AttnGate
 
+if TYPE_CHECKING:
+    from teachkit.sas.handle import Handle, sparsify
+
 __all__ = [
     "AttnGate",
+    "Handle",
+    "ablated_attention",
+    "block_attention",
     "decode_attention",
     "gated_attention",
     "log_gates",
-    "outer_gated_attention",
     "sparse_attention",
+    "sparsify",
     "top_blocks",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Transformers takes seconds to import, so it waits until it is needed."""
+    if name not in ("Handle", "sparsify"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    optional.require("transformers")
+    from teachkit.sas import handle
+
+    return getattr(handle, name)

@@ -1,63 +1,82 @@
-"""Block-sparse attention, for training and for inference, written for reading: it holds a [time, time] matrix.
+"""Block-sparse attention, for training and for inference.
 
-q is [batch, heads, time, dim]; k and v are [batch, kv_heads, time, dim]; scores is [batch, kv_heads, time, blocks].
-A query reads its own block causally, and the top_k earlier blocks with the highest scores.
+q is [batch, heads, queries, dim]; k and v are [batch, kv_heads, time, dim]; scores is [batch, kv_heads, queries, blocks].
+The queries are the last of the `time` positions. Each reads its own block causally, and top_k earlier blocks.
 """
 
 import torch
 from torch import Tensor
 
-from teachkit.sas import shapes
-from teachkit.sas.gates import log_gates, top_blocks
+from teachkit.sas import fused, shapes
+from teachkit.sas.gates import gated_blocks, log_gates, of_blocks
 
 
 def gated_attention(
-    q: Tensor, k: Tensor, v: Tensor, scores: Tensor, block_size: int = 64, top_k: int = 32, backend: str = "auto"
-) -> Tensor:
+    q: Tensor, k: Tensor, v: Tensor, scores: Tensor, block_size: int = 64, top_k: int = 32, backend: str = "auto",
+    *, pinned: bool = False,
+) -> Tensor:  # fmt: skip
     """Training: softmax(q Kᵀ + log g) V over the selected blocks. The loss reaches the scores through log g."""
-    shapes.check_attention(q, k, v, scores, block_size, top_k, backend)
-    history, visible = choose(scores, block_size, top_k)
-    return mix(attention_weights(q, k, visible, per_token(log_gates(scores, history), block_size)), v)
+    shapes.check_attention(q, k, v, scores, block_size, top_k)
+    history = positions(q, k) // block_size
+    blocks = fused.select(scores, history, top_k, pinned, backend)
+    gates = log_gates(scores, gated_blocks(scores, history, pinned))
+    return block_attention(q, k, v, blocks, of_blocks(gates, blocks), block_size, backend)
 
 
 def sparse_attention(
-    q: Tensor, k: Tensor, v: Tensor, scores: Tensor, block_size: int = 64, top_k: int = 32, backend: str = "auto"
-) -> Tensor:
+    q: Tensor, k: Tensor, v: Tensor, scores: Tensor, block_size: int = 64, top_k: int = 32, backend: str = "auto",
+    *, pinned: bool = False,
+) -> Tensor:  # fmt: skip
     """Inference: the same blocks with no gates. Only the ranking matters, so the scores get no gradient."""
-    shapes.check_attention(q, k, v, scores, block_size, top_k, backend)
-    _, visible = choose(scores, block_size, top_k)
-    return mix(attention_weights(q, k, visible), v)
+    shapes.check_attention(q, k, v, scores, block_size, top_k)
+    blocks = fused.select(scores, positions(q, k) // block_size, top_k, pinned, backend)
+    return block_attention(q, k, v, blocks, None, block_size, backend)
 
 
-def outer_gated_attention(
-    q: Tensor, k: Tensor, v: Tensor, scores: Tensor, block_size: int = 64, top_k: int = 32
-) -> Tensor:
-    """The paper's ablation: softmax(q Kᵀ)(g ⊙ V). A gate can shrink a block's values, but not move attention."""
-    shapes.check_attention(q, k, v, scores, block_size, top_k, "reference")
-    history, visible = choose(scores, block_size, top_k)
-    return mix(attention_weights(q, k, visible) * per_token(log_gates(scores, history).exp(), block_size), v)
+def block_attention(
+    q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, log_gates: Tensor | None = None, block_size: int = 64,
+    backend: str = "auto",
+) -> Tensor:  # fmt: skip
+    """Attention over a given selection: distinct `blocks` and their `log_gates`, [batch, kv_heads, queries, top_k].
+
+    An entry that is not in the query's history, such as -1, is an empty slot.
+    """
+    shapes.check_selection(q, k, v, blocks, log_gates, block_size)
+    own = (positions(q, k) // block_size)[:, None].expand(*blocks.shape[:3], 1)
+    slots = torch.cat([own, blocks.masked_fill((blocks < 0) | (blocks >= own), -1)], -1)
+    gates = torch.zeros_like(slots, dtype=torch.promote_types(q.dtype, torch.float32))
+    if log_gates is not None:
+        gates[..., 1:] = log_gates  # the query's own block keeps log 1 = 0
+    if kernels := fused.kernels("training", backend, q):
+        return fused.attend(kernels, q, k, v, slots, gates, block_size)
+    return mix(attention_weights(q, k, per_token(by_block(slots, gates, k, block_size), k, block_size)), v)
 
 
-def choose(scores: Tensor, block_size: int, top_k: int) -> tuple[Tensor, Tensor]:
-    """Which blocks are each query's history, and which tokens it reads."""
-    positions = torch.arange(scores.shape[2], device=scores.device)
-    blocks, own = torch.arange(scores.shape[3], device=scores.device), positions[:, None] // block_size
-    history = blocks < own  # [time, blocks]
-    best = top_blocks(scores.detach().masked_fill(~history, -torch.inf), top_k)
-    selected = torch.zeros_like(scores, dtype=torch.bool).scatter(-1, best, True) & history
-    return history, per_token(selected | (blocks == own), block_size) & (positions <= positions[:, None])
+def positions(q: Tensor, k: Tensor) -> Tensor:
+    return torch.arange(k.shape[2] - q.shape[2], k.shape[2], device=q.device)
 
 
-def per_token(by_block: Tensor, block_size: int) -> Tensor:
-    """[batch, kv_heads, time, blocks] -> [batch, kv_heads, 1, time, time]: a group of query heads shares it."""
-    return by_block[:, :, None, :, torch.arange(by_block.shape[2], device=by_block.device) // block_size]
+def by_block(slots: Tensor, gates: Tensor, k: Tensor, block_size: int) -> Tensor:
+    """Each block's log-gate, and log 0 = -∞ for a block that was not selected."""
+    count = -(-k.shape[2] // block_size)  # empty slots go to one more column, which is dropped
+    return gates.new_full((*slots.shape[:3], count + 1), -torch.inf).scatter(-1, slots % (count + 1), gates)[..., :count]
 
 
-def attention_weights(q: Tensor, k: Tensor, visible: Tensor, bias: Tensor | float = 0) -> Tensor:
-    """[batch, kv_heads, group, time, time], in float32 at least."""
+def per_token(by_block: Tensor, k: Tensor, block_size: int) -> Tensor:
+    """[batch, kv_heads, queries, blocks] -> [batch, kv_heads, 1, queries, time]: a group of query heads shares it."""
+    return by_block.repeat_interleave(block_size, -1)[:, :, None, :, : k.shape[2]]
+
+
+def attention_logits(q: Tensor, k: Tensor) -> Tensor:
+    """q Kᵀ / √dim as [batch, kv_heads, group, queries, time], in float32 at least, and -∞ for later tokens."""
     exact = torch.promote_types(q.dtype, torch.float32)
-    logits = q.unflatten(1, (k.shape[1], -1)).to(exact) @ k[:, :, None].to(exact).mT / q.shape[-1] ** 0.5
-    return (logits + bias).masked_fill(~visible, -torch.inf).softmax(-1)
+    logits = (q.unflatten(1, (k.shape[1], -1)).to(exact) / q.shape[-1] ** 0.5) @ k[:, :, None].to(exact).mT
+    return logits.masked_fill_(torch.arange(k.shape[2], device=q.device) > positions(q, k)[:, None], -torch.inf)
+
+
+def attention_weights(q: Tensor, k: Tensor, bias: Tensor | None = None) -> Tensor:
+    logits = attention_logits(q, k)
+    return (logits if bias is None else logits + bias).softmax(-1)
 
 
 def mix(weights: Tensor, v: Tensor) -> Tensor:

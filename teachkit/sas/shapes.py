@@ -1,5 +1,6 @@
 """Checks on the arguments of the attention functions."""
 
+import torch
 from torch import Tensor
 
 from teachkit import checks
@@ -10,36 +11,59 @@ def check_group(heads: int, kv_heads: int) -> None:
         raise ValueError(f"heads must be a multiple of kv_heads, got {heads} heads and {kv_heads} kv_heads")
 
 
-def check_common(q: Tensor, k: Tensor, v: Tensor, block_size: int, top_k: int, backend: str) -> None:
-    checks.at_least(1, block_size=block_size, top_k=top_k)
-    checks.one_of(checks.BACKENDS, backend=backend)
-    if backend in ("cpu", "triton"):
-        raise ValueError(f"backend={backend!r} cannot serve this call: SAS has no such kernel. Use backend='auto'.")
+def check_common(q: Tensor, k: Tensor, v: Tensor, block_size: int) -> None:
+    checks.at_least(1, block_size=block_size)
     checks.shape("q", q, batch=None, heads=None, time=None, dim=None)
     checks.shape("k", k, batch=len(q), kv_heads=None, time=None, dim=q.shape[3])
     checks.shape("v", v, batch=len(q), kv_heads=k.shape[1], time=k.shape[2], dim=q.shape[3])
     if k.numel() == 0:
         raise ValueError(f"k must not be empty, got shape {list(k.shape)}")
+    if not 1 <= q.shape[2] <= k.shape[2]:
+        raise ValueError(f"q must have from 1 to {k.shape[2]} positions, as k has, got shape {list(q.shape)}")
     check_group(q.shape[1], k.shape[1])
     checks.same("dtype", q=q, k=k, v=v)
 
 
-def check_attention(q: Tensor, k: Tensor, v: Tensor, scores: Tensor, block_size: int, top_k: int, backend: str) -> None:
-    check_common(q, k, v, block_size, top_k, backend)
-    batch, kv_heads, time, dim = k.shape
-    checks.shape("q", q, batch=batch, heads=None, time=time, dim=dim)
-    checks.shape("scores", scores, batch=batch, kv_heads=kv_heads, time=time, blocks=-(-time // block_size))
+def check_attention(q: Tensor, k: Tensor, v: Tensor, scores: Tensor, block_size: int, top_k: int) -> None:
+    check_common(q, k, v, block_size)
+    checks.at_least(1, top_k=top_k)
+    batch, kv_heads, time, _ = k.shape
+    checks.shape("scores", scores, batch=batch, kv_heads=kv_heads, time=q.shape[2], blocks=-(-time // block_size))
     checks.same("device", q=q, k=k, v=v, scores=scores)
 
 
+def check_selection(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, log_gates: Tensor | None, block_size: int) -> None:
+    check_common(q, k, v, block_size)
+    axes = {"batch": len(q), "kv_heads": k.shape[1], "time": q.shape[2]}
+    checks.shape("blocks", blocks, integer=True, **axes, top_k=None)
+    checks.same("device", q=q, k=k, v=v, blocks=blocks)
+    if log_gates is not None:
+        checks.shape("log_gates", log_gates, integer=False, **axes, top_k=blocks.shape[3])
+        checks.same("device", q=q, log_gates=log_gates)
+
+
 def check_decode(
-    q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, block_size: int, top_k: int, backend: str
-) -> None:
-    check_common(q, k, v, block_size, top_k, backend)
+    q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, block_size: int, top_k: int,
+    starts: Tensor | None, lengths: Tensor | None,
+) -> Tensor:  # fmt: skip
+    """Returns each row's start and end, [batch, 2]. On a GPU their values go unchecked, which would wait for it."""
+    check_common(q, k, v, block_size)
+    checks.at_least(1, top_k=top_k)
     batch, kv_heads, time, dim = k.shape
     checks.shape("q", q, batch=batch, heads=None, time=1, dim=dim)
     checks.shape("gate_query", gate_query, batch=batch, kv_heads=kv_heads, gate_dim=None)
-    history, gate_dim = (time - 1) // block_size, gate_query.shape[2]
-    checks.shape("summaries", summaries, batch=batch, kv_heads=kv_heads, blocks=history, gate_dim=gate_dim)
-    checks.same("device", q=q, k=k, v=v, gate_query=gate_query, summaries=summaries)
+    given = {name: each for name, each in {"starts": starts, "lengths": lengths}.items() if each is not None}
+    history = None if given else (time - 1) // block_size
+    checks.shape("summaries", summaries, batch=batch, kv_heads=kv_heads, blocks=history, gate_dim=gate_query.shape[2])
     checks.same("dtype", gate_query=gate_query, summaries=summaries)
+    extents = torch.arange(0, time + 1, time, device=q.device).repeat(batch, 1)
+    for name, each in given.items():
+        checks.shape(name, each, integer=True, batch=batch)
+        extents[:, int(name == "lengths")] = each
+    checks.same("device", q=q, k=k, v=v, gate_query=gate_query, summaries=summaries, **given)
+    for start, end in extents.tolist() if given and q.is_cpu else ():
+        if not 0 <= start < end <= time:
+            raise ValueError(f"starts and lengths must satisfy 0 <= start < length <= {time}, got {start} and {end}")
+        if (needed := (end - start - 1) // block_size) > summaries.shape[2]:
+            raise ValueError(f"summaries must have {needed} blocks at least, got shape {list(summaries.shape)}")
+    return extents

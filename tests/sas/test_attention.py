@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import pytest
 import torch
@@ -23,13 +24,14 @@ def inputs(time=11, block_size=3, heads=4, kv_heads=2, batch=2, dim=5):
     return [torch.randn(batch, *shape, generator=random, dtype=torch.float64) for shape in shapes]
 
 
-def by_hand(q, k, v, scores, block_size, top_k, gated):
+def by_hand(q, k, v, scores, block_size, top_k, gated, pinned=False):
     """One query at a time."""
     out = torch.zeros_like(q)
     for b, head, p in itertools.product(*map(range, q.shape[:3])):
         kv, own = head // (q.shape[1] // k.shape[1]), p // block_size
         s = scores[b, kv, p, :own]
-        gates = {m: s.softmax(0)[m] if gated else 1 for m in sorted(range(own), key=lambda m: -s[m])[:top_k]} | {own: 1}
+        best = sorted(range(pinned, own), key=lambda m: -s[m])[: top_k - pinned]
+        gates = {m: s[pinned:].softmax(0)[m - pinned] if gated else 1 for m in best} | {own: 1} | ({0: 1} if pinned else {})
         tokens = [i for i in range(p + 1) if i // block_size in gates]
         w = torch.stack(
             [gates[i // block_size] * (q[b, head, p] @ k[b, kv, i] / q.shape[3] ** 0.5).exp() for i in tokens]
@@ -44,11 +46,15 @@ def test_the_slides_example():
     assert_close(sas.sparse_attention(zeros, zeros, v, zeros, 1, 2)[0, 0, -1], torch.full([3], 1 / 3))
 
 
-@given(st.integers(1, 14), st.integers(1, 5), st.integers(1, 6), st.sampled_from([1, 3]), st.booleans(), st.booleans())
-def test_against_one_query_at_a_time(time, block_size, top_k, group, gated, ties):
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+@given(st.integers(1, 14), st.integers(1, 5), st.integers(1, 6), st.sampled_from([1, 3]), *[st.booleans()] * 3)
+def test_against_one_query_at_a_time(backend, time, block_size, top_k, group, gated, ties, pinned):
     q, k, v, scores = inputs(time, block_size, heads=2 * group, batch=1)
-    arguments = (q, k, v, scores.round() if ties else scores, block_size, top_k)
-    assert_close((sas.gated_attention if gated else sas.sparse_attention)(*arguments), by_hand(*arguments, gated))
+    scores, attention = scores.round() if ties else scores, sas.gated_attention if gated else sas.sparse_attention
+    expected = by_hand(q, k, v, scores, block_size, top_k, gated, pinned)
+    for first in {0, time // 2}:  # all queries, and the later ones alone
+        out = attention(q[:, :, first:], k, v, scores[:, :, first:], block_size, top_k, backend, pinned=pinned)
+        assert_close(out, expected[:, :, first:])
 
 
 def test_a_budget_that_covers_the_context_is_dense_attention():
@@ -90,7 +96,8 @@ def test_all_gradients_numerically():
 def test_the_closed_form_gradients_of_the_gates(inner, top_k):
     """The last query, with 4 history blocks of 3: the paper's Eq. 5 for dg, then its Eq. 8 for the unselected."""
     q, k, v, scores = inputs(time=14, heads=1, kv_heads=1, batch=1)
-    attention, d_o = sas.gated_attention if inner else sas.outer_gated_attention, torch.linspace(-1, 2, 5).double()
+    attention = sas.gated_attention if inner else partial(sas.ablated_attention, gate="outer")
+    d_o = torch.linspace(-1, 2, 5).double()
     o = attention(q, k, v, scores.requires_grad_(), 3, top_k)[0, 0, -1]
     d_s = torch.autograd.grad(o @ d_o, scores)[0][0, 0, -1, :4]
 
@@ -143,12 +150,13 @@ def test_a_decode_step_is_the_last_row_of_sparse_attention(time, block_size, top
         ({"block_size": 0}, "block_size .* got 0"),
         ({"block_size": 2}, r"scores must have shape .*blocks=6\], got \[2, 2, 11, 4\]"),
         ({"q": inputs(heads=3)[0]}, "got 3 heads and 2 kv_heads"),
-        ({"q": inputs(time=5)[0]}, "q must have shape .*time=11"),
+        ({"q": inputs(time=5)[0]}, "scores must have shape .*time=5"),
+        ({"q": inputs(time=12)[0]}, "q must have from 1 to 11 positions"),
         ({"v": inputs()[2][0]}, "v must have shape"),
         ({"k": inputs()[1].float()}, "k must have the dtype of q"),
         ({"scores": inputs()[3].to("meta")}, "scores must have the device of q, cpu, got meta"),
         ({"backend": "fast"}, "backend .* got 'fast'"),
-        ({"backend": "cpu"}, "backend='cpu' cannot serve"),
+        ({"backend": "triton"}, "backend='triton' cannot serve this call: it does not take torch.float64"),
     ],
 )
 def test_bad_arguments(attention, change, message):

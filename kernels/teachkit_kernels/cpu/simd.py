@@ -59,13 +59,48 @@ def zeros(typing: Any, like: Any, lanes: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """The `lanes` values that start at array[index]. Bounds are not checked."""
-    vector = Vector(array.dtype, lanes.literal_value)
+    """The `lanes` values that start at array[index]. Bounds are not checked.
+
+    NumPy has no bfloat16, so an array of int16 stands for it: those are the upper halves of float32 numbers.
+    """
+    stored = Vector(array.dtype, lanes.literal_value)
+    vector = Vector(types.float32, stored.lanes) if array.dtype == types.int16 else stored
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(address(context, builder, signature, args, vector), align=4)
+        values = builder.load(address(context, builder, signature, args, stored), align=array.dtype.bitwidth // 8)
+        if vector == stored:
+            return values
+        words = ir.VectorType(ir.IntType(32), vector.lanes)
+        return builder.bitcast(builder.shl(builder.zext(values, words), words(16)), context.get_value_type(vector))
 
     return vector(array, types.UniTuple(types.intp, array.ndim), lanes), emit
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values, lanes = args[0], vector.lanes
+        while lanes := lanes // 2:
+            halves = (ir.VectorType(ir.IntType(32), lanes)(list(range(at, at + lanes))) for at in (0, lanes))
+            values = builder.fadd(*[builder.shuffle_vector(values, values, half) for half in halves])
+        return builder.extract_element(values, ir.IntType(32)(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask for the cache line of array[index], without waiting for it. Any index is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, word = address(context, builder, signature, args, Vector(array.dtype, 1)), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [builder.bitcast(pointer, cgutils.voidptr_t), word(0), word(2), word(1)])  # read, L2, data
+
+    return types.void(array, types.UniTuple(types.intp, array.ndim)), emit
 
 
 @intrinsic

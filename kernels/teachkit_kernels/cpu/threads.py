@@ -1,6 +1,7 @@
 """Runs kernels that release the GIL side by side."""
 
 import ctypes
+import math
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,9 +18,9 @@ OPENMP = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None) if sys.p
 TASK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
-def split(work: Callable[[int, int], T], size: int) -> list[T]:
-    """work(lo, hi) for equal parts of range(size), on as many threads as torch uses."""
-    count = max(1, min(torch.get_num_threads(), size))
+def split(work: Callable[[int, int], T], size: int, most: int = sys.maxsize) -> list[T]:
+    """work(lo, hi) for equal parts of range(size), on as many threads as torch uses, or `most`."""
+    count = max(1, min(torch.get_num_threads(), size, most))
     parts = list(pairwise(size * i // count for i in range(count + 1)))
     if count == 1:
         return [work(0, size)]
@@ -40,3 +41,14 @@ def split(work: Callable[[int, int], T], size: int) -> list[T]:
     if errors:
         raise errors[0]
     return [results[part] for part in parts]
+
+
+def parts(units: int, most: int) -> int:
+    """Into how many parts to cut each unit of work, so that the threads get equal shares."""
+    count = torch.get_num_threads()
+    return max(1, min(count // math.gcd(units, count), -(-2 * count // units), most))
+
+
+def share(work: Callable[[int, int, int], object], units: int, parts: int) -> None:
+    """work(unit, part, parts) for every part of every unit."""
+    split(lambda lo, hi: [work(*divmod(item, parts), parts) for item in range(lo, hi)], units * parts)

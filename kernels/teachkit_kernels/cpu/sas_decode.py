@@ -1,0 +1,153 @@
+"""The three stages of a decode step on the CPU. Memory bounds them, so each reads its input once, where it lies."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from teachkit_kernels.cpu import simd, threads
+from teachkit_kernels.cpu.maths import Array, aligned, exp, helper, kernel
+
+LANES = 16  # the head dimension must be a multiple of this
+WORTH_A_THREAD = 2**17  # numbers to read
+
+
+@helper
+def dot(x: Array, memory: Array, at: int) -> float:
+    sums = simd.zeros(x, LANES)
+    for d in range(0, len(x), LANES):
+        sums += simd.load(x, (d,), LANES) * simd.load(memory, (at + d,), LANES)
+    return simd.total(sums)
+
+
+@helper
+def fetch(memory: Array, at: int, dim: int) -> None:
+    for d in range(0, dim, 64 // memory.itemsize):
+        simd.prefetch(memory, (at + d,))
+
+
+@kernel
+def score_range(lo: int, hi: int, queries: Array, summaries: Array, strides: tuple[int, ...], scores: Array) -> None:
+    _, kv_heads, blocks = scores.shape
+    dim = queries.shape[2]
+    for unit in range(lo // blocks, -(-hi // blocks)):
+        row, head = divmod(unit, kv_heads)
+        query, out = queries[row, head], scores[row, head]
+        for block in range(max(lo - unit * blocks, 0), min(hi - unit * blocks, blocks)):
+            at = row * strides[0] + head * strides[1] + block * strides[2]
+            fetch(summaries, at + 16 * strides[2], dim)
+            out[block] = dot(query, summaries, at) / np.sqrt(np.float32(dim))
+
+
+@kernel
+def select_range(lo: int, hi: int, scores: Array, history: Array, pinned: bool, blocks: Array) -> None:
+    """Keeps the best so far in order. It goes from new to old, since new blocks tend to score high: few get in."""
+    top_k = blocks.shape[1]
+    best = np.empty(top_k, scores.dtype)
+    for row in range(lo, hi):
+        kept = 0
+        for block in range(min(history[row], scores.shape[1]) - 1, -1, -1):
+            score = np.inf if pinned and block == 0 else scores[row, block]
+            if kept < top_k or score >= best[top_k - 1]:
+                place, kept = min(kept, top_k - 1), min(kept + 1, top_k)
+                while place > 0 and score >= best[place - 1]:  # a tie goes to the lower index
+                    best[place], blocks[row, place] = best[place - 1], blocks[row, place - 1]
+                    place -= 1
+                best[place], blocks[row, place] = score, block
+        for place in range(kept, top_k):
+            blocks[row, place] = -1
+
+
+@kernel
+def attend_range(
+    lo: int, hi: int, q: Array, k: Array, k_strides: tuple[int, ...], v: Array, v_strides: tuple[int, ...], time: int,
+    blocks: Array, extents: Array, block_size: int, mixed: Array, lse: Array,
+) -> None:  # fmt: skip
+    """Each item is a part of one KV head's blocks. It gives that part's attention output and log-sum-exp."""
+    _, kv_heads, parts, group, dim = mixed.shape
+    slots = blocks.shape[2] + 1
+    tokens, weights = np.empty(slots * block_size, np.int64), aligned((group, slots * block_size), q)
+    for item in range(lo, hi):
+        row, head, part = item // parts // kv_heads, item // parts % kv_heads, item % parts
+        start, end, count = max(extents[row, 0], 0), min(extents[row, 1], time), 0
+        own = (end - start - 1) // block_size
+        for slot in range(part, slots, parts):
+            block = own if slot == 0 else blocks[row, head, slot - 1]
+            if block >= 0 and (slot == 0 or block < own):
+                for token in range(start + block * block_size, min(start + (block + 1) * block_size, end)):
+                    tokens[count] = token
+                    count += 1
+
+        base, queries, out = row * k_strides[0] + head * k_strides[1], q[row, head], mixed[row, head, part]
+        for j in range(count):
+            fetch(k, base + tokens[min(j + 12, count - 1)] * k_strides[2], dim)
+            for g in range(group):
+                weights[g, j] = dot(queries[g], k, base + tokens[j] * k_strides[2])
+        for g in range(group):
+            lse[row, head, part, g] = softmax(weights[g, :count])
+        base = row * v_strides[0] + head * v_strides[1]
+        for j in range(count):
+            fetch(v, base + tokens[min(j + 12, count - 1)] * v_strides[2], dim)
+            for g in range(group):
+                weight, at = weights[g, j], base + tokens[j] * v_strides[2]
+                for d in range(0, dim, LANES):
+                    simd.store(out, (g, d), simd.load(out, (g, d), LANES) + weight * simd.load(v, (at + d,), LANES))
+
+
+@helper
+def softmax(x: Array) -> float:
+    """In place. Returns the log-sum-exp, which is -∞ for nothing."""
+    peak, total = -np.float32(np.inf), np.float32(0)
+    for j in range(len(x)):
+        peak = x[j] if x[j] > peak else peak
+    for j in range(len(x)):
+        x[j] = exp(x[j] - peak)
+        total += x[j]
+    for j in range(len(x)):
+        x[j] /= total
+    return peak + np.log(total)
+
+
+def in_place(tensor: Tensor) -> tuple[Array, tuple[int, ...]]:
+    """The memory under a strided tensor, flat, and the strides. The last axis must be dense, or it is copied."""
+    tensor = tensor.detach() if tensor.stride(3) == 1 else tensor.detach().contiguous()
+    strides = tensor.stride()
+    flat = tensor.as_strided((1 + sum((n - 1) * step for n, step in zip(tensor.shape, strides, strict=True)),), (1,))
+    return (flat.view(torch.int16) if flat.dtype == torch.bfloat16 else flat).numpy(), strides
+
+
+def exact(tensor: Tensor) -> Array:
+    return tensor.detach().to(torch.promote_types(tensor.dtype, torch.float32)).contiguous().numpy()
+
+
+def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
+    queries = exact(gate_query)
+    scores = np.empty(summaries.shape[:3], queries.dtype)
+    if scores.size:
+        memory, most = in_place(summaries), summaries.numel() // WORTH_A_THREAD
+        threads.split(lambda lo, hi: score_range(lo, hi, queries, *memory, scores), scores.size, most)
+    return torch.from_numpy(scores)
+
+
+def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) -> Tensor:
+    *shape, candidates = scores.shape
+    blocks = np.empty((scores.shape[:-1].numel(), min(top_k, candidates)), np.int64)
+    if blocks.size:
+        rows, counts = exact(scores).reshape(-1, candidates), history.expand(shape).flatten().long().contiguous().numpy()
+        most = rows.size // WORTH_A_THREAD
+        threads.split(lambda lo, hi: select_range(lo, hi, rows, counts, pinned, blocks), len(rows), most)
+    return torch.from_numpy(blocks.reshape(*shape, blocks.shape[1]))
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, block_size: int) -> Tensor:
+    batch, kv_heads, time, dim = k.shape
+    queries = exact(q).reshape(batch, kv_heads, -1, dim) * dim**-0.5
+    most = batch * kv_heads * (blocks.shape[2] + 1) * block_size * dim * 2 // WORTH_A_THREAD
+    parts = threads.parts(batch * kv_heads, most)
+    mixed = np.zeros((batch, kv_heads, parts, *queries.shape[2:]), queries.dtype)
+    lse = np.empty(mixed.shape[:4], queries.dtype)
+    given = (queries, *in_place(k), *in_place(v), time, blocks.contiguous().numpy(), extents.numpy(), block_size)
+    threads.split(lambda lo, hi: attend_range(lo, hi, *given, mixed, lse), batch * kv_heads * parts, most)
+    if parts > 1:
+        shares = np.exp(lse - lse.max(2, keepdims=True))[..., None]
+        mixed = (mixed * shares).sum(2) / shares.sum(2)
+    return torch.from_numpy(mixed.reshape(q.shape)).to(q.dtype)

@@ -1,0 +1,198 @@
+"""Attention over selected blocks, forward and backward, on the CPU.
+
+Each block of keys gathers the rows (a query, in one head of the group) that chose it, PANEL rows at a time.
+Rows lie along the SIMD lanes, so the softmax needs no sum across lanes.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from teachkit_kernels.cpu import threads
+from teachkit_kernels.cpu.maths import PANEL, Array, add_product, aligned, clear, copy, exp, helper, kernel, pack, repack
+from teachkit_kernels.pairs import Pairs
+
+NEGLIGIBLE = np.float32(-60)  # a smaller exponent counts as 0: denormal numbers are slow
+ZERO = np.float32(0)
+
+
+@helper
+def find_rows(order: Array, first: int, count: int, gates: Array, group: int, lead: int, rows: Array, gate: Array) -> None:
+    """rows[:, r] is the head, the query, the slot, and the query's position counted from the block's start."""
+    queries, slots = gates.shape
+    for r in range(PANEL):
+        row = first + min(r, count - 1)  # spare lanes repeat the last row, and are never stored
+        query, slot = divmod(order[row // group] % (queries * slots), slots)
+        rows[0, r], rows[1, r], rows[2, r], rows[3, r] = row % group, query, slot, query + lead
+        gate[r] = gates[query, slot]
+
+
+@helper
+def gather_columns(source: Array, rows: Array, count: int, panel: Array) -> None:
+    for r in range(count):
+        row = source[rows[0, r], rows[1, r]]
+        for d in range(len(row)):
+            panel[0, d, r] = row[d]
+
+
+@helper
+def gather_rows(source: Array, rows: Array, count: int, panels: Array) -> None:
+    for r in range(count):
+        for p in range(len(panels)):
+            copy(source[rows[0, r], rows[1, r], p * PANEL : p * PANEL + PANEL], panels[p, r])
+
+
+@helper
+def gated_logits(keys: Array, q_panel: Array, rows: Array, gate: Array, scale: float, logits: Array) -> None:
+    """logits[token, row] = q·k / √dim + log g, and -∞ for a token after the query."""
+    clear(logits)
+    add_product(logits, keys, q_panel)
+    hidden = -np.float32(np.inf)
+    for j in range(len(keys)):
+        for r in range(PANEL):
+            logits[j, r] = logits[j, r] * scale + gate[r] if j <= rows[3, r] else hidden
+
+
+@helper
+def exponentiate(logits: Array, shift: Array) -> None:
+    for j in range(len(logits)):
+        for r in range(PANEL):
+            x = logits[j, r] - shift[r]
+            logits[j, r] = ZERO if x < NEGLIGIBLE else exp(x)
+
+
+@kernel
+def forward_part(
+    unit: int, part: int, parts: int, q: Array, k: Array, v: Array, gates: Array, pairs: Pairs, block_size: int,
+    scale: float, out: Array, peak: Array, total: Array,
+) -> None:  # fmt: skip
+    """The online softmax: each row keeps its highest logit so far, and sums that are relative to it."""
+    group, queries, dim = q.shape
+    rows, gate, shift, sums = np.zeros((4, PANEL), np.int32), aligned((PANEL,), q), aligned((PANEL,), q), aligned((PANEL,), q)
+    q_panel, tile, mixed = aligned((1, dim, PANEL), q), aligned((block_size, PANEL), q), aligned((PANEL, dim), q)
+    v_panels = pack(v[:block_size])
+    for span in range(part, pairs.spans, parts):
+        for block in range(pairs.blocks - 1, -1, -1):  # so a row meets its own block first, and its peak is finite
+            index, start = (unit * pairs.spans + span) * pairs.blocks + block, block * block_size
+            begin, end = pairs.bounds[index] * group, pairs.bounds[index + 1] * group
+            keys = k[start : start + block_size]
+            weights = tile[: len(keys)]
+            if begin < end:
+                repack(v[start : start + block_size], v_panels)
+            for first in range(begin, end, PANEL):
+                count = min(PANEL, end - first)
+                find_rows(pairs.order, first, count, gates, group, len(k) - queries - start, rows, gate)
+                gather_columns(q, rows, count, q_panel)
+                gated_logits(keys, q_panel, rows, gate, scale, weights)
+                for r in range(PANEL):
+                    shift[r], sums[r] = peak[rows[0, r], rows[1, r]], 0
+                for j in range(len(keys)):
+                    for r in range(PANEL):
+                        shift[r] = weights[j, r] if weights[j, r] > shift[r] else shift[r]
+                exponentiate(weights, shift)
+                for j in range(len(keys)):
+                    for r in range(PANEL):
+                        sums[r] += weights[j, r]
+                clear(mixed[:count])
+                add_product(mixed[:count], weights.T[:count], v_panels)
+                for r in range(count):
+                    head, query = rows[0, r], rows[1, r]
+                    shrink, row = exp(peak[head, query] - shift[r]), out[head, query]
+                    peak[head, query], total[head, query] = shift[r], total[head, query] * shrink + sums[r]
+                    for d in range(dim):
+                        row[d] = row[d] * shrink + mixed[r, d]
+
+
+@kernel
+def backward_part(
+    unit: int, part: int, parts: int, q: Array, k: Array, v: Array, gates: Array, pairs: Pairs, block_size: int,
+    scale: float, lse: Array, delta: Array, d_out: Array, d_q: Array, d_k: Array, d_v: Array, d_gates: Array,
+) -> None:  # fmt: skip
+    """With p the attention and δ = do·o: d logit = p (do·v - δ), and a gate's gradient is the sum over its block."""
+    group, queries, dim = q.shape
+    rows, gate, shift, sums = np.zeros((4, PANEL), np.int32), aligned((PANEL,), q), aligned((PANEL,), q), aligned((PANEL,), q)
+    panel, mixed, k_panels = aligned((1, dim, PANEL), q), aligned((PANEL, dim), q), pack(k[:block_size])
+    tile, d_tile, row_panels = aligned((block_size, PANEL), q), aligned((block_size, PANEL), q), pack(mixed)
+    for span in range(part, pairs.spans, parts):
+        for block in range(pairs.blocks):
+            index, start = (unit * pairs.spans + span) * pairs.blocks + block, block * block_size
+            begin, end = pairs.bounds[index] * group, pairs.bounds[index + 1] * group
+            tokens = slice(start, start + block_size)
+            keys = k[tokens]
+            weights, d_logits = tile[: len(keys)], d_tile[: len(keys)]
+            if begin < end:
+                repack(keys, k_panels)
+            for first in range(begin, end, PANEL):
+                count = min(PANEL, end - first)
+                find_rows(pairs.order, first, count, gates, group, len(k) - queries - start, rows, gate)
+                gather_columns(q, rows, count, panel)
+                gated_logits(keys, panel, rows, gate, scale, weights)
+                for r in range(PANEL):
+                    shift[r] = lse[rows[0, r], rows[1, r]]
+                exponentiate(weights, shift)
+                gather_columns(d_out, rows, count, panel)
+                clear(d_logits)
+                add_product(d_logits, v[tokens], panel)
+                for r in range(PANEL):
+                    shift[r], sums[r] = delta[rows[0, r], rows[1, r]], 0
+                for j in range(len(keys)):
+                    for r in range(PANEL):
+                        d_logit = weights[j, r] * (d_logits[j, r] - shift[r])
+                        sums[r] += d_logit
+                        d_logits[j, r] = d_logit * scale
+                gather_rows(d_out, rows, count, row_panels)
+                add_product(d_v[tokens], weights[:, :count], row_panels)
+                gather_rows(q, rows, count, row_panels)
+                add_product(d_k[tokens], d_logits[:, :count], row_panels)
+                clear(mixed[:count])
+                add_product(mixed[:count], d_logits.T[:count], k_panels)
+                for r in range(count):
+                    d_gates[rows[1, r], rows[2, r]] += sums[r]
+                    row = d_q[rows[0, r], rows[1, r]]
+                    for d in range(dim):
+                        row[d] += mixed[r, d]
+
+
+def span(q: Tensor, blocks: int, slots: int) -> int:
+    """As many queries as the L2 cache holds, or more if a block's list would not fill the lanes."""
+    _, group, _, dim = q.shape
+    return max(2**17 // (group * dim), 2 * PANEL * blocks // (slots * group), 1)
+
+
+def prepare(q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs) -> tuple[list[Array], Pairs, float]:
+    arrays = [each.detach().to(gates.dtype).contiguous().numpy() for each in (q, k, v, gates)]
+    lists = pairs._replace(order=pairs.order.numpy(), bounds=pairs.bounds.numpy())  # type: ignore[arg-type]
+    return arrays, lists, arrays[0].dtype.type(q.shape[3] ** -0.5)
+
+
+def forward(q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs, block_size: int) -> tuple[Tensor, Tensor]:
+    """q is [units, group, queries, dim]; k and v are [units, time, dim]. Returns the output and its log-sum-exp."""
+    inputs, lists, scale = prepare(q, k, v, gates, pairs)
+    out, peak, total = gates.new_zeros(q.shape), gates.new_full(q.shape[:3], -math.inf), gates.new_zeros(q.shape[:3])
+    outputs = [each.numpy() for each in (out, peak, total)]
+
+    def work(unit: int, part: int, parts: int) -> None:
+        forward_part(unit, part, parts, *(a[unit] for a in inputs), lists, block_size, scale, *(a[unit] for a in outputs))
+
+    threads.share(work, len(q), threads.parts(len(q), pairs.spans))
+    return out.div_(total[..., None]), peak + total.log()
+
+
+def backward(
+    q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs, block_size: int, lse: Tensor, delta: Tensor, d_out: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    inputs, lists, scale = prepare(q, k, v, gates, pairs)
+    parts = threads.parts(len(q), pairs.spans)
+    d_q, d_gates = gates.new_zeros(q.shape), torch.zeros_like(gates)
+    d_k, d_v = gates.new_zeros(2, parts, *k.shape)  # parts share keys, so each has its own sums
+    given = [each.to(gates.dtype).contiguous().numpy() for each in (lse, delta, d_out, d_q)]
+
+    def work(unit: int, part: int, parts: int) -> None:
+        sums = (each.numpy() for each in (d_k[part, unit], d_v[part, unit], d_gates[unit]))
+        arrays = (a[unit] for a in inputs)
+        backward_part(unit, part, parts, *arrays, lists, block_size, scale, *(a[unit] for a in given), *sums)
+
+    threads.share(work, len(q), parts)
+    return d_q, sum(d_k[1:], d_k[0]), sum(d_v[1:], d_v[0]), d_gates

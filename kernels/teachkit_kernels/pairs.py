@@ -1,0 +1,29 @@
+"""A selection turned inside out: for each block of keys, the queries that chose it.
+
+Neighbouring queries choose different blocks, so a kernel that walks tiles of queries visits nearly every block.
+One that walks these lists does work in proportion to what was selected, with full matrix products.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Pairs(NamedTuple):
+    """A pair is a place in the flattened selection [units, queries, slots]. A unit is one row's KV head."""
+
+    order: Tensor  # the pairs, sorted by unit, then by span of queries, then by block
+    bounds: Tensor  # list (unit * spans + span) * blocks + block is order[bounds[list] : bounds[list + 1]]
+    spans: int
+    blocks: int
+
+
+def invert(selection: Tensor, blocks: int, span: int) -> Pairs:
+    """A slot that holds -1 is in no list. Lists are cut every `span` queries, which bounds the longest."""
+    units, queries, _ = selection.shape
+    spans, device = -(-queries // span), selection.device
+    first = (torch.arange(units, device=device)[:, None] * spans + torch.arange(queries, device=device) // span) * blocks
+    lists = units * spans * blocks
+    keys, order = (first.int()[..., None] + selection.int()).masked_fill_(selection < 0, lists).flatten().sort(stable=True)
+    return Pairs(order, torch.searchsorted(keys, torch.arange(lists + 1, dtype=keys.dtype, device=device)), spans, blocks)

@@ -1,0 +1,41 @@
+"""What `backend=` means: "auto" takes the kernel for the device if it applies; a named one serves or says why not."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from importlib.util import find_spec
+
+from torch import Tensor
+
+from teachkit import checks
+
+
+def choose(backend: str, x: Tensor, obstacle: Callable[[str], str | None]) -> str | None:
+    """The kernels' package, "cpu" or "gpu", or None for the readable path. `obstacle` gives a kernel's own limits."""
+    checks.one_of(checks.BACKENDS, backend=backend)
+    if backend == "reference":
+        return None
+    wanted = ("triton" if x.is_cuda else "cpu") if backend == "auto" else backend
+    reason = obstacle(wanted) or unavailable(wanted, x)
+    if reason and backend != "auto":
+        raise ValueError(f"backend={backend!r} cannot serve this call: {reason}. Use backend='reference'.")
+    return None if reason else {"cpu": "cpu", "triton": "gpu"}[wanted]
+
+
+def unavailable(backend: str, x: Tensor) -> str | None:
+    if backend == "cpu":
+        return None if x.is_cpu else f"the input is on {x.device}"
+    if not has_triton():
+        return "Triton is not installed (it runs on Linux: pip install triton)"
+    if not x.is_cuda and not interpreting():
+        return f"the input is on {x.device}, and TRITON_INTERPRET=1 is not set"
+    return None
+
+
+@cache
+def has_triton() -> bool:
+    return find_spec("triton") is not None
+
+
+def interpreting() -> bool:
+    return os.environ.get("TRITON_INTERPRET") == "1"

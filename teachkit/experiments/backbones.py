@@ -1,0 +1,95 @@
+"""Loads a language model with its data, and makes the tiny one that ships."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from teachkit import optional, storage
+from teachkit.data import generator
+from teachkit.experiments.loop import Training, descend
+from teachkit.experiments.recipes_sas import RECALL, RECALL_MODEL
+from teachkit.sas.corpus import IGNORED, Batch, Corpus, Recall, Source
+from teachkit.sas.losses import token_losses
+
+
+def transformers() -> Any:
+    optional.require("transformers")
+    import transformers
+
+    return transformers
+
+
+def load_model(name: str, precision: str = "float32", device: torch.device | str = "cpu") -> Any:
+    """A Hub name, a folder, or "recall-tiny"."""
+    if name == RECALL_MODEL:
+        model = recall_model()
+        model.load_state_dict(storage.under("best", storage.load_tensors(storage.ASSETS / f"{name}.safetensors", "model")[0]))
+    else:
+        model = from_hub(transformers().AutoModelForCausalLM, name, dtype=getattr(torch, precision), use_safetensors=True)
+    return model.to(device, getattr(torch, precision) if name == RECALL_MODEL else None).eval().requires_grad_(False)
+
+
+def from_hub(kind: Any, name: str, **options: Any) -> Any:
+    try:
+        return kind.from_pretrained(name, **options)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"could not load the model {name!r}: {str(error).splitlines()[0]}") from None
+
+
+def load_source(name: str, data: str | Path | None, length: int) -> Source:
+    if name == RECALL_MODEL or getattr(from_hub(transformers().AutoConfig, name), "task", None) == "recall":
+        if data is not None:
+            raise ValueError(f"{name} has its own task and no tokenizer, got data {str(data)!r}: name a model too")
+        return Recall(length)
+    if data is None:
+        raise ValueError(f"{name} needs data: a text or JSON Lines file, a folder of splits, or a Hub data set")
+    return Corpus(data, from_hub(transformers().AutoTokenizer, name), length)
+
+
+def recall_model() -> Any:
+    """A real Qwen3 with two layers, whose config says that it needs no tokenizer."""
+    config = transformers().Qwen3Config(
+        vocab_size=Recall.VOCABULARY, hidden_size=48, intermediate_size=48, num_hidden_layers=2, num_attention_heads=2,
+        num_key_value_heads=1, head_dim=32, rope_parameters={"rope_type": "default", "rope_theta": 1e6}, task="recall",
+        name_or_path=RECALL_MODEL,
+    )  # fmt: skip
+    with torch.random.fork_rng(devices=[]):
+        torch.set_rng_state(generator(0, "weights").get_state())
+        return transformers().Qwen3ForCausalLM(config)
+
+
+@torch.no_grad()
+def held_out_losses(model: Any, examples: list[Batch], tokens: int = 4096) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each example's mean loss and accuracy."""
+    size, means = max(1, tokens // max(len(each.tokens) for each in examples)), []
+    for at in range(0, len(examples), size):
+        batch = Batch.of(examples[at : at + size], model.device)
+        means.append(torch.stack(token_losses(model, batch)).sum(2) / (batch.labels != IGNORED).sum(1))
+    losses, accuracies = torch.cat(means, 1).cpu()
+    return losses, accuracies
+
+
+def validate(model: Any, examples: list[Batch]) -> dict[str, float]:
+    losses, accuracies = held_out_losses(model, examples)
+    return {"loss": float(f"{losses.mean():.5g}"), "accuracy": float(f"{accuracies.mean():.5g}")}
+
+
+def pretrain_recall(path: Path, steps: int = 1000, batch_size: int = 16) -> dict[str, float]:
+    """Trains "recall-tiny" with dense attention, and returns its test scores."""
+    model, task = recall_model(), Recall(RECALL.length)
+    held_out = task.held_out("validation", 64)
+
+    def loss(step: int) -> torch.Tensor:
+        batch = Batch.of([task.example("train", step * batch_size + row, seed=1) for row in range(batch_size)])
+        return token_losses(model, batch)[0].sum() / (batch.labels != IGNORED).sum()
+
+    optimizer = torch.optim.AdamW(model.parameters(), 3e-3)
+    training = Training(
+        model, optimizer, descend(loss), lambda: validate(model, held_out), lambda step: min(1, 3 - 3 * step / steps),
+        steps, validate_every=100, clip=1,
+    )  # fmt: skip
+    training.run("accuracy", progress=True)
+    storage.save_tensors(path, "model", training.kept, {"settings": {"model": RECALL_MODEL, "steps": steps}})
+    model.load_state_dict(storage.under("best", training.kept))
+    return validate(model, task.held_out("test", 256))

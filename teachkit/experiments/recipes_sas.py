@@ -1,0 +1,92 @@
+"""A gate recipe is everything that decides a SAS training run."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from teachkit import checks
+from teachkit.experiments.recipes import Fields
+from teachkit.sas import ablations
+
+RECALL_MODEL, SMOLLM2 = "recall-tiny", "HuggingFaceTB/SmolLM2-135M"
+
+
+@dataclass(frozen=True)
+class GateRecipe(Fields):
+    """The defaults are our recipe for a small budget. docs/sas-training.md explains each field."""
+
+    model: str = SMOLLM2
+    length: int = 1024
+    block_size: int = 16
+    top_k: int = 7
+    pinned: bool = True
+    method: str = "attngate"
+    init: str = "attention"
+    gate: str = "softmax"
+    scope: str = "full"
+    distil: float = 0.5
+    steps: int = 400
+    batch_size: int = 1
+    learning_rate: float = 1e-3
+    distil_rate: float = 2e-3
+    backbone_rate: float = 0.0
+    warmup: float = 0.03
+    clip: float = 1.0
+    precision: str = "float32"
+    validate_every: int = 100
+    validation_size: int = 8
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        checks.one_of(("attngate", "retrieval"), method=self.method)
+        checks.one_of(("attention", "xavier"), init=self.init)
+        checks.one_of(ablations.GATES, gate=self.gate)
+        checks.one_of(ablations.SCOPES, scope=self.scope)
+        checks.one_of(("float32", "bfloat16"), precision=self.precision)
+        checks.flag(pinned=self.pinned)
+        counts = "block_size steps batch_size validate_every validation_size"
+        checks.at_least(1, **{name: getattr(self, name) for name in counts.split()})
+        checks.at_least(1 + self.pinned, top_k=self.top_k)
+        checks.at_least((self.top_k + 1) * self.block_size + 1, length=self.length)  # else every block is read
+        checks.at_least(0, seed=self.seed)
+        checks.between(0, 1, distil=self.distil, warmup=self.warmup)
+        rates = "learning_rate distil_rate backbone_rate clip"
+        checks.between(0, math.inf, **{name: getattr(self, name) for name in rates.split()})
+        if self.backbone_rate and self.distil == 1:
+            raise ValueError(f"distillation alone trains no backbone, got backbone_rate {self.backbone_rate}")
+
+    @property
+    def switch(self) -> int:
+        """The first step on the language model's loss."""
+        return round(self.distil * self.steps)
+
+    def rate(self, step: int) -> float:
+        """The share of the learning rate. Each phase has a linear rise, and a cosine down to a hundredth."""
+        distilling = step < self.switch
+        step, steps = (step, self.switch) if distilling else (step - self.switch, self.steps - self.switch)
+        share = min((step + 1) / max(self.warmup * steps, 1), 0.505 + 0.495 * math.cos(math.pi * step / steps))
+        return share * (self.distil_rate / self.learning_rate if distilling else 1)
+
+
+OURS = GateRecipe()
+AS_PUBLISHED: dict[str, Any] = {"pinned": False, "init": "xavier", "scope": "sparse", "distil": 0.0}
+RECALL = GateRecipe(
+    model=RECALL_MODEL, length=128, block_size=8, top_k=2, pinned=False, init="xavier", distil=0.0, steps=200,
+    batch_size=16, learning_rate=1e-2, distil_rate=1e-2, validate_every=10, validation_size=32,
+)  # fmt: skip
+
+PRESETS = {
+    "recall": RECALL,
+    "small": OURS,
+    "distil": OURS.but(distil=1.0),
+    "joint": OURS.but(method="retrieval", backbone_rate=0.02, distil=0.0),
+    "qwen3-paper": GateRecipe(
+        model="Qwen/Qwen3-4B", length=32768, block_size=64, top_k=31, steps=2930, batch_size=32, precision="bfloat16",
+        validate_every=200, validation_size=32, **AS_PUBLISHED,
+    ),
+}  # fmt: skip
+
+
+def preset(name: str = "recall", **changes: Any) -> GateRecipe:
+    checks.one_of(PRESETS, preset=name)
+    return PRESETS[name].but(**changes)
