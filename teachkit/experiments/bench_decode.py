@@ -1,63 +1,97 @@
-"""Times one layer's decode step on the CPU: dense against sparse, and the sparse step stage by stage."""
+"""Times one layer's decode step: dense, the plain PyTorch gather, and ours, whole and stage by stage."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
 
-import psutil
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 
-from teachkit import checks
-from teachkit.experiments import records
-from teachkit.experiments.timing import milliseconds
-from teachkit.sas.decode import attend_to_blocks, dense_decode
-from teachkit.sas.gates import top_blocks
-from teachkit.sas.selector import score_blocks
-from teachkit.sas.traffic import QWEN3_4B as SHAPE
+from teachkit import checks, sas
+from teachkit.experiments import records, timing
+from teachkit.sas import decode
+from teachkit.sas.traffic import QWEN3_4B, Shape
 
 BUDGETS = (512, 1024, 2048, 4096)
 SHORTEST, ROTATION = 8192, 64
 
 
-def bench_decode(longest: int = 128 * 1024, budgets: Sequence[int] = BUDGETS, seconds: float = 0.06) -> records.Record:
-    """Contexts double from 8K tokens up to `longest`. K and V take 8 KB for each token of that."""
+def bench_decode(
+    longest: int = 64 * 1024, budgets: Sequence[int] = BUDGETS, seconds: float = 0.04, device: str = "cpu",
+    backend: str = "auto", shapes: Sequence[Shape] = (QWEN3_4B,), batches: Sequence[int] = (1,),
+) -> records.Record:  # fmt: skip
+    """Contexts double from 8K tokens while a batch of them has `longest` tokens at most."""
     checks.at_least(SHORTEST, longest=longest)
+    checks.device(device)
     for budget in budgets:
-        checks.at_least(SHAPE.block_size, budget=budget)
-    contexts = [SHORTEST << doublings for doublings in range((longest // SHORTEST).bit_length())]
-    needed, free = 2 * SHAPE.kv_heads * contexts[-1] * SHAPE.dim * 4, psutil.virtual_memory().available
-    if needed > 0.8 * free:
-        raise ValueError(f"longest={longest} needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free: lower it")
-
-    random = torch.Generator().manual_seed(0)
-    pattern = torch.randn(1, SHAPE.kv_heads, SHORTEST, SHAPE.dim, generator=random)
-    k, v = (pattern.repeat(1, 1, contexts[-1] // SHORTEST, 1) for _ in "kv")
-    rows = [row for context in contexts for row in time_context(k, v, context, budgets, seconds, random)]
-    settings = {name: getattr(SHAPE, name) for name in ("heads", "kv_heads", "dim", "block_size")} | {
-        "dtype": "float32"
-    }
-    return records.make("bench-decode", settings, rows)
-
-
-def time_context(
-    k: Tensor, v: Tensor, context: int, budgets: Sequence[int], seconds: float, random: torch.Generator
-) -> list[dict[str, float]]:
-    """Each call takes the next stretch of k and v, as the next layer would: a real step finds nothing in the cache."""
-    history = (context - 1) // SHAPE.block_size
-    caches = list(zip(k.split(context, 2), v.split(context, 2), strict=True))
-    summaries = k.view(-1, SHAPE.dim)[: k.numel() // SHAPE.dim // (SHAPE.kv_heads * history) * SHAPE.kv_heads * history]
-    summaries = summaries.view(-1, 1, SHAPE.kv_heads, history, SHAPE.dim)  # any numbers will do, so these are k's
-    q = torch.randn(1, SHAPE.heads, 1, SHAPE.dim, generator=random)
-    scores = torch.randn(ROTATION, 1, SHAPE.kv_heads, history, generator=random)
-    dense = milliseconds(lambda i: dense_decode(q, *caches[i % len(caches)]), seconds)
-    score = milliseconds(lambda i: score_blocks(q[:, : SHAPE.kv_heads], summaries[i % len(summaries)]), seconds)
-
-    def time_budget(budget: int) -> dict[str, float]:
-        top_k = budget // SHAPE.block_size
-        blocks = top_blocks(scores, top_k)
-        select = milliseconds(lambda i: top_blocks(scores[i % ROTATION], top_k), seconds / 4)
-        attend = milliseconds(
-            lambda i: attend_to_blocks(q, *caches[i % len(caches)], blocks[i % ROTATION], SHAPE.block_size), seconds
+        checks.at_least(QWEN3_4B.block_size, budget=budget)
+    tokens, dtype, rows = SHORTEST << (longest // SHORTEST).bit_length() - 1, timing.dtype_for(device), []
+    for shape in shapes:
+        timing.require_memory(2 * shape.kv_heads * tokens * shape.dim * dtype.itemsize, device, f"longest={longest}")
+        random = torch.Generator().manual_seed(0)
+        k, v = (
+            torch.randn(SHORTEST * shape.kv_heads, shape.dim, generator=random).to(device, dtype).repeat(tokens // SHORTEST, 1)
+            for _ in "kv"
         )
-        return {"context": context, "budget": budget, "dense": dense, "score": score, "top_k": select, "attend": attend}
+        for batch in batches:
+            for context in (SHORTEST << doublings for doublings in range((tokens // batch // SHORTEST).bit_length())):
+                rows += time_context(k, v, shape, batch, context, budgets, seconds, backend, random)
+    settings = {"shapes": [asdict(shape) for shape in shapes], "dtype": str(dtype).removeprefix("torch."), "backend": backend}
+    return records.make("bench-decode", settings, rows, device)
 
-    return [time_budget(budget) for budget in budgets]
+
+def plain_step(q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, block_size: int, top_k: int) -> Tensor:
+    """The peer: the fewest PyTorch calls that do it, for a context of whole blocks, with no checks or rule for ties."""
+    batch, kv_heads, history, _ = summaries.shape
+    blocks = (gate_query[:, :, None] @ summaries.mT)[:, :, 0].topk(min(top_k, history)).indices
+    first = torch.arange(0, batch * kv_heads * (history + 1), history + 1, device=q.device).view(batch, kv_heads, 1)
+    chosen = (torch.nn.functional.pad(blocks, (0, 1), value=history) + first).flatten()
+    k, v = (x.view(-1, block_size, x.shape[3]).index_select(0, chosen).view(batch, kv_heads, -1, x.shape[3]) for x in (k, v))
+    return decode.dense_decode(q, k, v)
+
+
+@torch.no_grad()
+def time_context(
+    keys: Tensor, values: Tensor, shape: Shape, batch: int, context: int, budgets: Sequence[int], seconds: float,
+    backend: str, random: torch.Generator,
+) -> list[dict[str, float | str]]:  # fmt: skip
+    """Each call takes other keys, summaries and blocks, as the next layer would: a real step finds none in the cache."""
+    size, history, device = shape.block_size, (context - 1) // shape.block_size, keys.device
+    k, v = (each.view(-1, batch, shape.kv_heads, context, shape.dim) for each in (keys, values))
+    count = len(keys) // (batch * shape.kv_heads * history)
+    summaries = keys[: count * batch * shape.kv_heads * history].view(count, batch, shape.kv_heads, history, shape.dim)
+    q = torch.randn(batch, shape.heads, 1, shape.dim, generator=random).to(keys)
+    gate_queries = torch.randn(ROTATION, batch, shape.kv_heads, shape.dim, generator=random).to(keys)
+    stages = decode.stages_for(backend, q)
+    scores = [stages.score(each, summaries[0]) for each in gate_queries]
+    extents, histories = torch.tensor([[0, context]] * batch, device=device), torch.full([batch, 1], history, device=device)
+
+    def timed(call: Callable[[int], object], share: float = 1) -> float:
+        return timing.milliseconds(call, seconds * share, device.type, graph=True)
+
+    def inputs(i: int) -> tuple[Tensor, ...]:
+        return q, k[i % len(k)], v[i % len(k)], gate_queries[i % ROTATION], summaries[i % count]
+
+    dense = [decode.dense_decode] + [partial(scaled_dot_product_attention, enable_gqa=True)] * q.is_cuda
+    common = {"shape": shape.name, "batch": batch, "context": context}
+    common["dense"] = min(timed(lambda i, each=each: each(*inputs(i)[:3])) for each in dense)  # type: ignore[misc]
+    common["score"] = timed(lambda i: stages.score(*inputs(i)[3:]))
+
+    def time_budget(top_k: int) -> dict[str, float]:
+        blocks = [stages.select(each, histories, top_k) for each in scores]
+        ours = partial(sas.decode_attention, block_size=size, top_k=top_k, backend=backend)
+        timing.require_agreement(
+            stages.attend(*inputs(0)[:3], blocks[0], extents, size), decode.attend(*inputs(0)[:3], blocks[0], extents, size)
+        )
+        if not q.is_cuda:  # in bfloat16 the peer rounds its scores, and so picks other blocks
+            timing.require_agreement(ours(*inputs(0)), plain_step(*inputs(0), size, top_k))  # type: ignore[call-arg]
+        return {
+            "budget": top_k * size,
+            "top_k": timed(lambda i: stages.select(scores[i % ROTATION], histories, top_k), 1 / 4),
+            "attend": timed(lambda i: stages.attend(*inputs(i)[:3], blocks[i % ROTATION], extents, size)),
+            "step": timed(lambda i: ours(*inputs(i))),
+            "plain": timed(lambda i: plain_step(*inputs(i), size, top_k)),  # type: ignore[call-arg]
+        }
+
+    return [common | time_budget(budget // size) for budget in budgets]  # type: ignore[misc]

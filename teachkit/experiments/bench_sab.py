@@ -6,7 +6,7 @@ from tqdm import tqdm
 
 from teachkit import checks, sab
 from teachkit.experiments import records
-from teachkit.experiments.timing import milliseconds
+from teachkit.experiments.timing import milliseconds, require_agreement
 
 CASES = ((100, 64, 128), (300, 64, 128), (100, 1, 128), (100, 32, 1000))  # delay, batch, units
 BUDGETS = {"k_top": 5, "k_att": 2, "k_trunc": 5, "score_size": 128}
@@ -39,7 +39,4 @@ def time_case(delay: int, batch: int, units: int, device: str, seconds: float) -
         row[name] = timed(model)
         with torch.no_grad():
             outputs.append(model(inputs[0]).outputs)
-    row["difference"] = float((outputs[0] - outputs[1]).abs().median() / outputs[1].abs().median())
-    if not row["difference"] < 1e-3:
-        raise ArithmeticError(f"the fused and readable outputs differ by {row['difference']:.2g} of their size")
-    return row
+    return row | {"difference": require_agreement(*outputs)}

@@ -77,10 +77,10 @@ class Corpus(Source):
             if not tokenizer.chat_template and any(not isinstance(each, str) for each in passages):
                 raise ValueError(f"{data} holds chat messages, and {tokenizer.name_or_path} has no chat template")
 
-    def encode(self, passage: Document) -> Tensor:
+    def encode(self, passage: Document, prompt: bool = False) -> Tensor:
         if isinstance(passage, str):
             return torch.tensor(self.tokenizer(passage, verbose=False)["input_ids"])
-        text = self.tokenizer.apply_chat_template(passage, tokenize=False)
+        text = self.tokenizer.apply_chat_template(passage, tokenize=False, add_generation_prompt=prompt)
         return torch.tensor(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
     def example(self, split: str, index: int, seed: int = 0) -> Batch:

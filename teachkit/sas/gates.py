@@ -13,7 +13,7 @@ def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) ->
 
 
 def top_blocks(scores: Tensor, top_k: int) -> Tensor:
-    """The indices of the top_k highest scores, [..., min(top_k, blocks)]. Ties go to the lower index."""
+    """The indices of the top_k highest scores, in no set order. Ties go to the lower index."""
     blocks = scores.shape[-1]
     last = scores.topk(min(top_k, blocks)).values[..., -1:]
     standing = (scores > last).int() + (scores >= last).int()  # torch.topk alone breaks ties as it likes

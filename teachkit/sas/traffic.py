@@ -9,6 +9,7 @@ from teachkit import checks
 class Shape:
     """The defaults are Qwen3-4B's, in bfloat16."""
 
+    name: str = "Qwen3-4B"
     parameters: float = 4.02e9
     layers: int = 36
     heads: int = 32
@@ -19,6 +20,7 @@ class Shape:
 
 
 QWEN3_4B = Shape()
+SMOLLM2 = Shape("SmolLM2-135M", 135e6, layers=30, heads=9, kv_heads=3, dim=64)
 
 
 def bytes_per_step(context: int, batch: int, budget: int | None, shape: Shape = QWEN3_4B) -> dict[str, float]:

@@ -1,8 +1,9 @@
-"""Compiles SAB's Triton kernels for cards that need not be there, and prints what each uses as a line of JSON."""
+"""Compiles the Triton kernels for cards that need not be there, and prints what each uses as a line of JSON."""
 
 import json
 import re
 import subprocess
+import sys
 import tempfile
 from types import SimpleNamespace
 
@@ -10,14 +11,20 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from teachkit import sab
-from teachkit_kernels.gpu import sab_kernels
+from teachkit import backends, sab, sas
+from teachkit_kernels.gpu import sab_kernels, sas_decode, sas_select, sas_summaries, sas_training
 
-CASES = [  # the last has every size at 1, which Triton turns into constants
+SAB_CASES = [  # the last has every size at 1, which Triton turns into constants
     ((10, 128, 10), {}, (64, 320), torch.float32),
     ((10, 128, 10), {"k_top": None, "mental_updates": False}, (64, 320), torch.float32),
     ((50, 1000, 50), {"k_top": 10, "k_att": 20}, (32, 100), torch.float32),
     ((1, 1, 1), {"k_top": 1, "k_att": 1, "k_trunc": 1}, (1, 1), torch.float64),
+]
+SAS_CASES = [  # group, dim, block_size, dtype
+    (4, 128, 64, torch.bfloat16),
+    (7, 128, 128, torch.float16),
+    (3, 64, 16, torch.bfloat16),
+    (1, 80, 32, torch.float16),
 ]
 
 
@@ -50,9 +57,25 @@ class Compiler:
             print(json.dumps({"kernel": compiled.name, "card": card, "shared": compiled.metadata.shared, **used}))
 
 
-if __name__ == "__main__":
-    sab_kernels.forward, sab_kernels.backward = Compiler(sab_kernels.forward), Compiler(sab_kernels.backward)
-    sab.fused.obstacle = lambda *_: None
-    for sizes, settings, shape, dtype in CASES:
+def run_sab():
+    for sizes, settings, shape, dtype in SAB_CASES:
         model = sab.SAB(*sizes, **settings, backend="triton").to(dtype)
         model(torch.zeros(*shape, sizes[0], dtype=dtype)).outputs.sum().backward()
+
+
+def run_sas():
+    for group, dim, block_size, dtype in SAS_CASES:
+        q, k = (torch.zeros(1, heads, 256, dim, dtype=dtype, requires_grad=True) for heads in (2 * group, 2))
+        sas.gated_attention(q, k, k, torch.zeros(1, 2, 256, 256 // block_size), block_size, 32, "triton").sum().backward()
+        q, k, summaries = q.detach(), k.detach(), torch.zeros(1, 2, 2048, dim, dtype=dtype)
+        sas.decode_attention(q[:, :, :1], k, k, k[:, :, 0], summaries, block_size, 32, "triton", lengths=torch.tensor([9]))
+        table, weight = torch.zeros(1, block_size, dim), torch.zeros(2, 3 * dim, dim)
+        sas_summaries.update_summaries(k, torch.tensor([[0, 9]]), table, table, weight, weight[0, 0], summaries)
+
+
+if __name__ == "__main__":
+    backends.unavailable = lambda *_: None
+    sab_kernels.forward, sab_kernels.backward = Compiler(sab_kernels.forward), Compiler(sab_kernels.backward)
+    for module in (sas_decode, sas_select, sas_summaries, sas_training):
+        vars(module).update({name: Compiler(each) for name, each in vars(module).items() if name.endswith("_kernel")})
+    {"sab": run_sab, "sas": run_sas}[sys.argv[1]]()

@@ -1,0 +1,65 @@
+"""AttnGate's summary of a block that has just been finished, made from the cached keys."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+from triton.language import constexpr, tensor
+
+
+@triton.jit
+def head_of(base: tensor, strides: tuple[int, ...], kv_heads: int) -> tensor:
+    """Where this program's row and KV head start. The offset has 64 bits: a long cache passes 2³¹ numbers."""
+    unit = tl.program_id(0).to(tl.int64)
+    return base + unit // kv_heads * strides[0] + unit % kv_heads * strides[1]
+
+
+@triton.jit
+def project(pooled: tensor, weight: tensor, DIM: constexpr, WIDTH: constexpr) -> tensor:
+    d = tl.arange(0, WIDTH)
+    tile = tl.load(weight + d[:, None] * DIM + d[None, :], (d < DIM)[:, None] & (d < DIM)[None, :], 0)
+    return tl.sum(tl.where(d < DIM, pooled, 0)[:, None] * tile, 0)
+
+
+@triton.jit
+def summary_kernel(
+    k: tensor, k_strides: tuple[int, ...], extents: tensor, cos: tensor, sin: tensor, weight: tensor, norm: tensor,
+    summaries: tensor, strides: tuple[int, ...], kv_heads: int, room: int, BLOCK: constexpr, DIM: constexpr, WIDTH: constexpr,
+) -> None:  # fmt: skip
+    row, d = (tl.program_id(0) // kv_heads).to(tl.int64), tl.arange(0, WIDTH)
+    start, end = tl.load(extents + row * 2), tl.load(extents + row * 2 + 1)
+    block = (end - start - 1) // BLOCK - 1
+    if (end - start - 1) % BLOCK != 0 or block < 0 or block >= room:
+        return
+    partner, sign = (d + DIM // 2) % DIM, tl.where(d < DIM // 2, -1.0, 1.0)  # RoPE turns pairs of numbers
+    highest, lowest = tl.full([WIDTH], -float("inf"), tl.float32), tl.full([WIDTH], float("inf"), tl.float32)
+    total = tl.zeros([WIDTH], tl.float32)
+    for first in range(0, BLOCK, 16):
+        within = tl.minimum(first + tl.arange(0, 16), BLOCK - 1)[:, None]
+        keys, table = head_of(k, k_strides, kv_heads) + (end - 1 - BLOCK + within) * k_strides[2], (row * BLOCK + within) * DIM
+        c, s = tl.load(cos + table + d[None, :] % DIM), tl.load(sin + table + d[None, :] % DIM)
+        x, other = tl.load(keys + d[None, :] % DIM * k_strides[3]), tl.load(keys + partner[None, :] * k_strides[3])
+        plain = (x * c - sign[None, :] * other * s) / (c * c + s * s)  # the key before RoPE
+        highest, lowest = tl.maximum(highest, tl.max(plain, 0)), tl.minimum(lowest, tl.min(plain, 0))
+        total += tl.sum(tl.where((first + tl.arange(0, 16) < BLOCK)[:, None], plain, 0), 0)
+    y = tl.zeros([WIDTH], tl.float32)
+    for part in range(3):
+        pooled = tl.where(part == 0, highest, tl.where(part == 1, lowest, total / BLOCK))
+        y += project(pooled, weight + (tl.program_id(0) % kv_heads * 3 + part) * DIM * DIM, DIM, WIDTH)
+    y *= tl.rsqrt(tl.sum(y * y, 0) / DIM + 1e-6) * tl.load(norm + d, d < DIM, 0)
+    first_cos, first_sin = tl.load(cos + row * BLOCK * DIM + d % DIM), tl.load(sin + row * BLOCK * DIM + d % DIM)
+    turned = y * first_cos + sign * tl.gather(y, partner, 0) * first_sin
+    tl.store(head_of(summaries, strides, kv_heads) + block * strides[2] + d * strides[3], turned, d < DIM)
+
+
+def update_summaries(k: Tensor, extents: Tensor, cos: Tensor, sin: Tensor, weight: Tensor, norm: Tensor, summaries: Tensor) -> None:
+    """Writes the summary for each row whose newest token opens a block, and leaves the other rows alone.
+
+    cos and sin are float32 [batch, block_size, dim], for the positions just before the newest token.
+    """
+    (batch, kv_heads, room, dim), tables = summaries.shape, (each.contiguous() for each in (cos, sin, weight, norm))
+    with torch.cuda.device_of(k):
+        summary_kernel[(batch * kv_heads,)](
+            k, k.stride(), extents, *tables, summaries, summaries.stride(), kv_heads, room, cos.shape[1], dim,
+            max(16, triton.next_power_of_2(dim)), num_warps=16,
+        )  # fmt: skip

@@ -1,0 +1,195 @@
+"""SAS's kernels against the float64 reference. Triton runs on CUDA if there is one, or else in its interpreter."""
+
+from importlib.util import find_spec
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from teachkit import sas
+from teachkit.sas import decode, gates
+from teachkit.sas.selector import rotate
+
+CUDA = torch.cuda.is_available()
+DEVICES = {"cpu": "cpu", "triton": "cuda" if CUDA else "cpu"}
+needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="Triton is not installed")
+both = pytest.mark.parametrize("backend", ["cpu", pytest.param("triton", marks=needs_triton)])
+HALF = {"cpu": torch.bfloat16, "triton": torch.bfloat16 if CUDA else torch.float16}
+SHAPES = [  # time, block_size, top_k, group, dim
+    (507, 64, 2, 1, 32),
+    (111, 16, 3, 3, 64),
+    (63, 32, 1, 7, 80),
+    (261, 128, 1, 1, 128),
+    (70, 16, 99, 4, 32),
+    (50, 20, 1, 8, 16),
+    (5, 16, 2, 4, 32),
+]
+
+
+def draw(backend, *shape, seed, dtype=torch.float32):
+    """With its two middle axes swapped in memory, as Transformers hands them over."""
+    swapped = torch.randn(shape[0], shape[2], shape[1], shape[3], generator=torch.Generator().manual_seed(seed))
+    return swapped.to(DEVICES[backend], dtype).transpose(1, 2)
+
+
+def case(backend, time, block_size, group, dim, batch=1, kv_heads=1, dtype=torch.float32):
+    widths = [(kv_heads * group, dim), (kv_heads, dim), (kv_heads, dim), (kv_heads, -(-time // block_size))]
+    return [draw(backend, batch, heads, time, width, seed=n, dtype=dtype) for n, (heads, width) in enumerate(widths)]
+
+
+def everything(tensors, *settings, dtype=None, **options):
+    tensors = [each.detach().to(dtype or each.dtype).requires_grad_() for each in tensors]
+    out = sas.gated_attention(*tensors, *settings, **options)
+    upstream = torch.randn(out.shape, generator=torch.Generator().manual_seed(9)).bfloat16().to(out)
+    return [each.double() for each in (out, *torch.autograd.grad(out, tensors, upstream))]
+
+
+def assert_matches(tensors, block_size, top_k, backend, **options):
+    truth = everything(tensors, block_size, top_k, "reference", dtype=torch.float64, **options)
+    assert_close(everything(tensors, block_size, top_k, backend, **options), truth, rtol=1e-4, atol=3e-5)
+
+
+@both
+@pytest.mark.parametrize(("time", "block_size", "top_k", "group", "dim"), SHAPES)
+def test_training_output_and_all_gradients(backend, time, block_size, top_k, group, dim):
+    assert_matches(case(backend, time, block_size, group, dim), block_size, top_k, backend)
+
+
+@both
+def test_training_with_batches_few_queries_a_pinned_block_and_several_spans(backend, monkeypatch):
+    monkeypatch.setattr(sas.fused.kernels("training", backend, draw(backend, 1, 1, 1, 1, seed=0)), "span", lambda *_: 16)
+    q, k, v, scores = case(backend, 77, 16, 2, 32, batch=2, kv_heads=2)
+    assert_matches([q[:, :, 40:], k, v, scores[:, :, 40:]], 16, 2, backend, pinned=True)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_any_number_of_threads(monkeypatch, count):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: count)
+    monkeypatch.setattr("teachkit_kernels.cpu.sas_training.span", lambda *_: 16)
+    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.WORTH_A_THREAD", 1)
+    assert_matches(case("cpu", 111, 16, 2, 32, kv_heads=3), 16, 3, "cpu")
+    assert_step_matches(step_case("cpu", 111, 16, 2, 32, kv_heads=3), 16, 3, "cpu")
+
+
+@both
+@pytest.mark.parametrize("change", [torch.round, lambda s: s - 1e4, lambda s: s.masked_fill(s < 0, -torch.inf), lambda s: s * torch.inf])
+def test_tied_negative_and_infinite_scores(backend, change):
+    q, k, v, scores = case(backend, 70, 16, 1, 32)
+    assert_matches([q, k, v, change(scores)], 16, 2, backend)
+
+
+@both
+def test_half_precision_is_about_as_close_as_the_readable_path(backend):
+    tensors = case(backend, 111, 32, 4, 64, dtype=HALF[backend])
+    truth = everything(tensors, 32, 2, "reference", dtype=torch.float64)
+    for ours, eager, exact in zip(everything(tensors, 32, 2, backend), everything(tensors, 32, 2, "reference"), truth, strict=True):
+        assert (ours - exact).norm() <= (eager - exact).norm() + torch.finfo(HALF[backend]).eps * exact.norm()
+
+
+def step_case(backend, time, block_size, group, dim, batch=2, kv_heads=2, dtype=torch.float32):
+    q, k, v, _ = case(backend, time, block_size, group, dim, batch, kv_heads, dtype)
+    summaries = draw(backend, batch, kv_heads, (time - 1) // block_size, dim, seed=5, dtype=dtype)
+    return q[:, :, -1:], k, v, k[:, :, 0], summaries
+
+
+def assert_step_matches(tensors, block_size, top_k, backend, atol=1e-5, **options):
+    truth = sas.decode_attention(*(each.double() for each in tensors), block_size, top_k, "reference", **options)
+    assert_close(sas.decode_attention(*tensors, block_size, top_k, backend, **options).double(), truth, rtol=0, atol=atol)
+
+
+@both
+@pytest.mark.parametrize(("time", "block_size", "top_k", "group", "dim"), [*SHAPES, (65, 16, 2, 1, 32), (1400, 16, 70, 1, 16)])
+def test_decode(backend, time, block_size, top_k, group, dim):
+    assert_step_matches(step_case(backend, time, block_size, group, dim, batch=1), block_size, top_k, backend)
+
+
+@both
+def test_decode_in_half_precision(backend):
+    assert_step_matches(step_case(backend, 200, 32, 4, 64, dtype=HALF[backend]), 32, 2, backend, atol=0.01)
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu", pytest.param("triton", marks=needs_triton)])
+def test_each_row_has_its_own_start_and_length(backend):
+    q, k, v, gate_query, summaries = step_case(backend.replace("reference", "cpu"), 130, 16, 3, 32, batch=3, kv_heads=1)
+    starts, lengths = (torch.tensor(each, device=q.device) for each in ([0, 21, 100], [130, 102, 101]))
+    alone = []
+    for row, (start, end) in enumerate(zip(starts.tolist(), lengths.tolist(), strict=True)):
+        history = (end - start - 1) // 16
+        own = (q, k[:, :, start:end], v[:, :, start:end], gate_query, summaries[:, :, :history])
+        alone.append(sas.decode_attention(*(each[row, None] for each in own), 16, 3, "reference", pinned=True))
+        for unused in (k[row, :, :start], v[row, :, :start], k[row, :, end:], v[row, :, end:], summaries[row, :, history:]):
+            gate_query = gate_query.clone()
+            unused.fill_(torch.nan)
+    together = sas.decode_attention(q, k, v, gate_query, summaries, 16, 3, backend, pinned=True, starts=starts, lengths=lengths)
+    assert_close(together, torch.cat(alone))
+
+
+@both
+@pytest.mark.parametrize(("count", "top_k"), [(1, 1), (300, 32), (1100, 5), (1030, 40), (20, 64)])
+def test_top_k_is_exact_with_ties_and_infinities(backend, count, top_k):
+    scores = draw(backend, 2, 1, 1, count, seed=0)[:, 0].mul(2).round()
+    scores = scores.masked_fill(scores > 4, torch.inf).masked_fill(scores < -1, -torch.inf)
+    history = torch.tensor([[count], [count // 40]], device=scores.device)
+    for pinned in (False, True)[: 1 + (count < 1000)]:
+        chosen = decode.stages_for(backend, scores.new_zeros(16)).select(scores, history, top_k, pinned)
+        assert torch.equal(chosen.sort().values, gates.select(scores, history, top_k, pinned).sort().values)
+
+
+@both
+def test_offsets_past_32_bits(backend):
+    """The second head starts 2³¹ numbers in. The pages between are never touched, so they cost no memory."""
+    q, k, _, gate_query, summaries = step_case(backend, 40, 16, 1, 32, batch=1, dtype=HALF[backend])
+    far = k.new_empty(2**31 + 40 * 32).as_strided(k.shape, (0, 2**31, 32, 1)).copy_(k)
+    near = sas.decode_attention(q, k, k, gate_query, summaries, 16, 1, backend)
+    assert torch.equal(sas.decode_attention(q, far, far, gate_query, summaries, 16, 1, backend), near)
+
+
+@needs_triton
+@pytest.mark.parametrize(("block_size", "dim"), [(16, 32), (20, 80)])
+def test_the_summary_update(block_size, dim):
+    device, time = DEVICES["triton"], 2 * block_size + 1
+    selector, k = sas.AttnGate(2, 2, dim, block_size).to(device).requires_grad_(False), draw("triton", 2, 2, time, dim, seed=0)
+    selector.key_norm.weight.uniform_()
+    angles = torch.outer(torch.arange(time), torch.rand(dim // 2).repeat(2)).expand(2, -1, -1).to(device)
+    rotary, summaries = (1.2 * angles.cos(), 1.2 * angles.sin()), k.new_zeros(2, 2, 3, dim)
+    extents, last = torch.tensor([[0, time], [1, time]], device=device), (each[:, block_size:-1] for each in rotary)
+    decode.stages_for("triton", k).update_summaries(rotate(k, rotary), extents, *last, selector.key_weight, selector.key_norm.weight, summaries)
+    expected = torch.zeros_like(summaries)
+    expected[0, :, 1] = selector.summarise(k, rotary)[0, :, 1]
+    assert_close(summaries, expected, atol=1e-4, rtol=1e-4)
+
+
+@needs_triton
+@torch.no_grad()
+def test_a_sparsified_model_generates_through_the_triton_kernels(language_model):
+    model = language_model(num_hidden_layers=1).to(DEVICES["triton"])
+    handle, prompt, results = sas.sparsify(model, 4, 2), torch.arange(1, 16, device=model.device)[None], []
+    handle.mode = "sparse"
+    for handle.backend in ("reference", "triton"):
+        results.append(model.generate(prompt, max_new_tokens=8, do_sample=False, output_logits=True, return_dict_in_generate=True).logits)
+    assert_close(*results, atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.skipif(not CUDA, reason="a CUDA graph needs a GPU")
+def test_a_cuda_graph_replays_with_new_lengths():
+    tensors, lengths = step_case("triton", 500, 16, 4, 64), torch.tensor([500, 300], device="cuda")
+    sas.decode_attention(*tensors, 16, 4, "triton", lengths=lengths)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        out = sas.decode_attention(*tensors, 16, 4, "triton", lengths=lengths)
+    lengths -= 77
+    graph.replay()
+    assert_close(out, sas.decode_attention(*tensors, 16, 4, "reference", lengths=lengths), atol=1e-4, rtol=1e-4)
+
+
+@needs_triton
+@pytest.mark.skipif(CUDA, reason="the interpreter is not in use")
+def test_bfloat16_is_refused_under_the_interpreter():
+    with pytest.raises(ValueError, match="silently wrong in bfloat16"):
+        sas.gated_attention(*case("triton", 20, 16, 1, 32, dtype=torch.bfloat16), 16, 1, "triton")
+
+
+def test_a_decode_kernel_never_drops_a_gradient():
+    q, *rest = step_case("cpu", 40, 16, 1, 32)
+    assert sas.decode_attention(q.requires_grad_(), *rest, 16, 1).requires_grad
+    with pytest.raises(ValueError, match="no gradient"):
+        sas.decode_attention(q, *rest, 16, 1, "cpu")
