@@ -1,15 +1,15 @@
 PYTHON ?= python3
 RUN := .venv/bin/python -m
 
-.PHONY: setup lab test lint notebooks
+.PHONY: setup lab test lint notebooks figures gpu-check
 
-setup: .venv/ready  ## build .venv, and compile the CPU kernels once
+setup: .venv/ready  ## build .venv, and compile and check the kernels once
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'teachkit needs Python 3.11 or later: make PYTHON=python3.11')"
 	$(PYTHON) -m venv .venv
 	$(RUN) pip install --constraint constraints.txt --editable ".[dev,data,models]"
-	.venv/bin/python -c "import torch; from teachkit import sab; sab.SAB(1, 1, 1)(torch.ones(1, 2, 1)).outputs.sum().backward()"
+	$(RUN) teachkit doctor
 	touch $@
 
 lab: setup  ## open the lessons
@@ -24,4 +24,12 @@ lint: setup
 	$(RUN) mypy
 
 notebooks: setup  ## run the lessons again and store their outputs; needs Chrome or Chromium
-	JUPYTER_PREFER_ENV_PATH=1 .venv/bin/python tools/refresh_notebooks.py notebooks/*.ipynb
+	.venv/bin/python tools/refresh_notebooks.py notebooks/*.ipynb
+
+figures: setup  ## every slide figure, and their gallery; needs Chrome or Chromium
+	$(RUN) teachkit figures all --format pdf --format png
+	.venv/bin/python tools/gallery.py
+
+gpu-check:  ## on a GPU machine, from the source tree, with nothing installed
+	$(PYTHON) -m pytest -q tests/kernels --ignore tests/kernels/test_compiles.py
+	PYTHONPATH=kernels $(PYTHON) -m teachkit bench --device cuda

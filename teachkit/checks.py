@@ -44,7 +44,11 @@ def device(name: str) -> None:
 def shape(name: str, tensor: Tensor, *, integer: bool = False, **axes: int | None) -> None:
     """A floating-point or integer tensor with these axes; an axis of None may have any size."""
     right_kind = isinstance(tensor, Tensor) and tensor.is_floating_point() != integer
-    if right_kind and tensor.ndim == len(axes) and all(a in (None, n) for a, n in zip(axes.values(), tensor.shape, strict=True)):
+    if (
+        right_kind
+        and tensor.ndim == len(axes)
+        and all(a in (None, n) for a, n in zip(axes.values(), tensor.shape, strict=True))
+    ):
         return
     wanted = ", ".join(axis if size is None else f"{axis}={size}" for axis, size in axes.items())
     if right_kind:

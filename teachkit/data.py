@@ -35,12 +35,14 @@ def split_files(folder: Path) -> dict[str, Path]:
     for split, word in SPLITS.items():
         files = [path for path in sorted(folder.glob(f"*{word}*")) if path.name[0] != "." and ".char." not in path.name]
         if len(files) != 1:
-            raise ValueError(f"{folder} must hold one file with {word!r} in its name, found {[path.name for path in files]}")
+            raise ValueError(
+                f"{folder} must hold one file with {word!r} in its name, found {[path.name for path in files]}"
+            )
         found[split] = files[0]
     return found
 
 
-def load_dataset(name: str, **options: Any) -> Any:
+def load_dataset(name: str, /, **options: Any) -> Any:
     try:
         import datasets
     except ModuleNotFoundError:

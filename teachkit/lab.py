@@ -4,7 +4,11 @@ import os
 from pathlib import Path
 
 PACKAGED, CLONED = Path(__file__).parent / "lessons", Path(__file__).parents[1] / "notebooks"
-START = "0-start.ipynb"
+START = "00-start.ipynb"
+
+
+def lessons() -> list[Path]:
+    return sorted((PACKAGED if PACKAGED.is_dir() else CLONED).glob("*.ipynb"))
 
 
 def prepare(folder: Path | None) -> Path:
@@ -13,7 +17,7 @@ def prepare(folder: Path | None) -> Path:
         return CLONED
     folder = folder or Path("teachkit-lessons")
     folder.mkdir(parents=True, exist_ok=True)
-    for lesson in sorted((PACKAGED if PACKAGED.is_dir() else CLONED).glob("*.ipynb")):
+    for lesson in lessons():
         if not (copy := folder / lesson.name).exists():
             copy.write_bytes(lesson.read_bytes())
         elif copy.read_bytes() != lesson.read_bytes():
@@ -22,9 +26,7 @@ def prepare(folder: Path | None) -> Path:
 
 
 def launch(folder: Path, options: list[str]) -> None:
-    os.environ["JUPYTER_PREFER_ENV_PATH"] = (
-        "1"  # this environment's kernel, over any "python3" that the user registered
-    )
+    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # this environment's kernel, over a "python3" of the user's
     from jupyterlab.labapp import LabApp
 
     root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []  # as in most containers

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 ASSETS = Path(__file__).parent / "assets"
-VERSIONS = {"model": 1, "checkpoint": 1, "gates": 1, "record": 1}
+VERSIONS = {"model": 1, "checkpoint": 1, "gates": 1, "record": 1, "figures": 1}
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -1,6 +1,8 @@
 import gzip
 import os
+import shlex
 import struct
+import sys
 from importlib.util import find_spec
 
 import numpy as np
@@ -46,3 +48,19 @@ def language_model():
         return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
 
     return make
+
+
+@pytest.fixture
+def teachkit(tmp_path, monkeypatch, capsys):
+    """Runs a command in an empty folder. Returns what it printed, or its error."""
+    from teachkit import cli
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["teachkit", *shlex.split(command)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code or capsys.readouterr().out
+
+    return run

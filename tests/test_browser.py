@@ -1,5 +1,6 @@
 """The lessons in a real JupyterLab, started by `teachkit lab`. Skipped without Chromium."""
 
+import json
 import os
 import re
 import shutil
@@ -15,10 +16,12 @@ import pytest
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-LESSONS = sorted(path.name for path in (Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+LESSONS = sorted(path.name for path in NOTEBOOKS.glob("*.ipynb"))[:-1]  # the last is prose
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium or google-chrome on PATH")
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+IDLE = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
 DATA = "plot => JSON.stringify(plot.data)"
 
 
@@ -56,8 +59,7 @@ def page():
 def run_all(page, server, lesson):
     address, token = server
     page.goto(f"{address}/lab/tree/{lesson}?token={token}&reset")
-    idle = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-    page.wait_for_function(idle)
+    page.wait_for_function(IDLE)
     page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
 
 
@@ -71,18 +73,28 @@ def test_lab_wants_its_token_and_opens_on_the_start_page(server, page):
 @pytest.mark.parametrize("lesson", LESSONS)
 def test_every_explorer_draws_and_answers_a_key_press(server, page, lesson):
     run_all(page, server, lesson)
-    outputs = page.locator(".jp-OutputArea:has(.widget-slider)")
-    outputs.first.wait_for()
-    for output in outputs.all():
-        plot, handle = output.locator(".js-plotly-plot"), output.locator(".noUi-handle").first
+    cells = json.loads((NOTEBOOKS / lesson).read_bytes())["cells"]
+    explorers = [n for n, cell in enumerate(cells) if re.search(r"explorers\.[a-z_]+\(\)$", "".join(cell["source"]))]
+    assert explorers
+    for index in explorers:
+        page.evaluate(f"jupyterapp.shell.currentWidget.content.scrollToItem({index})")
+        output = page.locator(f".jp-Cell[data-windowed-list-index='{index}'] .jp-OutputArea")
+        plot, control = output.locator(".js-plotly-plot"), output.locator(".noUi-handle, select").first
         before = plot.evaluate(DATA)
-        handle.press("ArrowLeft")
+        control.press(
+            "ArrowDown"
+            if control.evaluate("each => each.tagName") == "SELECT"
+            else "ArrowLeft"
+            if float(control.get_attribute("aria-valuenow"))
+            else "ArrowRight"
+        )
         page.wait_for_function(f"([plot, before]) => ({DATA})(plot) !== before", arg=[plot.element_handle(), before])
+    page.wait_for_function(IDLE)
     assert page.locator(".jp-OutputArea [role=alert], [data-mime-type='application/vnd.jupyter.stderr']").count() == 0
 
 
 def test_the_train_and_stop_buttons(server, page):
-    run_all(page, server, "3-attention-maps.ipynb")
+    run_all(page, server, "03-attention-maps.ipynb")
     page.get_by_role("button", name="Train", exact=True).click()
     page.get_by_text("training now, 64 units").first.wait_for()
     page.get_by_role("button", name="Stop", exact=True).click()

@@ -1,28 +1,18 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
+import torch
 
-from teachkit import cli, lab, sab
-from teachkit.experiments import records, studies
+from teachkit import doctor, lab, sab, storage
+from teachkit.experiments import bench_attention, bench_generate, records, studies, studies_sas
 from teachkit.experiments.bench_decode import bench_decode
 from teachkit.experiments.bench_sab import bench_sab
 from teachkit.experiments.recipes import preset
 from teachkit.experiments.report import table
-
-
-@pytest.fixture
-def teachkit(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder. Returns what it printed, or its error."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(command):
-        monkeypatch.setattr(sys, "argv", ["teachkit", *command.split()])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code or capsys.readouterr().out
-
-    return run
+from teachkit.sas import files
+from teachkit.sas.traffic import SMOLLM2
 
 
 def test_train_then_eval(teachkit):
@@ -48,6 +38,19 @@ def test_eval_of_the_shipped_model_at_other_lengths(teachkit):
         ("train sab --device tpu", "got 'tpu'"),
         ("eval nothing", "nothing does not exist"),
         ("reproduce everything", "name must be one of"),
+        ("train sas --model nowhere/at/all --data x", "could not load the model"),
+        ("train sas recall --data x.txt", "has its own task"),
+        ("train sas --set gate=soft", "gate must be one of softmax"),
+        ("train sas --set top_k=99", "length must be an integer of at least 801"),
+        ("eval copy-100 --top-k 3", "--top-k is for SAS"),
+        ("eval quest --model recall-tiny --measure needles", "needs a model with a tokenizer"),
+        ("figures fig9", "no slide figure 'fig9'"),
+        ("figures sab --format gif", "got 'gif'"),
+        ("figures fig-01-forward --format html --set k_top=0", "k_top must be"),
+        ("figures fig-01-forward --set colour=red", "got 'colour'"),
+        ("figures explorer/gates --set top_k=99", "top_k must be a value that its control offers"),
+        ("bench attention --context 100000000", "GB is free"),
+        ("bench generate --context 100000000", "GB is free"),
         ("bench decode --longest 100000000000", "GB is free"),
     ],
 )
@@ -90,6 +93,59 @@ def test_benchmarks_make_records():
     assert record["values"][0]["difference"] < 1e-4
     assert "| 5 " in table(record)
     assert "| 8K " in table(bench_decode(8192, seconds=0))
+    assert "| 512 " in table(bench_attention.bench_attention(512, shapes=[SMOLLM2], seconds=0))
+
+
+def test_the_whole_model_benchmarks_run():
+    shape = replace(SMOLLM2, layers=1)
+    model = bench_generate.random_model(shape, "cpu")
+    for measure in (bench_generate.through_generate, bench_generate.under_a_graph):
+        times = measure(model, shape, 300, 2, [128])
+        assert set(times) == {None, 128} and min(times.values()) > 0
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+def test_flex_attention_is_given_the_same_selection():
+    q, k, scores = torch.randn(1, 4, 128, 16), torch.randn(1, 2, 128, 16), torch.randn(1, 2, 128, 8)
+    ours = bench_attention.sas.gated_attention(q, k, k, scores, 16, 2)
+    torch.testing.assert_close(bench_attention.flex(scores, 16, 2)(q, k, k, scores), ours)
+
+
+def test_train_then_eval_of_gates(teachkit):
+    trained = teachkit("train sas --set steps=3")
+    assert "Saved in runs/sas-recall-steps=3" in trained
+    assert [
+        line.split("|")[1].strip()
+        for line in teachkit("eval runs/sas-recall-steps=3 --top-k 1 --top-k 4").splitlines()[2:]
+    ] == ["top_k 1", "top_k 4", "dense"]
+
+
+@pytest.mark.parametrize("name", studies_sas.STUDIES)
+def test_each_shipped_gate_record_was_made_by_its_study(name):
+    runs = [run for run in records.load(name)["values"] if "recipe" in run]
+    for run, (label, recipe) in zip(runs, studies_sas.STUDIES[name].runs, strict=True):
+        assert run["label"] == label
+        assert recipe.settings().items() <= run["recipe"].items()
+
+
+def test_the_shipped_gates_open_and_all_assets_are_small():
+    for name in files.SHIPPED:
+        state, description = files.read(name)
+        assert description["settings"] == {"method": "attngate", "block_size": 16, "top_k": 7, "pinned": True}
+        assert (description["backbone"]["name"], len(state)) == ("HuggingFaceTB/SmolLM2-135M", 4 * 30)
+    assert sum(path.stat().st_size for path in storage.ASSETS.rglob("*")) < 20e6
+
+
+def test_doctor_names_a_kernel_that_is_wrong(teachkit, monkeypatch, capsys):
+    assert "SAS decode, backend 'cpu'" in teachkit("doctor")
+    monkeypatch.setattr(doctor, "KERNELS", {"Broken": lambda backend, _: [torch.tensor([float(len(backend))])]})
+    assert teachkit("doctor") == 1
+    assert "FAILED   Broken" in capsys.readouterr().out
+
+
+def test_without_transformers_the_message_says_what_to_install(teachkit, monkeypatch):
+    monkeypatch.setattr("teachkit.optional.find_spec", lambda name: None)
+    assert teachkit("train sas").endswith("pip install transformers accelerate")
 
 
 def test_lab_copies_what_is_missing_and_keeps_what_was_edited(tmp_path, monkeypatch):
@@ -109,7 +165,7 @@ def test_lab_copies_what_is_missing_and_keeps_what_was_edited(tmp_path, monkeypa
     [
         ("teachkit.cli", {"torch"}),
         (
-            "teachkit.sab, teachkit.sas, teachkit.experiments.reproduce, teachkit.experiments.bench_sab",
+            "teachkit.sab, teachkit.sas, teachkit.experiments.reproduce, teachkit.experiments.bench_attention",
             {"plotly", "ipywidgets", "IPython", "numba", "triton", "transformers", "datasets"},
         ),
     ],

@@ -7,10 +7,15 @@ import pytest
 import torch
 
 from teachkit import sab, storage
-from teachkit.experiments import records
+from teachkit.experiments import records, train_sas
+from teachkit.experiments.backbones import validate
 from teachkit.experiments.evaluate_sab import evaluate
+from teachkit.experiments.evaluate_sas import open_handle
 from teachkit.experiments.recipes import preset
+from teachkit.experiments.recipes_sas import GateRecipe
 from teachkit.experiments.train_sab import train
+from teachkit.plots import export
+from teachkit.sas.corpus import Recall
 
 STORED = Path(__file__).parent / "fixtures" / "v1"
 
@@ -58,3 +63,25 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="no space"):
         storage.write_atomically(tmp_path / "a", b"new")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_stored_gates_score_what_their_record_says():
+    pytest.importorskip("transformers")
+    record = records.load(STORED / "sas" / "result.json")
+    handle, values = open_handle(STORED / "sas"), record["values"]
+    best = next(row for row in values["history"] if row["step"] == values["best_step"])
+    assert validate(handle.model, Recall(128).held_out("validation", 32))["loss"] == pytest.approx(best["loss"], 1e-2)
+
+
+def test_a_stored_checkpoint_of_gates_resumes(tmp_path):
+    pytest.importorskip("accelerate")
+    shutil.copy(STORED / "sas" / "checkpoint.safetensors", tmp_path)
+    record = records.load(STORED / "sas" / "result.json")
+    recipe = GateRecipe(**{name: value for name, value in record["settings"].items() if name not in ("data", "gates")})
+    curve = train_sas.train(recipe, tmp_path, progress=False)["values"]["curve"]
+    assert curve[:2] == record["values"]["curve"][:2]
+    assert curve[-1] == pytest.approx(record["values"]["curve"][-1], 1e-2)
+
+
+def test_a_stored_ledger_of_figures_opens():
+    assert export.ledger(STORED) == {"a.svg": [export.digest(b"a")]}

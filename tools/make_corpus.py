@@ -23,7 +23,9 @@ def texts(paths: list[Path], encoding: str) -> list[dict[str, str]]:
 
 if __name__ == "__main__":
     corpora, out = Path(sys.argv[1]), Path(sys.argv[2])
-    prose = texts([p for name in ("state_union", "inaugural", "gutenberg") for p in (corpora / name).glob("*.txt")], "latin-1")
+    prose = texts(
+        [p for name in ("state_union", "inaugural", "gutenberg") for p in (corpora / name).glob("*.txt")], "latin-1"
+    )
     code = texts(list(Path(sysconfig.get_path("stdlib")).glob("*.py")), "utf-8")
     out.mkdir(parents=True, exist_ok=True)
     for split, count in {**HELD_OUT, "train": max(len(prose), len(code))}.items():

@@ -23,7 +23,13 @@ def invert(selection: Tensor, blocks: int, span: int) -> Pairs:
     """A slot that holds -1 is in no list. Lists are cut every `span` queries, which bounds the longest."""
     units, queries, _ = selection.shape
     spans, device = -(-queries // span), selection.device
-    first = (torch.arange(units, device=device)[:, None] * spans + torch.arange(queries, device=device) // span) * blocks
+    first = (
+        torch.arange(units, device=device)[:, None] * spans + torch.arange(queries, device=device) // span
+    ) * blocks
     lists = units * spans * blocks
-    keys, order = (first.int()[..., None] + selection.int()).masked_fill_(selection < 0, lists).flatten().sort(stable=True)
-    return Pairs(order, torch.searchsorted(keys, torch.arange(lists + 1, dtype=keys.dtype, device=device)), spans, blocks)
+    keys, order = (
+        (first.int()[..., None] + selection.int()).masked_fill_(selection < 0, lists).flatten().sort(stable=True)
+    )
+    return Pairs(
+        order, torch.searchsorted(keys, torch.arange(lists + 1, dtype=keys.dtype, device=device)), spans, blocks
+    )

@@ -24,9 +24,13 @@ def load_model(name: str, precision: str = "float32", device: torch.device | str
     """A Hub name, a folder, or "recall-tiny"."""
     if name == RECALL_MODEL:
         model = recall_model()
-        model.load_state_dict(storage.under("best", storage.load_tensors(storage.ASSETS / f"{name}.safetensors", "model")[0]))
+        model.load_state_dict(
+            storage.under("best", storage.load_tensors(storage.ASSETS / f"{name}.safetensors", "model")[0])
+        )
     else:
-        model = from_hub(transformers().AutoModelForCausalLM, name, dtype=getattr(torch, precision), use_safetensors=True)
+        model = from_hub(
+            transformers().AutoModelForCausalLM, name, dtype=getattr(torch, precision), use_safetensors=True
+        )
     return model.to(device, getattr(torch, precision) if name == RECALL_MODEL else None).eval().requires_grad_(False)
 
 

@@ -32,10 +32,20 @@ def bench_attention(
 def time_shape(shape: Shape, context: int, device: str, seconds: float) -> dict[str, float | str]:
     size, random = shape.block_size, torch.Generator().manual_seed(0)
     top_k, blocks = min(32, context // size // 8), -(-context // size)
-    timing.require_memory(4 * context * (14 * shape.heads * shape.dim + 10 * shape.kv_heads * blocks), device, f"context={context}")
-    sizes = [(shape.heads, shape.dim), (shape.kv_heads, shape.dim), (shape.kv_heads, shape.dim), (shape.kv_heads, blocks)]
+    timing.require_memory(
+        4 * context * (14 * shape.heads * shape.dim + 10 * shape.kv_heads * blocks), device, f"context={context}"
+    )
+    sizes = [
+        (shape.heads, shape.dim),
+        (shape.kv_heads, shape.dim),
+        (shape.kv_heads, shape.dim),
+        (shape.kv_heads, blocks),
+    ]
     inputs = [
-        [torch.randn(1, n, context, last, generator=random).to(device, timing.dtype_for(device)).requires_grad_() for n, last in sizes]
+        [
+            torch.randn(1, n, context, last, generator=random).to(device, timing.dtype_for(device)).requires_grad_()
+            for n, last in sizes
+        ]
         for _ in range(2)
     ]
 
@@ -47,7 +57,14 @@ def time_shape(shape: Shape, context: int, device: str, seconds: float) -> dict[
         return timing.milliseconds(step, seconds, device)
 
     ours = partial(sas.gated_attention, block_size=size, top_k=top_k, backend="cpu" if device == "cpu" else "triton")
-    row = {"shape": shape.name, "context": context, "budget": top_k * size, "ours": timed(ours), "dense": fastest_dense(timed, device)}
+    row = {
+        "shape": shape.name,
+        "batch": 1,
+        "context": context,
+        "budget": top_k * size,
+        "ours": timed(ours),
+        "dense": fastest_dense(timed, device),
+    }
     with torch.no_grad():
         q, k, v, scores = inputs[0]
         out = ours(q, k, v, scores)[:, :, -size:]
@@ -63,7 +80,9 @@ def fastest_dense(timed: Callable[[Attention], float], device: str) -> float:
     times = []
     for backend in [SDPBackend.FLASH_ATTENTION] + [SDPBackend.CUDNN_ATTENTION] * (device != "cpu"):
         with sdpa_kernel(backend), suppress(RuntimeError):  # not every card has every backend
-            times.append(timed(lambda q, k, v, _: scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)))
+            times.append(
+                timed(lambda q, k, v, _: scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True))
+            )
     return min(times)
 
 
@@ -71,7 +90,7 @@ def flex(scores: Tensor, block_size: int, top_k: int) -> Attention:
     """FlexAttention on the same selection. Its mask is built once, outside the timing."""
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
-    prepare: Callable[..., Callable[..., Tensor]] = torch.compile if scores.is_cuda else lambda function: function  # type: ignore[assignment]
+    prepare: Callable[..., Callable[..., Tensor]] = torch.compile if scores.is_cuda else lambda function: function
     _, kv_heads, time, _ = scores.shape
     history = torch.arange(time, device=scores.device) // block_size
     chosen, masks = as_mask(select(scores, history, top_k), history, scores.detach()).bool(), {}
@@ -80,7 +99,12 @@ def flex(scores: Tensor, block_size: int, top_k: int) -> Attention:
         group, gates = q.shape[1] // kv_heads, sas.log_gates(scores, gated_blocks(scores, history))
         if group not in masks:
             masks[group] = prepare(create_block_mask)(
-                lambda b, h, i, j: chosen[b, h // group, i, j // block_size] & (j <= i), 1, q.shape[1], time, time, q.device
+                lambda b, h, i, j: chosen[b, h // group, i, j // block_size] & (j <= i),
+                1,
+                q.shape[1],
+                time,
+                time,
+                q.device,
             )
         return prepare(flex_attention)(
             q, k, v, lambda z, b, h, i, j: z + gates[b, h // group, i, j // block_size], masks[group], enable_gqa=True

@@ -11,7 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from teachkit import checks, sas
 from teachkit.experiments import records, timing
 from teachkit.sas import decode
-from teachkit.sas.traffic import QWEN3_4B, Shape
+from teachkit.sas.traffic import QWEN3_4B, SMOLLM2, Shape
 
 BUDGETS = (512, 1024, 2048, 4096)
 SHORTEST, ROTATION = 8192, 64
@@ -31,23 +31,38 @@ def bench_decode(
         timing.require_memory(2 * shape.kv_heads * tokens * shape.dim * dtype.itemsize, device, f"longest={longest}")
         random = torch.Generator().manual_seed(0)
         k, v = (
-            torch.randn(SHORTEST * shape.kv_heads, shape.dim, generator=random).to(device, dtype).repeat(tokens // SHORTEST, 1)
+            torch.randn(SHORTEST * shape.kv_heads, shape.dim, generator=random)
+            .to(device, dtype)
+            .repeat(tokens // SHORTEST, 1)
             for _ in "kv"
         )
         for batch in batches:
             for context in (SHORTEST << doublings for doublings in range((tokens // batch // SHORTEST).bit_length())):
                 rows += time_context(k, v, shape, batch, context, budgets, seconds, backend, random)
-    settings = {"shapes": [asdict(shape) for shape in shapes], "dtype": str(dtype).removeprefix("torch."), "backend": backend}
+    settings = {
+        "shapes": [asdict(shape) for shape in shapes],
+        "dtype": str(dtype).removeprefix("torch."),
+        "backend": backend,
+    }
     return records.make("bench-decode", settings, rows, device)
 
 
-def plain_step(q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, block_size: int, top_k: int) -> Tensor:
+def in_full(longest: int = 512 * 1024, device: str = "cpu") -> records.Record:
+    """Both shapes, and a batch of 8 as in the paper."""
+    return bench_decode(longest, seconds=0.1, device=device, shapes=(QWEN3_4B, SMOLLM2), batches=(1, 8))
+
+
+def plain_step(
+    q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, block_size: int, top_k: int
+) -> Tensor:
     """The peer: the fewest PyTorch calls that do it, for a context of whole blocks, with no checks or rule for ties."""
     batch, kv_heads, history, _ = summaries.shape
     blocks = (gate_query[:, :, None] @ summaries.mT)[:, :, 0].topk(min(top_k, history)).indices
     first = torch.arange(0, batch * kv_heads * (history + 1), history + 1, device=q.device).view(batch, kv_heads, 1)
     chosen = (torch.nn.functional.pad(blocks, (0, 1), value=history) + first).flatten()
-    k, v = (x.view(-1, block_size, x.shape[3]).index_select(0, chosen).view(batch, kv_heads, -1, x.shape[3]) for x in (k, v))
+    k, v = (
+        x.view(-1, block_size, x.shape[3]).index_select(0, chosen).view(batch, kv_heads, -1, x.shape[3]) for x in (k, v)
+    )
     return decode.dense_decode(q, k, v)
 
 
@@ -56,7 +71,7 @@ def time_context(
     keys: Tensor, values: Tensor, shape: Shape, batch: int, context: int, budgets: Sequence[int], seconds: float,
     backend: str, random: torch.Generator,
 ) -> list[dict[str, float | str]]:  # fmt: skip
-    """Each call takes other keys, summaries and blocks, as the next layer would: a real step finds none in the cache."""
+    """Each call takes other keys, summaries and blocks, as the next layer would, so the CPU's cache holds none."""
     size, history, device = shape.block_size, (context - 1) // shape.block_size, keys.device
     k, v = (each.view(-1, batch, shape.kv_heads, context, shape.dim) for each in (keys, values))
     count = len(keys) // (batch * shape.kv_heads * history)
@@ -65,12 +80,15 @@ def time_context(
     gate_queries = torch.randn(ROTATION, batch, shape.kv_heads, shape.dim, generator=random).to(keys)
     stages = decode.stages_for(backend, q)
     scores = [stages.score(each, summaries[0]) for each in gate_queries]
-    extents, histories = torch.tensor([[0, context]] * batch, device=device), torch.full([batch, 1], history, device=device)
+    extents, histories = (
+        torch.tensor([[0, context]] * batch, device=device),
+        torch.full([batch, 1], history, device=device),
+    )
 
     def timed(call: Callable[[int], object], share: float = 1) -> float:
         return timing.milliseconds(call, seconds * share, device.type, graph=True)
 
-    def inputs(i: int) -> tuple[Tensor, ...]:
+    def inputs(i: int) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         return q, k[i % len(k)], v[i % len(k)], gate_queries[i % ROTATION], summaries[i % count]
 
     dense = [decode.dense_decode] + [partial(scaled_dot_product_attention, enable_gqa=True)] * q.is_cuda
@@ -82,16 +100,17 @@ def time_context(
         blocks = [stages.select(each, histories, top_k) for each in scores]
         ours = partial(sas.decode_attention, block_size=size, top_k=top_k, backend=backend)
         timing.require_agreement(
-            stages.attend(*inputs(0)[:3], blocks[0], extents, size), decode.attend(*inputs(0)[:3], blocks[0], extents, size)
+            stages.attend(*inputs(0)[:3], blocks[0], extents, size),
+            decode.attend(*inputs(0)[:3], blocks[0], extents, size),
         )
         if not q.is_cuda:  # in bfloat16 the peer rounds its scores, and so picks other blocks
-            timing.require_agreement(ours(*inputs(0)), plain_step(*inputs(0), size, top_k))  # type: ignore[call-arg]
+            timing.require_agreement(ours(*inputs(0)), plain_step(*inputs(0), size, top_k))
         return {
             "budget": top_k * size,
             "top_k": timed(lambda i: stages.select(scores[i % ROTATION], histories, top_k), 1 / 4),
             "attend": timed(lambda i: stages.attend(*inputs(i)[:3], blocks[i % ROTATION], extents, size)),
             "step": timed(lambda i: ours(*inputs(i))),
-            "plain": timed(lambda i: plain_step(*inputs(i), size, top_k)),  # type: ignore[call-arg]
+            "plain": timed(lambda i: plain_step(*inputs(i), size, top_k)),
         }
 
     return [common | time_budget(budget // size) for budget in budgets]  # type: ignore[misc]

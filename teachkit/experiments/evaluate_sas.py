@@ -39,7 +39,7 @@ def coverage(handle: "sas.Handle", source: Source, size: int) -> dict[str, Any]:
 
 
 def needles(handle: "sas.Handle", source: Source, size: int) -> dict[str, Any]:
-    """A five-digit number is hidden in held-out text, and asked for at the end. All its tokens must be the likeliest."""
+    """A five-digit number is hidden in held-out text, and asked for at the end. Each digit must be the likeliest."""
     corpus = text_of(source, "needles")
     found: dict[str, dict[str, float]] = {}
 
@@ -54,7 +54,9 @@ def needles(handle: "sas.Handle", source: Source, size: int) -> dict[str, Any]:
             haystack = text.tokens[: max(2, length - len(needle) - len(question) - len(answer))]
             at = max(1, int(depth * len(haystack)))
             tokens = torch.cat([haystack[:at], needle, haystack[at:], question, answer])
-            examples.append(Batch(tokens[:-1], torch.cat([torch.full([len(tokens) - 1 - len(answer)], IGNORED), answer])))
+            examples.append(
+                Batch(tokens[:-1], torch.cat([torch.full([len(tokens) - 1 - len(answer)], IGNORED), answer]))
+            )
         right = backbones.held_out_losses(handle.model, examples)[1] == 1
         found.setdefault(str(length), {})[str(depth)] = float(right.float().mean())
     return {"found": found}
@@ -67,7 +69,9 @@ def generation(handle: "sas.Handle", source: Source, size: int, cap: int = 96) -
     for at in range(0, len(passages), 16):
         batch = passages[at : at + 16]
         prompts = [
-            corpus.encode(each)[: corpus.length // 4] if isinstance(each, str) else corpus.encode(each[:-1] or each, prompt=True)
+            corpus.encode(each)[: corpus.length // 4]
+            if isinstance(each, str)
+            else corpus.encode(each[:-1] or each, prompt=True)
             for each in batch
         ]
         ids = torch.nn.utils.rnn.pad_sequence(prompts, True, -1, "left").to(handle.model.device)
@@ -95,7 +99,11 @@ def is_sas(source: str | Path) -> bool:
 
 
 def open_handle(
-    source: str | Path, model: str | None = None, precision: str = "float32", device: str = "cpu", block_size: int | None = None
+    source: str | Path,
+    model: str | None = None,
+    precision: str = "float32",
+    device: str = "cpu",
+    block_size: int | None = None,
 ) -> "sas.Handle":
     """Gates bring their backbone's name. A baseline takes SmolLM2 and our budget, unless told otherwise."""
     checks.device(device)
@@ -122,10 +130,12 @@ def evaluate(
     handle, result = open_handle(source, **options), Path(source) / "result.json"
     name = handle.model.name_or_path
     trained_at = records.load(result)["settings"]["length"] if result.exists() else None
-    examples = backbones.load_source(name, data, length or trained_at or (RECALL if name == RECALL_MODEL else OURS).length)
+    examples = backbones.load_source(
+        name, data, length or trained_at or (RECALL if name == RECALL_MODEL else OURS).length
+    )
     settings: dict[str, dict[str, Any]] = {f"top_k {k}": {"top_k": k} for k in top_k or [handle.top_k]}
     results, extra = {}, {"cap": cap} if cap and measure == "generation" else {}
     for label, changes in (settings | ({} if measure == "coverage" else {"dense": {"mode": "dense"}})).items():
         with handle.using(**changes):
-            results[label] = MEASURES[measure](handle, examples, size or (32 if measure == "loss" else 8), **extra)  # type: ignore[operator]
+            results[label] = MEASURES[measure](handle, examples, size or (32 if measure == "loss" else 8), **extra)
     return results

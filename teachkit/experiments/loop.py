@@ -89,7 +89,9 @@ class Training:
         self.save()
 
     def run(self, metric: str, progress: bool) -> None:
-        with tqdm(self, total=self.steps, initial=self.progress.step, disable=not progress, leave=False, unit="step") as bar:
+        with tqdm(
+            self, total=self.steps, initial=self.progress.step, disable=not progress, leave=False, unit="step"
+        ) as bar:
             for now in bar:
                 bar.set_postfix({f"validation {metric}": now.history[-1][metric]}, refresh=False)
 
@@ -137,7 +139,9 @@ class Training:
             history.append(row)
 
     def keep(self, name: str) -> None:
-        self.kept |= storage.prefixed(name, {key: value.to("cpu", copy=True) for key, value in self.model.state_dict().items()})
+        self.kept |= storage.prefixed(
+            name, {key: value.to("cpu", copy=True) for key, value in self.model.state_dict().items()}
+        )
 
     def save(self) -> None:
         if self.checkpoint and self.writes:

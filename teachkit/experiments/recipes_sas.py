@@ -24,16 +24,17 @@ class GateRecipe(Fields):
     init: str = "attention"
     gate: str = "softmax"
     scope: str = "full"
-    distil: float = 0.5
-    steps: int = 400
+    distil: float = 0.2
+    steps: int = 100
     batch_size: int = 1
-    learning_rate: float = 1e-3
-    distil_rate: float = 2e-3
+    learning_rate: float = 4e-5
+    distil_rate: float = 1.5e-4
+    norm_rate: float = 400.0
     backbone_rate: float = 0.0
     warmup: float = 0.03
     clip: float = 1.0
     precision: str = "float32"
-    validate_every: int = 100
+    validate_every: int = 50
     validation_size: int = 8
     seed: int = 0
 
@@ -50,7 +51,7 @@ class GateRecipe(Fields):
         checks.at_least((self.top_k + 1) * self.block_size + 1, length=self.length)  # else every block is read
         checks.at_least(0, seed=self.seed)
         checks.between(0, 1, distil=self.distil, warmup=self.warmup)
-        rates = "learning_rate distil_rate backbone_rate clip"
+        rates = "learning_rate distil_rate norm_rate backbone_rate clip"
         checks.between(0, math.inf, **{name: getattr(self, name) for name in rates.split()})
         if self.backbone_rate and self.distil == 1:
             raise ValueError(f"distillation alone trains no backbone, got backbone_rate {self.backbone_rate}")
@@ -69,17 +70,24 @@ class GateRecipe(Fields):
 
 
 OURS = GateRecipe()
-AS_PUBLISHED: dict[str, Any] = {"pinned": False, "init": "xavier", "scope": "sparse", "distil": 0.0}
+AS_PUBLISHED: dict[str, Any] = {
+    "pinned": False,
+    "init": "xavier",
+    "scope": "sparse",
+    "distil": 0.0,
+    "learning_rate": 1e-3,
+    "norm_rate": 1.0,
+}
 RECALL = GateRecipe(
     model=RECALL_MODEL, length=128, block_size=8, top_k=2, pinned=False, init="xavier", distil=0.0, steps=200,
-    batch_size=16, learning_rate=1e-2, distil_rate=1e-2, validate_every=10, validation_size=32,
+    batch_size=16, learning_rate=1e-2, distil_rate=1e-2, norm_rate=1.0, validate_every=10, validation_size=32,
 )  # fmt: skip
 
 PRESETS = {
     "recall": RECALL,
     "small": OURS,
-    "distil": OURS.but(distil=1.0),
-    "joint": OURS.but(method="retrieval", backbone_rate=0.02, distil=0.0),
+    "distil": OURS.but(distil=1.0, distil_rate=5e-4, norm_rate=1.0),
+    "joint": OURS.but(method="retrieval", backbone_rate=0.5, norm_rate=1.0, distil=0.0),
     "qwen3-paper": GateRecipe(
         model="Qwen/Qwen3-4B", length=32768, block_size=64, top_k=31, steps=2930, batch_size=32, precision="bfloat16",
         validate_every=200, validation_size=32, **AS_PUBLISHED,

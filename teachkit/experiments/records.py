@@ -1,5 +1,7 @@
 """A result record holds measured values with all that is needed to measure them again."""
 
+import hashlib
+import json
 import platform
 import re
 from datetime import date
@@ -36,6 +38,11 @@ def make(name: str, settings: dict[str, Any], values: Any, device: str = "cpu") 
 def folder(results: Path, hardware: str) -> Path:
     """Records of different hardware never replace each other."""
     return results / re.sub(r"[^a-z0-9]+", "-", hardware.lower()).strip("-")
+
+
+def run_folder(home: Path, kind: str, settings: dict[str, Any]) -> Path:
+    """Studies share the runs that they have in common."""
+    return home / "runs" / f"{kind}-{hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]}"
 
 
 def save(record: Record, path: Path) -> None:

@@ -1,9 +1,10 @@
 """Records as Markdown tables, for the terminal and for docs/."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from typing import Any
 
+from teachkit.experiments import report_sas
+from teachkit.experiments.markdown import markdown
 from teachkit.experiments.records import Record
 from teachkit.experiments.studies import STUDIES
 
@@ -18,17 +19,8 @@ def scores(values: dict[str, float]) -> str:
     return ", ".join(f"{name} {show(values[key])}" for key, (name, show) in METRICS.items() if key in values)
 
 
-def markdown(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
-
-
 def table(record: Record) -> str:
-    if record["name"] == "bench-sab":
-        return sab_timings(record)
-    return decode_timings(record) if record["name"] == "bench-decode" else study(record)
+    return study(record) if record["name"] in STUDIES else TABLES[record["name"]](record)
 
 
 def study(record: Record) -> str:
@@ -69,11 +61,56 @@ def sab_timings(record: Record) -> str:
 
 
 def decode_timings(record: Record, budget: int = 2048) -> str:
-    header = ["context", "dense (ms)", "score (ms)", "Top-K (ms)", f"attend to {budget} (ms)", "speed-up"]
+    header = ["shape", "context", "dense (ms)", "plain gather (ms)", "ours (ms)", "over dense", "over plain"]
     rows = [
-        [f"{r['context'] // 1024}K", r["dense"], *stages, f"{r['dense'] / sum(stages):.1f}×"]
+        [r["shape"], tokens(r), r["dense"], r["plain"], r["step"], *gains(r, "step", "dense", "plain"), shares(r)]
         for r in record["values"]
-        if r["budget"] == budget
-        for stages in [(r["score"], r["top_k"], r["attend"])]
+        if r["budget"] == budget and r["batch"] == 1 and r["context"] // 1024 in (8, 64, 512)
+    ]
+    return markdown([*header, "score, Top-K, attend"], rows)
+
+
+def attention_timings(record: Record) -> str:
+    peers = [peer for peer in ("dense", "flex") if peer in record["values"][0]]
+    header = [
+        "shape",
+        "batch",
+        "context",
+        "budget",
+        *(f"{name} (ms)" for name in (*peers, "ours")),
+        *(f"over {peer}" for peer in peers),
+    ]
+    rows = [
+        [
+            r["shape"],
+            r["batch"],
+            tokens(r),
+            r["budget"],
+            *(r[name] for name in (*peers, "ours")),
+            *gains(r, "ours", *peers),
+        ]
+        for r in record["values"]
     ]
     return markdown(header, rows)
+
+
+def tokens(row: Record) -> str:
+    return f"{row['context'] // 1024}K" if row["context"] % 1024 == 0 else str(row["context"])
+
+
+def gains(row: Record, ours: str, *peers: str) -> list[str]:
+    return [f"{row[peer] / row[ours]:.{1 + (row[peer] < 2 * row[ours])}f}×" for peer in peers]
+
+
+def shares(row: Record) -> str:
+    stages = [row[stage] for stage in ("score", "top_k", "attend")]
+    return ", ".join(f"{stage / sum(stages):.0%}" for stage in stages)
+
+
+TABLES = {
+    "bench-sab": sab_timings,
+    "bench-decode": decode_timings,
+    "bench-attention": attention_timings,
+    "bench-generate": attention_timings,
+    **report_sas.TABLES,
+}

@@ -42,8 +42,8 @@ def copying_table(delay: int) -> dict[str, Recipe]:
 
 
 def affordable(label: str, recipe: Recipe) -> bool:
-    """At the long delays, the baselines get one seed."""
-    return label == "SAB (5, 5)" or recipe.seed == FIRST_SEED
+    """At the long delays the baselines get one seed, and full attention, whose backward pass is quadratic, none."""
+    return label == "SAB (5, 5)" or (recipe.seed == FIRST_SEED and label != "full attention")
 
 
 COPYING, CURRICULUM = preset("copying"), preset("copying-curriculum")
@@ -54,6 +54,15 @@ DELAYS = (100, 200, 400, 1000, 2000, 5000)
 
 STUDIES = {
     "copy-100": Study("The shipped model, trained on delays up to 100", [("curriculum", SHIPPED)], None, DELAYS),
+    "copy-200": Study(
+        "A model whose scorer starts at random, for the slide of attention over training",
+        [
+            (
+                "curriculum, random scorer",
+                SHIPPED.but(length=200, init="wide", scorer_rate=1.0, snapshot_at=(0, 300, 3200)),
+            )
+        ],
+    ),
     "copying": Study(
         "Copying, each column trained at its own fixed delay",
         [
@@ -122,8 +131,7 @@ STUDIES = {
                 "LSTM, truncated at 50": ADDING.but(model="lstm-truncated", k_trunc=50),
                 "SAB (10, 10)": ADDING,
             },
-        )
-        + seeds(1, {"full attention": attention(ADDING)}),
+        ),
         paper.ADDING,
     ),
     "ptb": Study(

@@ -41,7 +41,11 @@ def require_memory(needed: float, device: str, request: str) -> None:
 
         free = psutil.virtual_memory().available
     else:
-        free = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        free = (
+            torch.cuda.mem_get_info(device)[0]
+            + torch.cuda.memory_reserved(device)
+            - torch.cuda.memory_allocated(device)
+        )
     if needed > 0.8 * free:
         raise ValueError(f"{request} needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free: lower it")
 

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from teachkit import checks, storage
+from teachkit.data import generator
 from teachkit.experiments import records
 from teachkit.experiments.evaluate_sab import TEST_SIZE, make_task, measure
 from teachkit.experiments.loop import Training, descend, require_same
 from teachkit.experiments.recipes import Recipe
 from teachkit.sab import SAB, Copying, zoo
 from teachkit.sab.initialise import initialise_for_novelty, initialise_lstm
-from teachkit.data import generator
 from teachkit.sab.tasks import Task
 
 

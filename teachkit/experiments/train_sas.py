@@ -36,7 +36,9 @@ def prepare(recipe: GateRecipe, device: torch.device | str, gates: str | Path | 
     model = backbones.load_model(recipe.model, "float32" if recipe.backbone_rate else recipe.precision, device)
     with torch.random.fork_rng(devices=[]):
         torch.set_rng_state(generator(recipe.seed, "weights").get_state())
-        handle = sas.sparsify(model, recipe.block_size, recipe.top_k, gates=gates, method=recipe.method, pinned=recipe.pinned)
+        handle = sas.sparsify(
+            model, recipe.block_size, recipe.top_k, gates=gates, method=recipe.method, pinned=recipe.pinned
+        )
     for selector in handle.selectors.values():
         if gates is None and recipe.init == "attention" and isinstance(selector, sas.AttnGate):
             selector.start_from_attention()
@@ -55,13 +57,19 @@ def start(
 ) -> Training:  # fmt: skip
     """A run that has not been iterated yet. It is validated with hard Top-K, whatever it is trained with."""
     model, device = handle.model, accelerator.device
-    groups: list[dict[str, Any]] = [{"params": list(handle.parameters())}]
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in handle.parameters() if p.ndim > 1]},
+        {"params": [p for p in handle.parameters() if p.ndim == 1], "lr": recipe.learning_rate * recipe.norm_rate},
+    ]
     trained = nn.ModuleDict({"selectors": handle.selectors})
     if handle.joint:
         groups.append({"params": list(model.parameters()), "lr": recipe.learning_rate * recipe.backbone_rate})
         trained["backbone"] = nn.ParameterList(model.parameters())  # which holds tied weights once
     optimizer = torch.optim.AdamW(groups, recipe.learning_rate, weight_decay=0, fused=True)
-    size, held_out = micro_batch or max(1, TOKENS // recipe.length), source.held_out("validation", recipe.validation_size)
+    size, held_out = (
+        micro_batch or max(1, TOKENS // recipe.length),
+        source.held_out("validation", recipe.validation_size),
+    )
 
     def total(values: Tensor) -> Tensor:
         return accelerator.reduce(values.to(device), "sum") if accelerator.num_processes > 1 else values

@@ -10,7 +10,7 @@ import torch
 
 from teachkit import sab
 from teachkit.experiments import records
-from teachkit.explorers.explorer import RECORDED, Explorer, slider
+from teachkit.explorers.explorer import RECORDED, Explorer, registered, slider
 from teachkit.plots import theme
 from teachkit.plots.copying import History, attention_figure, sweep_figure
 from teachkit.plots.paths import paths_figure
@@ -24,6 +24,7 @@ def labels(symbols: Sequence[int]) -> list[str]:
     return [{0: "·", sab.Copying.MARKER: "<b>go</b>"}.get(symbol, f"<b>{symbol}</b>") for symbol in symbols]
 
 
+@registered
 def gradient_paths() -> Explorer:
     model, (x, target) = sab.pretrained(MODEL), sab.Copying(SHORT_DELAY).example()
     time, symbols = x.shape[1], labels(x[0].argmax(-1).tolist())
@@ -58,6 +59,7 @@ def show_attention(model: sab.SAB, example: Batch, history: History, step: int, 
     return attention_figure(model(example.x), example.target, model.k_att, history, step, theme.measured(how))
 
 
+@registered
 def attention_maps() -> Explorer:
     record, steps = records.load(MODEL), sab.snapshots(MODEL)
     (run,), snapshot = record["values"], cache(sab.pretrained)
@@ -85,6 +87,7 @@ def attention_maps() -> Explorer:
     return Explorer(plot, controls, presets, "The training step picks recorded weights; they run live.")
 
 
+@registered
 def budget_sweep() -> Explorer:
     record = records.load("sweep")
     controls = {

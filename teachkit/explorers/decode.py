@@ -1,24 +1,27 @@
 """Explorers of decoding speed."""
 
-import ipywidgets as widgets
-
 from teachkit.experiments import records
-from teachkit.explorers.explorer import Explorer, slider
+from teachkit.experiments.bench_decode import bench_decode
+from teachkit.explorers.explorer import Explorer, Presets, choice, registered, slider
 from teachkit.plots.decode import CONTEXTS, breakdown_figure, thousands, traffic_figure
 
 
-def decode_breakdown(measured: records.Record) -> Explorer:
-    """`measured` is what `bench_decode` returned on this machine."""
-    runs = {"This machine": measured, "Recorded, to 512K": records.load("bench-decode")}
+@registered
+def decode_breakdown() -> Explorer:
+    """Times this machine first, in plain PyTorch, which has nothing to compile."""
+    measured = bench_decode(backend="reference")
+    runs = {"This machine": measured, "Recorded, with kernels": records.load("bench-decode")}
     budgets = sorted({row["budget"] for row in measured["values"]})
     controls = {
         "budget": slider("budget (tokens)", budgets, budgets[len(budgets) // 2], width=340),
-        "run": widgets.ToggleButtons(options=list(runs)),
+        "run": choice("timings", runs, "This machine"),
     }
     note = "The controls pick among timings that have been taken."
-    return Explorer(lambda budget, run: breakdown_figure(runs[run], budget), controls, note=note)
+    presets: Presets = {"Paper's longest context": {"run": "Recorded, with kernels"}}
+    return Explorer(lambda budget, run: breakdown_figure(runs[run], budget), controls, presets, note)
 
 
+@registered
 def bytes_moved() -> Explorer:
     controls = {
         "context": slider("context", [(thousands(context), context) for context in CONTEXTS], 64 * 1024, width=340),

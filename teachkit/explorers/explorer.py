@@ -1,16 +1,26 @@
 """The one mechanism behind every explorer: named controls, bound to a function that returns a figure."""
 
 import inspect
+import json
+import shlex
 import textwrap
 from collections.abc import Callable, Iterable
-from typing import Any
+from contextlib import suppress
+from functools import wraps
+from html import escape
+from pathlib import Path
+from typing import Any, ParamSpec
 
 import ipywidgets as widgets
 import plotly.graph_objects as go
 from IPython.display import Markdown
+from traitlets import TraitError
 
+from teachkit import checks
 from teachkit.explorers.picture import Picture
+from teachkit.plots import export
 
+P = ParamSpec("P")
 Presets = dict[str, dict[str, Any]]
 LIVE, RECORDED = "Every control recomputes the picture.", "The controls pick among recorded runs."
 
@@ -26,12 +36,15 @@ class Explorer(widgets.VBox):
         note: str = LIVE,
     ) -> None:
         self.plot, self.controls, self.picture, self.paused = plot, controls, Picture(), False
+        self.name, self.saved = "", widgets.HTML()
         opening = self.values
         self.presets = {name: opening | values for name, values in {"Reset": {}, **(presets or {})}.items()}
         self.buttons = {name: button(name, lambda name=name: self.set(**self.presets[name])) for name in self.presets}
         for control in controls.values():
             control.observe(lambda _: self.redraw(), "value")
-        super().__init__([row(controls.values()), row([*self.buttons.values(), remark(note)]), self.picture])
+        self.save_button = button("Save figure", self.save_and_tell)
+        actions = row([*self.buttons.values(), self.save_button, remark(note)])
+        super().__init__([row(controls.values()), actions, self.saved, self.picture])
         self.redraw()
 
     @property
@@ -57,8 +70,74 @@ class Explorer(widgets.VBox):
         if not self.paused:
             self.picture.draw(lambda: self.plot(**self.values))
 
+    @property
+    def changes(self) -> list[str]:
+        """What differs from the opening view, as the command takes it."""
+        changed = {name: value for name, value in self.values.items() if value != self.presets["Reset"][name]}
+        return [f"{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in changed.items()]
+
+    def save(self, folder: Path = Path("figures"), formats: list[str] | None = None, force: bool = False) -> list[Path]:
+        """Each view has a file name of its own."""
+        figure, view = go.Figure(self.plot(**self.values)).update_layout(width=1000), " ".join(self.changes)
+        stem = self.name + f"-{export.digest(view.encode())[:6]}" * bool(view)
+        paths = [folder / "explorer" / f"{stem}.{suffix}" for suffix in formats or ["pdf", "png"]]
+        export.write(dict.fromkeys(paths, figure), force)
+        return paths
+
+    def save_and_tell(self) -> None:
+        self.saved.value, formats = "Saving…", None if export.browser() else ["html"]
+        options = [word for change in self.changes for word in ("--set", change)] + ["--format", "html"] * bool(formats)
+        try:
+            names = " and ".join(
+                str(path.resolve() if not n else path.suffix) for n, path in enumerate(self.save(formats=formats))
+            )
+        except Exception as error:  # a button's exception would show nowhere
+            self.saved.value = f"Not saved: {escape(str(error))}"
+        else:
+            command = shlex.join(["teachkit", "figures", f"explorer/{self.name}", *options])
+            advice = f" {export.NO_BROWSER}" * bool(formats)
+            self.saved.value = f"Saved {escape(names)}.{advice} To make it again: <code>{escape(command)}</code>"
+
     def __repr__(self) -> str:
         return "An explorer: choose Run > Run All Cells in JupyterLab to use it."
+
+
+EXPLORERS: dict[str, Callable[..., Explorer]] = {}
+
+
+def registered(make: Callable[P, Explorer]) -> Callable[P, Explorer]:
+    """Gives an explorer the name that `teachkit figures` knows it by."""
+
+    @wraps(make)
+    def named_explorer(*args: P.args, **kwargs: P.kwargs) -> Explorer:
+        explorer = make(*args, **kwargs)
+        explorer.name = make.__name__
+        return explorer
+
+    EXPLORERS[make.__name__] = named_explorer
+    return named_explorer
+
+
+def named(name: str, values: dict[str, Any]) -> Explorer:
+    checks.one_of(EXPLORERS, explorer=name)
+    explorer = EXPLORERS[name]()
+    for setting in values:
+        checks.one_of(explorer.controls, setting=setting)
+    for setting, control in explorer.controls.items():  # in their order, since one may set another's range
+        value = values.get(setting, control.value)
+        value = str(value) if isinstance(control.value, str) else value
+        with suppress(TraitError):
+            control.value = value
+        if control.value != value:
+            raise ValueError(
+                f"{setting} must be a value that its control offers, such as {control.value!r}, got {value!r}"
+            )
+    return explorer
+
+
+def choice(description: str, options: Iterable[Any], value: Any) -> widgets.Dropdown:
+    look = {"layout": {"width": "auto", "margin": "2px 24px 2px 0"}, "style": {"description_width": "initial"}}
+    return widgets.Dropdown(description=description, options=list(options), value=value, **look)
 
 
 def row(children: Iterable[widgets.Widget]) -> widgets.Box:
@@ -84,6 +163,6 @@ def slider(description: str, options: Iterable[Any], value: Any, width: int = 26
 
 
 def source(*functions: Callable[..., Any]) -> Markdown:
-    """The package's own code, so that a lesson never retypes it."""
-    code = "\n\n".join(textwrap.dedent(inspect.getsource(function)) for function in functions)
+    """The package's own code, so that a lesson never retypes it. A Triton kernel keeps its function in `fn`."""
+    code = "\n\n".join(textwrap.dedent(inspect.getsource(getattr(function, "fn", function))) for function in functions)
     return Markdown(f"```python\n{code}```")

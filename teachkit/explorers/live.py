@@ -1,107 +1,89 @@
-"""Trains a fresh SAB while the reader watches."""
+"""Trains a fresh SAB, or fresh SAS gates, while the reader watches."""
 
 import copy
-import threading
-from contextlib import closing
+from dataclasses import asdict
 
 import ipywidgets as widgets
 
 from teachkit import sab
-from teachkit.experiments import records, train_sab
+from teachkit.experiments import backbones, records, train_sab, train_sas
 from teachkit.experiments.recipes import Recipe, preset
+from teachkit.experiments.recipes_sas import RECALL, GateRecipe
+from teachkit.experiments.studies_sas import VARIANTS
 from teachkit.explorers.copying import MODEL, show_attention
-from teachkit.explorers.explorer import button, row
-from teachkit.explorers.picture import Picture
+from teachkit.explorers.explorer import choice
+from teachkit.explorers.trainer import Trainer
 from teachkit.plots.copying import History
+from teachkit.plots.selectors import SOFTMAX, training_figure
 
-PATIENCE = 8  # validations in a row
+PATIENCE = 10  # validations in a row
 
 
 def locked_on(history: History) -> bool:
-    """Whether attention has settled on the newest memories, away from the symbols."""
+    """Whether attention has settled on later memories, away from the symbols."""
     last = history[-PATIENCE:]
-    return len(last) == PATIENCE and all(r["recent_share"] > 0.8 and r["accuracy"] < 0.5 for r in last)
+    return len(last) == PATIENCE and all(
+        r["accuracy"] < 0.5 and (r["recent_share"] > 0.5 or r["early_share"] < 0.05) for r in last
+    )
 
 
-class LiveTraining(widgets.VBox):
-    """Training runs on a thread, so that Stop and the other explorers still answer."""
-
+class LiveTraining(Trainer):
     def __init__(self, recipe: Recipe | None = None) -> None:
         self.recipe = recipe or preset("copying-live")
-        self.stopping, self.thread = threading.Event(), threading.Thread()
-        look = {"style": {"description_width": "initial"}, "layout": {"width": "auto"}}
-        self.seed = widgets.BoundedIntText(self.recipe.seed, min=0, max=9999, description="seed", **look)
         starts = [("favour novelty (ours)", "novelty"), ("the sign reversed", "reversed"), ("random scorer", "wide")]
-        self.init = widgets.Dropdown(options=starts, value=self.recipe.init, description="starting weights", **look)
-        self.curriculum = widgets.Checkbox(True, description="curriculum", indent=False, **look)
-        self.settings = [self.seed, self.init, self.curriculum]
-        actions = {
-            "Train": self.start,
-            "Stop": self.stop,
-            "Another seed": self.reseed,
-            "Recorded run": self.show_recorded,
-        }
-        self.buttons = {name: button(name, action) for name, action in actions.items()}
-        self.buttons["Train"].button_style = "primary"
-        self.status, self.picture = widgets.Label(), Picture()
-        super().__init__([row([*self.buttons.values(), *self.settings]), self.status, self.picture])
-        self.show_recorded()
-        self.enable(running=False)
-
-    def start(self) -> None:
-        if not self.thread.is_alive():
-            self.stopping.clear()
-            self.enable(running=True)
-            self.status.value = "Starting. If the kernels have never run here, they compile first."
-            self.thread = threading.Thread(target=self.run, daemon=True)
-            self.thread.start()
-
-    def stop(self) -> None:
-        self.stopping.set()
-
-    def reseed(self) -> None:
-        self.seed.value += 1
-        self.start()
+        self.init = choice("starting weights", starts, self.recipe.init)
+        self.curriculum = widgets.Checkbox(True, description="curriculum", indent=False, layout={"width": "auto"})
+        super().__init__(self.recipe.seed, self.init, self.curriculum)
 
     def show_recorded(self) -> None:
         (run,) = records.load(MODEL)["values"]
         self.show(sab.pretrained(MODEL), run["history"], run["best_step"], f"the recorded training of {MODEL}.")
-        self.status.value = "This is the recorded run. Press Train to make your own."
 
     def show(self, model: sab.SAB, history: History, step: int, how: str) -> None:
         model.backend = "reference"
         self.picture.draw(lambda: show_attention(model, sab.Copying(50).example(), history, step, how))
 
-    def enable(self, running: bool) -> None:
-        for control in (*self.buttons.values(), *self.settings):
-            control.disabled = running != (control is self.buttons["Stop"])
-
-    def run(self) -> None:
-        try:
-            recipe = self.recipe.but(seed=self.seed.value, init=self.init.value)
-            self.status.value = self.train(recipe if self.curriculum.value else recipe.but(curriculum=0))
-        except Exception as error:  # a thread's exception would show nowhere
-            self.picture.fail(error)
-            self.status.value = "Training failed."
-        finally:
-            self.enable(running=False)
-
-    def train(self, recipe: Recipe) -> str:
-        """Returns how it ended."""
-        training = train_sab.start(recipe, sab.Copying(recipe.length))
-        history, onward = training.progress.history, "Try another seed, or see the recorded run."
+    def train(self) -> str:
+        curriculum = self.recipe.curriculum * self.curriculum.value
+        recipe = self.recipe.but(seed=self.seed.value, init=self.init.value, curriculum=curriculum)
+        training, onward = (
+            train_sab.start(recipe, sab.Copying(recipe.length)),
+            "Try another seed, or see the recorded run.",
+        )
         how = f"training now, {recipe.hidden_size} units, seed {recipe.seed}. Validated at delay {recipe.length}."
-        with closing(iter(training)) as steps:
-            for now in steps:
-                if self.stopping.is_set():
-                    return f"Stopped after {now.step:,} steps."
-                if history[-1]["step"] == now.step:
-                    self.show(copy.deepcopy(training.model), history, now.step, how)  # type: ignore[arg-type]
-                    self.status.value = f"Step {now.step:,}: {history[-1]['accuracy']:.1%} after {now.seconds:.0f} s."
-                    if locked_on(history):
-                        return f"This run has locked onto the newest memories, so the symbols get no credit. {onward}"
-        solved = training.solved(history[-1])
+        for now in self.validations(training):
+            self.show(copy.deepcopy(training.model), now.history, now.step, how)  # type: ignore[arg-type]
+            if locked_on(now.history):
+                return f"This run has locked onto recent memories, so the symbols get no credit. {onward}"
+        if not training.finished:
+            return f"Stopped after {training.progress.step:,} steps."
+        solved = training.solved(training.progress.history[-1])
         return f"{'Learned it.' if solved else 'Out of steps.'} {self.status.value} {'' if solved else onward}"
 
-    def __repr__(self) -> str:
-        return "A Train button: choose Run > Run All Cells in JupyterLab to use it."
+
+class LiveGates(Trainer):
+    """Any variant on the tiny recall model, beside the recorded run of softmax gates with full scope."""
+
+    def __init__(self, recipe: GateRecipe = RECALL) -> None:
+        self.recipe, self.variant = recipe, choice("variant", VARIANTS, "sparse scope (SAS)")
+        self.recorded = {run["label"]: run for run in reversed(records.load("sas-recall")["values"])}
+        super().__init__(recipe.seed, self.variant)
+
+    def show_recorded(self) -> None:
+        self.show(self.recorded[self.variant.value], "recorded")
+
+    def show(self, run: records.Record, when: str) -> None:
+        runs = [self.recorded[SOFTMAX] | {"label": f"{SOFTMAX} (recorded)"}, run]
+        how = f"the tiny recall model, {when}, reading {self.recipe.top_k} of 15 blocks."
+        self.picture.draw(lambda: training_figure(runs, self.recipe.steps, how))
+
+    def train(self) -> str:
+        recipe = self.recipe.but(**VARIANTS[self.variant.value], seed=self.seed.value)
+        accelerator, source = (
+            train_sas.accelerator_for("auto"),
+            backbones.load_source(recipe.model, None, recipe.length),
+        )
+        training = train_sas.start(recipe, train_sas.prepare(recipe, accelerator.device), source, accelerator)
+        for now in self.validations(training):
+            self.show({"label": self.variant.value, **asdict(now)}, "training now")
+        return f"Done. {self.status.value}" if training.finished else f"Stopped after {training.progress.step:,} steps."

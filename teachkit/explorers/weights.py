@@ -5,8 +5,10 @@ from typing import Any
 import ipywidgets as widgets
 import plotly.graph_objects as go
 
-from teachkit.explorers.explorer import Explorer, Presets, slider
+from teachkit.explorers.explorer import Explorer, Presets, choice, registered, slider
+from teachkit.plots.gradients import HARD, both_papers_figure, gradient_figure
 from teachkit.plots.weights import gate_figure, threshold_figure
+from teachkit.sas.ablations import GATES
 
 MOST = 6
 
@@ -29,6 +31,7 @@ def chosen(count: int, **sliders: float) -> list[float]:
     return list(sliders.values())[:count]
 
 
+@registered
 def threshold() -> Explorer:
     def plot(k_top: int, **scores: Any) -> go.Figure:
         return threshold_figure(chosen(**scores), k_top)
@@ -45,6 +48,7 @@ def threshold() -> Explorer:
     )
 
 
+@registered
 def gates() -> Explorer:
     def plot(top_k: int, shift: int, **scores: Any) -> go.Figure:
         return gate_figure([score + shift for score in chosen(**scores)], top_k)
@@ -52,3 +56,29 @@ def gates() -> Explorer:
     controls = {"top_k": slider("top_k", range(1, MOST + 1), 2), "shift": slider("add to all", range(-4, 5), 0)}
     presets: Presets = {"SAB's example": setting(4, 3, 1, 0), "Raise every score": {"shift": 3}}
     return Explorer(plot, score_controls("blocks", 0, 0) | controls, presets)
+
+
+@registered
+def gate_gradients() -> Explorer:
+    controls = {
+        "gate": choice("gate", [HARD, *GATES], HARD),
+        "scope": choice("scope", ["sparse", "full"], "sparse"),
+        "top_k": slider("top_k", range(1, 5), 2),
+        "logit": slider("block 4's q·k", range(-4, 13), 0),
+    }
+    presets: Presets = {
+        "SAS": {"gate": "softmax"},
+        "Full scope": {"gate": "softmax", "scope": "full"},
+        "Outer gate": {"gate": "outer", "scope": "full"},
+        "Straight-through blows up": {"gate": "straight-through", "scope": "full", "logit": 10},
+    }
+    return Explorer(gradient_figure, controls, presets)
+
+
+@registered
+def both_papers() -> Explorer:
+    def plot(k: int, **scores: Any) -> go.Figure:
+        return both_papers_figure(chosen(**scores), k)
+
+    controls = score_controls("scores", 3, 2.5, 2, 1.5, 1) | {"k": slider("k", range(1, MOST + 1), 2)}
+    return Explorer(plot, controls, {"k = 1": {"k": 1}, "All tied": setting(2, 2, 2, 2, 2)})

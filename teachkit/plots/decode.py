@@ -1,10 +1,13 @@
 """Where a decode step's time goes: measured, reported by the paper, and bounded by bytes."""
 
+from statistics import mode
+
 import plotly.graph_objects as go
 
 from teachkit.experiments.records import Record
 from teachkit.papers import sas as paper
 from teachkit.plots import theme
+from teachkit.plots.charts import Chart, axis, log_axis, side_by_side
 from teachkit.plots.theme import Panel, Part
 from teachkit.sas.traffic import bytes_per_step, ideal_speed_up
 
@@ -18,7 +21,7 @@ def thousands(tokens: int | str) -> str:
 
 
 def context_axis(contexts: list[int]) -> Part:
-    return {"title": {"text": "context (tokens)"}, "type": "log", **theme.ticks(contexts, map(thousands, contexts))}
+    return log_axis("context (tokens)", contexts, map(thousands, contexts))
 
 
 def line(panel: Panel, name: str, x: list[int], y: list[float], colour: str, **options: object) -> Part:
@@ -27,11 +30,71 @@ def line(panel: Panel, name: str, x: list[int], y: list[float], colour: str, **o
     )
 
 
+def at_budget(record: Record, budget: int) -> list[Record]:
+    """The rows of the record's first shape, at batch 1."""
+    rows = record["values"]
+    if budget not in (budgets := sorted({row["budget"] for row in rows})):
+        raise ValueError(f"budget must be one of {budgets}, got {budget}")
+    return [row for row in rows if (row["shape"], row["batch"], row["budget"]) == (rows[0]["shape"], 1, budget)]
+
+
+def stage_bars(panel: Panel, rows: list[Record]) -> list[Part]:
+    contexts, totals = (
+        [thousands(row["context"]) for row in rows],
+        [sum(row[stage] for stage in STAGES) for row in rows],
+    )
+    return [
+        panel.trace("bar", name=name, x=contexts, y=[row[stage] / n for row, n in zip(rows, totals, strict=True)])
+        | {"customdata": [row[stage] for row in rows], "hovertemplate": "%{customdata:.3g} ms, %{y:.0%}"}
+        | {"texttemplate": "%{y:.0%}", "textposition": "inside", "textangle": 0, "marker": {"color": colour}}
+        for stage, (name, colour) in STAGES.items()
+    ]
+
+
+def setting(record: Record) -> str:
+    code = "plain PyTorch" if record["settings"].get("backend") == "reference" else "our kernels"
+    shape, dtype = record["values"][0]["shape"], record["settings"]["dtype"]
+    return f"{record['hardware']}, {record['threads']} threads, {code}, {dtype}, {shape}'s shape, random values."
+
+
+def stages_figure(record: Record, budget: int = 2048) -> go.Figure:
+    panel = Panel(1, (0, 1), (0, 1))
+    return theme.figure(
+        stage_bars(panel, at_budget(record, budget)), "Where a sparse step's time goes",
+        theme.measured(setting(record)), 400, barmode="stack", uniformtext={"minsize": 13, "mode": "hide"},
+        **panel.axes(axis("context (tokens)", type="category"), {"tickformat": ".0%"}),
+    ).update_layout(legend_traceorder="normal")  # fmt: skip
+
+
+def latency_figure(record: Record, budget: int = 2048) -> go.Figure:
+    """A record of `bench_generate`."""
+    rows = at_budget(record, budget)
+    series = {
+        name: {row["context"]: row[key] for row in rows} for name, key in (("dense", "dense"), ("sparse", "ours"))
+    }
+    marks = [row["context"] for row in rows][:: -2 if len(rows) > 3 else -1]
+    x = log_axis("context (tokens)", marks, [thousands(n) if n >= 1024 else n for n in marks])
+    gain = rows[-1]["dense"] / rows[-1]["ours"]
+    title = f"At {thousands(rows[-1]['context'])} tokens, the whole model decodes {gain:.1f}× as fast"
+    chart = Chart("", series, "line", x, axis("ms a token", rangemode="tozero"))
+    return side_by_side(
+        [chart], title, theme.measured(setting(record)), colours={"dense": theme.GREY, "sparse": theme.TEAL}
+    )
+
+
+def speed_up_figure(record: Record) -> go.Figure:
+    """A record of `bench_generate`, at the context where it has most batches and budgets."""
+    context = mode(row["context"] for row in record["values"])
+    series: dict[str, dict[int, float]] = {}
+    for row in (row for row in record["values"] if row["context"] == context):
+        series.setdefault(f"batch {row['batch']}", {})[row["budget"]] = row["dense"] / row["ours"]
+    chart = Chart("", series, "bar", axis(f"budget, at {thousands(context)} tokens"), axis("speed-up"), ".1f")
+    return side_by_side([chart], "The whole model's speed-up, by batch and budget", theme.measured(setting(record)))
+
+
 def breakdown_figure(record: Record, budget: int) -> go.Figure:
     """Above, a record of `bench_decode` at one budget. Below, the few numbers that the paper states."""
-    rows = [row for row in record["values"] if row["budget"] == budget]
-    if not rows:
-        raise ValueError(f"budget must be one of {sorted({row['budget'] for row in record['values']})}, got {budget}")
+    rows = at_budget(record, budget)
     contexts, dense = [row["context"] for row in rows], [row["dense"] for row in rows]
     sparse = [sum(row[stage] for stage in STAGES) for row in rows]
     latency, shares = Panel(1, (0, 0.45), (0.55, 1)), Panel(2, (0.55, 1), (0.55, 1))
@@ -41,14 +104,7 @@ def breakdown_figure(record: Record, budget: int) -> go.Figure:
         line(latency, "dense", contexts, dense, theme.GREY, **hover),
         line(latency, "sparse", contexts, sparse, theme.BLUE, **hover),
     ]
-    for stage, (name, colour) in STAGES.items():
-        share = [row[stage] / total for row, total in zip(rows, sparse, strict=True)]
-        traces.append(
-            shares.trace("bar", name=name, x=list(map(thousands, contexts)), y=share, marker={"color": colour})
-            | {"customdata": [row[stage] for row in rows], "hovertemplate": "%{customdata:.3g} ms, %{y:.0%}"}
-            | {"texttemplate": "%{y:.0%}", "textposition": "inside", "textangle": 0}
-        )
-
+    traces += stage_bars(shares, rows)
     stated = {
         f"{thousands(n)}<br>{batch}": gain for batch, row in paper.SPEED_UP.rows.items() for n, gain in row.items()
     }
@@ -63,20 +119,17 @@ def breakdown_figure(record: Record, budget: int) -> go.Figure:
     categories = {"title": {"text": "context (tokens)"}, "type": "category"}
     percent = {"tickformat": ".0%", "range": [0, 1.05]}
     notes = [
-        latency.heading("<b>Measured:</b> one layer's attention, on a CPU"),
+        latency.heading("<b>Measured:</b> one layer's attention"),
         shares.heading("<b>Measured:</b> shares of the sparse step"),
         speed_up.heading("<b>Reported:</b> the whole model, on a GPU"),
         top_k.heading("<b>Reported:</b> Top-K's share of the sparse step"),
     ]
-    ours = (
-        f"{record['hardware']}, {record['threads']} threads, plain PyTorch, float32, Qwen3-4B's shape, random values."
-    )
     theirs = f"{paper.SPEED_UP.source}; {paper.TOP_K_SHARE.source}. The 13× is approximate."
     return theme.figure(
         traces,
         f"At {thousands(contexts[-1])} tokens, sparse attention is {dense[-1] / sparse[-1]:.1f}× as fast as dense, "
         f"and Top-K takes {rows[-1]['top_k'] / sparse[-1]:.0%} of it",
-        f"{theme.measured(ours)}<br>{theme.reported(theirs)}",
+        f"{theme.measured(setting(record))}<br>{theme.reported(theirs)}",
         height=660,
         margin={"b": 110},
         barmode="stack",

@@ -7,6 +7,8 @@ import plotly.graph_objects as go
 
 BLUE, TEAL, ORANGE, GOLD, SKY = "#1a3956", "#006970", "#d55e00", "#e69f00", "#56b4e9"
 INK, GREY, LIGHT, PALE = "#22303c", "#66727d", "#c5ced6", "#f0f3f6"
+RED, PINK = "#b2182b", "#cc79a7"
+PALETTE = (BLUE, GOLD, TEAL, ORANGE, SKY, PINK, GREY, "#000000")  # after Okabe and Ito, for colour-blind readers
 SHADES = [[0, "#ffffff"], [0.15, "#bfe2e0"], [0.55, TEAL], [1, "#0d2235"]]
 SIGNED = [[0, ORANGE], [0.5, "#ffffff"], [1, TEAL]]
 AXIS = {
@@ -29,11 +31,28 @@ TEMPLATE = {
 Part = dict[str, Any]  # a trace, an axis, a shape or an annotation, as plotly takes it
 
 
+def for_slide(figure: go.Figure, width: int, height: int, stamp: str, aside: str = "", **margin: int) -> go.Figure:
+    """The same figure in a slide's slot: no title, a short stamp, and no text under 13 pixels."""
+    legend = any(trace.showlegend is not False for trace in figure.data) and figure.layout.showlegend is not False
+    margin = {"l": 52, "r": 8, "t": 24 + 22 * legend, "b": 60 + 15 * stamp.count("<br>")} | margin
+    figure.update_layout(width=width, height=height, title_text="", margin=margin | {"autoexpand": False})
+    figure.update_layout(legend={"y": 1, "x": 0, "itemwidth": 30, "tracegroupgap": 0, "bgcolor": "rgba(0,0,0,0)"})
+    figure.update_annotations(font_size=13).update_xaxes(automargin=False).update_yaxes(automargin=False)
+    figure.update_annotations({"text": stamp, "xshift": -margin["l"], "yshift": -margin["b"]}, {"name": "stamp"})
+    if aside:
+        box: Part = {"bgcolor": PALE, "align": "left", "xanchor": "right", "yanchor": "top", "xshift": margin["r"]}
+        figure.add_annotation(label(aside, 1, 1, **box))
+    return figure
+
+
 def figure(traces: list[Part], title: str, stamp: str, height: int, **layout: Any) -> go.Figure:
-    """The title states the finding. The stamp comes from `measured`, `reported` or `schematic`."""
-    margin = {"l": 60, "r": 20, "t": 105, "b": 90} | layout.pop("margin", {})
+    """The title states the finding. The stamp is one or two lines from `measured`, `reported` or `schematic`."""
+    margin = {"l": 60, "r": 20, "t": 105, "b": 90 + 14 * stamp.count("<br>")} | layout.pop("margin", {})
     footer = {"xshift": 12 - margin["l"], "yshift": 6 - margin["b"], "yanchor": "bottom", "align": "left"}
-    notes = [*layout.pop("annotations", []), label(stamp, 0, 0, size=11, colour=GREY, xanchor="left", **footer)]
+    notes = [
+        *layout.pop("annotations", []),
+        label(stamp, 0, 0, size=11, colour=GREY, xanchor="left", name="stamp", **footer),
+    ]
     heading = {"x": 0, "y": 1, "yanchor": "top", "pad": {"t": 14, "l": 12}, "font": {"size": 17, "color": BLUE}}
     legend = {
         "orientation": "h",

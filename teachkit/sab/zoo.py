@@ -22,7 +22,7 @@ MODELS: dict[str, tuple[type[nn.Module], dict[str, Any]]] = {  # the class, and 
     "lstm-truncated": (LSTM, {}),
     "transformer": (Transformer, {}),
 }
-PRETRAINED = ("copy-100",)
+PRETRAINED = ("copy-100", "copy-200")
 
 
 def build(settings: dict[str, Any]) -> nn.Module:

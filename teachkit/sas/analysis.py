@@ -33,7 +33,10 @@ def coverage(handle: "Handle", sequences: list[Tensor]) -> dict[str, Any]:
         weights, peaks = attention_weights(q, layer.k), peak_attention(q, layer.k, size)
         read = as_mask(layer.blocks[:, :, last], history, peaks)
         best = as_mask(select(peaks, history, handle.top_k, handle.pinned), history, peaks)
-        both = (in_blocks(each, size).sum(-1) for each in (weights, weights * layer.v.float().norm(dim=-1)[:, :, None, None]))
+        both = (
+            in_blocks(each, size).sum(-1)
+            for each in (weights, weights * layer.v.float().norm(dim=-1)[:, :, None, None])
+        )
         masses.append(torch.stack([((each * read[:, :, None]).sum(-1) / each.sum(-1)).mean() for each in both]))
         earlier = torch.arange(peaks.shape[-1], device=q.device) < history[:, None]
         unions.append(torch.stack([read, best, torch.ones_like(read)]) * earlier)

@@ -1,7 +1,8 @@
 """Block-sparse attention, for training and for inference.
 
-q is [batch, heads, queries, dim]; k and v are [batch, kv_heads, time, dim]; scores is [batch, kv_heads, queries, blocks].
-The queries are the last of the `time` positions. Each reads its own block causally, and top_k earlier blocks.
+q is [batch, heads, queries, dim]; k and v are [batch, kv_heads, time, dim];
+scores is [batch, kv_heads, queries, blocks]. The queries are the last of the `time` positions.
+Each reads its own block causally, and top_k earlier blocks.
 """
 
 import torch
@@ -59,7 +60,9 @@ def positions(q: Tensor, k: Tensor) -> Tensor:
 def by_block(slots: Tensor, gates: Tensor, k: Tensor, block_size: int) -> Tensor:
     """Each block's log-gate, and log 0 = -∞ for a block that was not selected."""
     count = -(-k.shape[2] // block_size)  # empty slots go to one more column, which is dropped
-    return gates.new_full((*slots.shape[:3], count + 1), -torch.inf).scatter(-1, slots % (count + 1), gates)[..., :count]
+    return gates.new_full((*slots.shape[:3], count + 1), -torch.inf).scatter(-1, slots % (count + 1), gates)[
+        ..., :count
+    ]
 
 
 def per_token(by_block: Tensor, k: Tensor, block_size: int) -> Tensor:

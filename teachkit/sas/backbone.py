@@ -19,7 +19,10 @@ def check(model: Any) -> None:
         raise ValueError(f"model must be a Transformers model of type {', '.join(FAMILIES)}, got {family!r}")
     kind = model.base_model.rotary_emb.rope_type
     # The other kinds change their frequencies with the length, so a cached key's rotation cannot be undone.
-    checks.one_of(("default", "linear", "yarn", "llama3"), rope_type=kind.get("full_attention", "default") if isinstance(kind, dict) else kind)
+    checks.one_of(
+        ("default", "linear", "yarn", "llama3"),
+        rope_type=kind.get("full_attention", "default") if isinstance(kind, dict) else kind,
+    )
     if not attention_layers(model):
         raise ValueError("model has only sliding-window layers, so there is nothing to sparsify")
 
@@ -52,13 +55,15 @@ def shape(config: Any) -> dict[str, Any]:
 def describe(model: Any) -> dict[str, Any]:
     """A few weights tell two models of one shape apart, wherever they were loaded from and in whatever dtype."""
     weight = next(reversed(attention_layers(model).values())).k_proj.weight  # type: ignore[union-attr]
-    sample = weight.detach().flatten()[:64].float().tolist()  # type: ignore[union-attr,operator]
+    sample = weight.detach().flatten()[:64].float().tolist()  # type: ignore[operator]
     return {"name": model.name_or_path, **shape(model.config.to_dict()), "sample": sample}
 
 
 def require_same(stored: dict[str, Any], model: Any, source: object, same_weights: bool) -> None:
     found, made_for = describe(model), f"the gates in {source} are for {stored['name'] or 'another model'}"
-    changes = [f"{key} {stored[key]}, not {found[key]}" for key in shape(model.config.to_dict()) if stored[key] != found[key]]
+    changes = [
+        f"{key} {stored[key]}, not {found[key]}" for key in shape(model.config.to_dict()) if stored[key] != found[key]
+    ]
     if changes:
         raise ValueError(f"{made_for}, which has {'; '.join(changes)}")
     if same_weights and "sample" in stored:

@@ -76,7 +76,9 @@ def streaming_attention(q: Tensor, k: Tensor, v: Tensor, block_size: int, top_k:
     """StreamingLLM: the first four tokens, on top of the window that the other methods' budget buys."""
     tokens, position = torch.arange(k.shape[2], device=q.device), positions(q, k)[:, None]
     recent = tokens // block_size >= position // block_size - top_k
-    return scaled_dot_product_attention(q, k, v, (tokens <= position) & (recent | (tokens < SINK_TOKENS)), enable_gqa=True)
+    return scaled_dot_product_attention(
+        q, k, v, (tokens <= position) & (recent | (tokens < SINK_TOKENS)), enable_gqa=True
+    )
 
 
 def in_blocks(by_token: Tensor, block_size: int) -> Tensor:

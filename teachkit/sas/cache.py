@@ -37,6 +37,9 @@ def writable(tensor: Tensor) -> bool:
 class SummaryLayer(DynamicLayer):
     """Beam search and assisted decoding replace `keys`. The summaries are then dropped, and made again from them."""
 
+    keys: Tensor
+    values: Tensor
+
     def __init__(self) -> None:
         super().__init__()
         self.stores = Growing(), Growing()
@@ -69,4 +72,4 @@ def take_over(cache: Cache, index: int) -> SummaryLayer:
             raise ValueError(f"a sparsified model needs the default dynamic cache, got {kind}")
         cache.layers[index] = SummaryLayer()
         vars(cache.layers[index]).update(vars(layer))
-    return cache.layers[index]  # type: ignore[return-value]
+    return cache.layers[index]

@@ -55,7 +55,10 @@ class Recall(Source):
 
     def example(self, split: str, index: int, seed: int = 0) -> Batch:
         random, pairs, haystack = generator(seed, split, index), self.KEYS * self.VALUES, self.length - self.KEYS
-        keys, values = torch.randperm(self.KEYS, generator=random), torch.randint(self.VALUES, [self.KEYS], generator=random)
+        keys, values = (
+            torch.randperm(self.KEYS, generator=random),
+            torch.randint(self.VALUES, [self.KEYS], generator=random),
+        )
         tokens = self.VOCABULARY - 1 - torch.randint(self.FILLERS, [haystack], generator=random)
         tokens[torch.randperm(haystack, generator=random)[: self.KEYS]] = keys * self.VALUES + values
         labels = torch.cat([torch.full([haystack], IGNORED), pairs + self.KEYS + values])
@@ -132,7 +135,9 @@ def load(data: str | Path) -> dict[str, list[Document]]:
     if path.exists():
         documents = read_documents(path)
     elif path.suffix in (".txt", ".json", ".jsonl", ".md") or str(data).count("/") != 1 or str(data)[0] in "./~":
-        raise ValueError(f"data must be a file, a folder or a Hub data set such as owner/name, and {data} does not exist")
+        raise ValueError(
+            f"data must be a file, a folder or a Hub data set such as owner/name, and {data} does not exist"
+        )
     else:
         name, _, subset = str(data).partition(":")
         rows = load_dataset(name, **({"name": subset} if subset else {}), split="train")
@@ -166,7 +171,11 @@ def read_documents(path: Path) -> list[Document]:
 
 def document(row: Any, where: str) -> Document:
     text, messages = (row.get(field) if isinstance(row, dict) else None for field in ("text", "messages"))
-    if isinstance(messages, list) and messages and all(isinstance(m, dict) and {"role", "content"} <= set(m) for m in messages):
+    if (
+        isinstance(messages, list)
+        and messages
+        and all(isinstance(m, dict) and {"role", "content"} <= set(m) for m in messages)
+    ):
         return messages
     if isinstance(text, str):
         return unicodedata.normalize("NFC", text)

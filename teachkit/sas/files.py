@@ -39,7 +39,9 @@ def holds_gates(source: str | Path) -> bool:
 
 def read(source: str | Path) -> Gates:
     if not holds_gates(source):
-        raise ValueError(f"gates must be {', '.join(SHIPPED)}, or a folder with {OURS} or {THEIRS}, got {str(source)!r}")
+        raise ValueError(
+            f"gates must be {', '.join(SHIPPED)}, or a folder with {OURS} or {THEIRS}, got {str(source)!r}"
+        )
     folder = folder_of(source)
     return storage.load_tensors(folder / OURS, "gates") if (folder / OURS).is_file() else read_theirs(folder)
 
@@ -66,7 +68,12 @@ def read_theirs(folder: Path) -> Gates:
         raise ValueError(f"{folder} holds a damaged config.json or {THEIRS}: {error}") from None
     if changes:
         raise ValueError(f"{folder} holds another kind of gate: {'; '.join(changes)}")
-    settings = {"method": "attngate", "block_size": block_size, "top_k": config.get("teachkit_top_k", 32), "pinned": False}
+    settings = {
+        "method": "attngate",
+        "block_size": block_size,
+        "top_k": config.get("teachkit_top_k", 32),
+        "pinned": False,
+    }
     return state, {"settings": settings, "joint": False, "backbone": {"name": config.get("base_model", ""), **shape}}
 
 
@@ -77,7 +84,9 @@ def write_theirs(folder: Path, gates: Gates, model: Any, tokenizer: Any) -> None
         f"its selector is AttnGate, and this one is {settings['method']}": settings["method"] != "attngate",
         "it cannot pin the first block, and these gates were trained with it pinned": settings["pinned"],
         "it loads the original backbone, and this one was trained with the gates": description["joint"],
-        "it expects gates in every layer, and this model has sliding-window layers": len(backbone.attention_layers(model))
+        "it expects gates in every layer, and this model has sliding-window layers": len(
+            backbone.attention_layers(model)
+        )
         < model.config.num_hidden_layers,
     }
     for reason in (reason for reason, applies in obstacles.items() if applies):

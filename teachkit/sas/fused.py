@@ -48,7 +48,9 @@ def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool, backend: s
     return gates.select(scores, history, top_k, pinned)
 
 
-def attend(kernels: ModuleType, q: Tensor, k: Tensor, v: Tensor, slots: Tensor, gates: Tensor, block_size: int) -> Tensor:
+def attend(
+    kernels: ModuleType, q: Tensor, k: Tensor, v: Tensor, slots: Tensor, gates: Tensor, block_size: int
+) -> Tensor:
     """The kernels see one axis of units, which are the KV heads of all rows."""
     grouped = q.unflatten(1, (k.shape[1], -1))
     grouped, k, v, slots, gates = (each.flatten(0, 1) for each in (grouped, k, v, slots, gates))

@@ -69,7 +69,9 @@ class Handle:
     scope: str
     backend: str
 
-    def __init__(self, model: Any, settings: Settings, state: dict[str, Tensor] | None = None, joint: bool = False) -> None:
+    def __init__(
+        self, model: Any, settings: Settings, state: dict[str, Tensor] | None = None, joint: bool = False
+    ) -> None:
         self.model, self.settings, self.id = model, checked(settings), uuid.uuid4().int
         self.joint = joint or settings.method == "retrieval"  # whether `save` writes the backbone too
         self.observers: tuple[Observer, ...] = ()
@@ -128,7 +130,11 @@ class Handle:
 
     def contents(self) -> files.Gates:
         settings = {name: getattr(self, name) for name in STORED}
-        return self.selectors.state_dict(), {"settings": settings, "joint": self.joint, "backbone": backbone.describe(self.model)}
+        return self.selectors.state_dict(), {
+            "settings": settings,
+            "joint": self.joint,
+            "backbone": backbone.describe(self.model),
+        }
 
     def save(self, folder: str | Path) -> None:
         """After joint training the backbone goes to folder/backbone, and the gates fit only that."""
@@ -163,11 +169,16 @@ class Handle:
         """What the layers need travels in their keyword arguments, so gradient checkpointing replays it."""
         if self.mode == "dense" and not self.observers:
             return None
-        given = dict(zip(("input_ids", "attention_mask", "position_ids", "cache", "inputs_embeds"), args, strict=False)) | kwargs
+        given = (
+            dict(zip(("input_ids", "attention_mask", "position_ids", "cache", "inputs_embeds"), args, strict=False))
+            | kwargs
+        )
         x = given["inputs_embeds"] if given.get("input_ids") is None else given["input_ids"]
         cache, first = cache_among(given), int(next(iter(self.selectors)))
         past = take_over(cache, first).get_seq_length() if cache is not None else 0
-        layout = Layout(x, past, given.get("attention_mask"), given.get("position_ids"), partial(backbone.rope, self.model))
+        layout = Layout(
+            x, past, given.get("attention_mask"), given.get("position_ids"), partial(backbone.rope, self.model)
+        )
         return args, kwargs | {NAME: (self.settings, layout, self.observers)}
 
     def before_attention(self, attention: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any] | None:
@@ -196,7 +207,9 @@ def cache_among(arguments: dict[str, Any]) -> Cache | None:
     return next((each for each in arguments.values() if isinstance(each, Cache)), None)
 
 
-def attention(module: nn.Module, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, **kwargs: Any) -> tuple[Tensor, None]:
+def attention(
+    module: nn.Module, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, **kwargs: Any
+) -> tuple[Tensor, None]:
     call = kwargs.pop(NAME, None)
     if isinstance(call, Call):
         if kwargs.get("dropout") and call.settings.mode != "dense":

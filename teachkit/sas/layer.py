@@ -54,7 +54,9 @@ class Call:
         with torch.no_grad():
             query = self.queries(slice(None), self.layout.past)
             stages = decode.stages_for(s.backend, query) if type(self.selector).score is Selector.score else None
-            scores = stages.score(query[:, :, 0], summaries) if stages else self.selector.score(query, summaries)[:, :, 0]
+            scores = (
+                stages.score(query[:, :, 0], summaries) if stages else self.selector.score(query, summaries)[:, :, 0]
+            )
         stages = decode.stages_for(s.backend, self.q, self.k, v)
         blocks = stages.select(scores, (self.layout.time - 1 - extents[:, :1]) // s.block_size, s.top_k, s.pinned)
         return stages.attend(self.q, self.k, v, blocks, extents, s.block_size)
@@ -75,7 +77,9 @@ class Call:
             for observer in self.observers:
                 observer(reading)
             if not dense:
-                out[rows, :, first - self.layout.past :] = reading.gated() if self.settings.mode == "gated" else reading.sparse()
+                out[rows, :, first - self.layout.past :] = (
+                    reading.gated() if self.settings.mode == "gated" else reading.sparse()
+                )
         return None if dense else out
 
     def project(self, selector: Retrieval) -> None:
@@ -127,7 +131,9 @@ class Call:
             if isinstance(self.selector, AttnGate) and stages and hasattr(stages, "update_summaries"):
                 rotary, _ = self.layout.rotary(rows, time - 1 - size, time - 1, self.like)
                 weights = self.selector.key_weight, self.selector.key_norm.weight
-                stages.update_summaries(self.k[rows], self.layout.extents[rows].to(self.k.device), *rotary, *weights, summaries[rows])
+                stages.update_summaries(
+                    self.k[rows], self.layout.extents[rows].to(self.k.device), *rotary, *weights, summaries[rows]
+                )
                 return summaries
         new = self.summarise(rows, start, done)
         if summaries is None:

@@ -28,7 +28,9 @@ def token_losses(model: Any, batch: Batch) -> tuple[Tensor, Tensor]:
 
     size = LOGITS // model.config.vocab_size
     chunks = list(zip(hidden.split(size), batch.labels[labelled].split(size), strict=True))
-    judged = torch.cat([checkpoint(judge, *chunk, use_reentrant=False) if len(chunks) > 1 else judge(*chunk) for chunk in chunks])
+    judged = torch.cat(
+        [checkpoint(judge, *chunk, use_reentrant=False) if len(chunks) > 1 else judge(*chunk) for chunk in chunks]
+    )
     losses, right = judged.new_zeros(*labelled.shape, 2).index_put((labelled,), judged).unbind(-1)
     return losses, right
 

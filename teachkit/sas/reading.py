@@ -82,7 +82,16 @@ class Reading:
         if s.gate not in ablations.INNER:
             scores = self.scores(slice(0, self.q.shape[2]))
             return ablations.ablated_attention(
-                self.q, self.k, self.v, scores, s.block_size, s.top_k, s.backend, gate=s.gate, scope=s.scope, pinned=s.pinned
+                self.q,
+                self.k,
+                self.v,
+                scores,
+                s.block_size,
+                s.top_k,
+                s.backend,
+                gate=s.gate,
+                scope=s.scope,
+                pinned=s.pinned,
             )
 
         def select(c: slice) -> tuple[Tensor, Tensor]:

@@ -9,11 +9,11 @@ import torch
 from torch.testing import assert_close
 
 from teachkit import sab, storage
+from teachkit.data import generator
 from teachkit.experiments import loop, train_sab
 from teachkit.experiments.evaluate_sab import evaluate
 from teachkit.experiments.recipes import PRESETS, parse_settings, preset
 from teachkit.sab import zoo
-from teachkit.data import generator
 
 SMALL = {"hidden_size": 8, "score_size": 4, "batch_size": 4, "steps": 12, "validate_every": 5, "validation_size": 4}
 TINY = preset(length=5, **SMALL)

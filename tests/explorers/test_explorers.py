@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import re
+import shlex
 import time
 
 import ipywidgets as widgets
@@ -11,10 +13,11 @@ import pytest
 
 from teachkit import explorers
 from teachkit.experiments import records
-from teachkit.experiments.bench_decode import bench_decode
 from teachkit.experiments.recipes import preset
+from teachkit.experiments.recipes_sas import RECALL
 from teachkit.explorers.explorer import slider
 from teachkit.explorers.live import locked_on
+from teachkit.plots import export, tables
 
 
 def trace(explorer, name):
@@ -56,13 +59,13 @@ def check_attention(explorer, delay, k_top, k_att, **_):
 
 def check_sweep(explorer, **budgets):
     (run,) = [
-        run for run in records.load("sweep")["values"] if (budgets | {"seed": 0}).items() <= run["recipe"].items()
+        run for run in records.load("sweep")["values"] if (budgets | {"seed": 10}).items() <= run["recipe"].items()
     ]
-    assert list(trace(explorer, "seed 0").y) == [row["accuracy"] for row in run["history"]]
+    assert list(trace(explorer, "seed 10").y) == [row["accuracy"] for row in run["history"]]
 
 
 def check_breakdown(explorer, run, **_):
-    assert trace(explorer, "dense").x[-1] == (16384 if run == "This machine" else 512 * 1024)
+    assert trace(explorer, "dense").x[-1] == (64 * 1024 if run == "This machine" else 512 * 1024)
     stages = [trace(explorer, name) for name in ("attention", "scoring", "Top-K")]
     assert np.sum([stage.y for stage in stages], 0) == pytest.approx(1)
     assert np.sum([stage.customdata for stage in stages], 0) == pytest.approx(trace(explorer, "sparse").y)
@@ -73,27 +76,138 @@ def check_bytes(explorer, context, batch, bandwidth, **_):
     assert trace(explorer, "K and V").y[0] == pytest.approx(36 * 8 * 128 * 4 * context * batch / bandwidth / 1e6)
 
 
-CASES = {
-    "threshold": (explorers.threshold, check_threshold),
-    "gates": (explorers.gates, check_gates),
-    "gradient_paths": (explorers.gradient_paths, check_paths),
-    "attention_maps": (explorers.attention_maps, check_attention),
-    "budget_sweep": (explorers.budget_sweep, check_sweep),
-    "decode_breakdown": (lambda: explorers.decode_breakdown(bench_decode(16384, seconds=0)), check_breakdown),
-    "bytes_moved": (explorers.bytes_moved, check_bytes),
+def check_gate_gradients(explorer, gate, scope, top_k, **_):
+    weights, gradient = trace(explorer, "weight").y, trace(explorer, "gradient").y
+    everything = scope == "full" and gate in ("softmax", "sigmoid", "raw", "outer")
+    assert np.count_nonzero(weights) == 1 + (4 if everything else top_k)
+    assert any(gradient) != gate.startswith("none")
+
+
+def check_both(explorer, k, **values):
+    scores, (sab_weights, _, d_sab, d_sas) = scores_of(values), (each.y for each in explorer.figure.data)
+    assert np.count_nonzero(sab_weights) <= k and np.count_nonzero(d_sab) <= k + 1
+    assert (sum(d_sab), sum(d_sas), len(d_sas)) == pytest.approx((0, 0, len(scores)), abs=1e-9)
+
+
+def check_table(paper):
+    def check(explorer, table):
+        stated = tables.TABLES[f"{paper}/{table}"][0].rows.values()
+        hatched = [each for each in explorer.figure.data if each.marker.pattern.shape]
+        drawn = [value for each in hatched for value in (each.x if each.orientation == "h" else each.y)]
+        assert sorted(drawn) == sorted(value for row in stated for key, value in row.items() if key != "tokens")
+
+    return check
+
+
+def runs_of(study, label, seed=0):
+    runs = records.load(study)["values"]
+    return [run for run in runs if run["label"] == label and (not seed or run["recipe"]["seed"] == seed)]
+
+
+def check_transfer(explorer, seed):
+    far = np.mean([run["transfer"]["5000"] for run in runs_of("transfer", "curriculum", seed)])
+    assert (trace(explorer, "curriculum").y[-1], *trace(explorer, "reported").y) == pytest.approx((far, 0.41))
+
+
+def check_seeds(explorer, seed, start):
+    assert trace(explorer, "accuracy").y[-1] == runs_of("lock-in", start, seed)[0]["history"][-1]["accuracy"]
+
+
+def check_released(explorer, k_top, **_):
+    assert [np.count_nonzero(each.y) for each in explorer.figure.data[2:]] == [k_top, k_top - 1]
+    assert "and 0% of the released code's" in explorer.figure.layout.title.text
+
+
+def check_cost(explorer, k_att, **_):
+    assert trace(explorer, "memories scored").y[-1] == pytest.approx(10_000**2 / 2 / k_att, rel=0.01)
+
+
+def check_ablation(explorer, variant):
+    assert list(explorer.figure.data[-1].y) == [row["loss"] for row in runs_of("sas-ablations", variant)[0]["history"]]
+
+
+def check_results(explorer, top_k, view):
+    trials = runs_of("smollm2-135m", "SAS, our recipe")[0]["trials"]
+    if view == "mass covered":
+        assert list(trace(explorer, "SAS, our recipe").y) == trials[f"coverage at top_k {top_k}"]["mass"]
+    elif view == "union recall":
+        assert trace(explorer, "SAS, our recipe").y[1] == trials["coverage at top_k 7"]["recall"]
+    elif view == "loss":
+        assert explorer.figure.data[0].y[-1] == "first block + window" or top_k == 7
+    else:
+        assert explorer.figure.data[0].y == (19418,)
+
+
+def check_needles(explorer, length):
+    found = runs_of("smollm2-135m", "dense")[0]["trials"]["needles"]["found"][str(length)]
+    assert list(trace(explorer, "dense").y) == list(found.values())
+
+
+def check_text(explorer, before_end, layer, group, **_):
+    recorded = records.load("sas-example")["values"]["methods"]
+    assert list(trace(explorer, "SAS").y[:-1]) == recorded["SAS"]["blocks"][layer][group][-before_end]
+    assert trace(explorer, "odds").y[0] == recorded["dense"]["odds"][-before_end]
+
+
+def check_online(explorer, tiles, **_):
+    so_far, whole = trace(explorer, "so far").y, np.array(trace(explorer, "softmax of all").y[: 3 * tiles])
+    assert so_far == pytest.approx(whole / whole.sum(), rel=1e-4)
+
+
+def check_tiles(explorer, tile, **_):
+    _, skipping, lists = trace(explorer, "work").y
+    assert lists <= skipping and (lists == skipping or tile > 1)
+
+
+def check_ranks(explorer, top_k, **_):
+    ranks = trace(explorer, "rank")
+    assert [int(name[-1]) for _, name in sorted(zip(ranks.x, ranks.y, strict=True))] == sorted(
+        (int(name[-1]) for name in ranks.y), reverse=True
+    )
+    assert sum("kept" in text for text in ranks.text) == top_k
+
+
+CHECKS = {
+    "threshold": check_threshold,
+    "gates": check_gates,
+    "gradient_paths": check_paths,
+    "attention_maps": check_attention,
+    "budget_sweep": check_sweep,
+    "decode_breakdown": check_breakdown,
+    "bytes_moved": check_bytes,
+    "gate_gradients": check_gate_gradients,
+    "both_papers": check_both,
+    "sab_tables": check_table("sab"),
+    "sas_tables": check_table("sas"),
+    "length_transfer": check_transfer,
+    "failed_seeds": check_seeds,
+    "released_code": check_released,
+    "memory_cost": check_cost,
+    "ablation_runs": check_ablation,
+    "selector_results": check_results,
+    "needles": check_needles,
+    "real_text": check_text,
+    "online_softmax": check_online,
+    "tile_skipping": check_tiles,
+    "top_k_by_rank": check_ranks,
 }
 
 
 def extremes(control):
     if isinstance(control, widgets.Checkbox):
         return [False, True]
-    return [option[1] if isinstance(option, tuple) else option for option in (control.options[0], control.options[-1])]
+    if isinstance(control, widgets.Textarea):
+        return [""]
+    if isinstance(control, widgets.IntSlider):
+        return [control.min, control.max]
+    options = control.options if isinstance(control, widgets.Dropdown) else (control.options[0], control.options[-1])
+    return [option[1] if isinstance(option, tuple) else option for option in options]
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", explorers.EXPLORERS)
 def test_every_extreme_corner_and_preset(name):
-    make, check = CASES[name]
-    explorer = make()
+    explorer, check = explorers.EXPLORERS[name](), CHECKS[name]
+    assert len(explorer.buttons) > 1
     opening, ends = explorer.picture.canvas.json, {key: extremes(control) for key, control in explorer.controls.items()}
     for key, control in explorer.controls.items():
         for control.value in ends[key]:
@@ -171,17 +285,17 @@ def test_stop():
 
 
 def test_a_run_that_locks_on_says_so_and_offers_a_way_out():
-    live = explorers.LiveTraining(preset("copying-live", validate_every=2, learning_rate=1e-5))
+    live = explorers.LiveTraining(preset("copying-live", validate_every=2, steps=40, learning_rate=1e-5))
     live.init.value = "reversed"
     live.buttons["Another seed"].click()
-    assert "locked onto the newest memories" in finish(live)
+    assert "locked onto recent memories" in finish(live)
     assert live.seed.value == 1
     live.buttons["Recorded run"].click()
     assert "recorded training" in live.picture.canvas.json
 
 
 def test_no_recorded_run_that_went_on_to_learn_would_have_been_called_locked():
-    for run in records.load("live")["values"]:
+    for run in records.load("live")["values"] + records.load("lock-in")["values"]:
         history = run["history"]
         assert run["test"]["accuracy"] < 0.99 or not any(locked_on(history[:n]) for n in range(len(history)))
 
@@ -191,3 +305,43 @@ def test_a_failure_in_training_shows():
     live.buttons["Train"].click()
     assert finish(live) == "Training failed."
     assert "the loss is nan" in live.picture.problem.value
+
+
+def test_gates_train_live():
+    pytest.importorskip("accelerate")
+    live = explorers.LiveGates(RECALL.but(steps=30))
+    live.variant.value = "distillation"
+    live.buttons["Train"].click()
+    assert finish(live).startswith("Done")
+    hard = live.picture.figure.data[-1]
+    assert (hard.name, hard.x[-1]) == ("distillation", 30) and hard.y[-1] < hard.y[0] / 2
+
+
+def test_pasted_text_stays_text_and_a_book_is_refused(monkeypatch):
+    explorer = explorers.real_text()
+    draft, read = explorer.children[0].children
+    draft.value = "word " * 100_000
+    monkeypatch.setattr("teachkit.experiments.example.language_model", lambda: pytest.fail("the model was loaded"))
+    read.click()
+    assert "640 tokens at most" in explorer.picture.problem.value
+
+    pasted = records.load("sas-example")["values"]
+    pasted["pieces"][0], pasted["pieces"][-1] = "<a href='x'>$y$", "<b>"
+    monkeypatch.setattr("teachkit.experiments.example.read_text", lambda *_, **__: pasted)
+    draft.value = "short"
+    read.click()
+    assert trace(explorer, "text").text[0].startswith("&lt;a href='x'&gt;&#36;y&#36;")
+    assert "“&lt;b&gt;”" in explorer.figure.layout.title.text
+
+
+def test_save_figure_shows_a_command_that_makes_the_same_view(teachkit, tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "browser", lambda: None)
+    explorer = explorers.gate_gradients()
+    explorer.set(gate="straight-through", top_k=3)
+    explorer.save_button.click()
+    (path,) = tmp_path.glob("figures/explorer/*.html")
+    path.unlink()
+    command = re.search("<code>teachkit (.*)</code>", explorer.saved.value)[1]
+    assert shlex.split(command)[:2] == ["figures", "explorer/gate_gradients"]
+    teachkit(command)
+    assert explorer.figure.layout.title.text[3:-4] in path.read_text(encoding="utf-8")

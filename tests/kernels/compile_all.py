@@ -66,9 +66,13 @@ def run_sab():
 def run_sas():
     for group, dim, block_size, dtype in SAS_CASES:
         q, k = (torch.zeros(1, heads, 256, dim, dtype=dtype, requires_grad=True) for heads in (2 * group, 2))
-        sas.gated_attention(q, k, k, torch.zeros(1, 2, 256, 256 // block_size), block_size, 32, "triton").sum().backward()
+        sas.gated_attention(
+            q, k, k, torch.zeros(1, 2, 256, 256 // block_size), block_size, 32, "triton"
+        ).sum().backward()
         q, k, summaries = q.detach(), k.detach(), torch.zeros(1, 2, 2048, dim, dtype=dtype)
-        sas.decode_attention(q[:, :, :1], k, k, k[:, :, 0], summaries, block_size, 32, "triton", lengths=torch.tensor([9]))
+        sas.decode_attention(
+            q[:, :, :1], k, k, k[:, :, 0], summaries, block_size, 32, "triton", lengths=torch.tensor([9])
+        )
         table, weight = torch.zeros(1, block_size, dim), torch.zeros(2, 3 * dim, dim)
         sas_summaries.update_summaries(k, torch.tensor([[0, 9]]), table, table, weight, weight[0, 0], summaries)
 

@@ -13,7 +13,9 @@ SAS = [f"{name}_kernel" for name in ("forward", "backward", "score", "rank", "at
 def test_triton_kernels_compile_for_ampere_and_hopper_without_spills(paper, names):
     pytest.importorskip("triton")
     environment = os.environ | {"TRITON_INTERPRET": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
-    output = subprocess.check_output([sys.executable, Path(__file__).with_name("compile_all.py"), paper], env=environment)
+    output = subprocess.check_output(
+        [sys.executable, Path(__file__).with_name("compile_all.py"), paper], env=environment
+    )
     kernels = [json.loads(line) for line in output.splitlines()]
     assert {(k["kernel"], k["card"]) for k in kernels} == {(n, c) for n in names for c in (80, 90)}
     for kernel in kernels:

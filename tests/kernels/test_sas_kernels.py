@@ -57,7 +57,9 @@ def test_training_output_and_all_gradients(backend, time, block_size, top_k, gro
 
 @both
 def test_training_with_batches_few_queries_a_pinned_block_and_several_spans(backend, monkeypatch):
-    monkeypatch.setattr(sas.fused.kernels("training", backend, draw(backend, 1, 1, 1, 1, seed=0)), "span", lambda *_: 16)
+    monkeypatch.setattr(
+        sas.fused.kernels("training", backend, draw(backend, 1, 1, 1, 1, seed=0)), "span", lambda *_: 16
+    )
     q, k, v, scores = case(backend, 77, 16, 2, 32, batch=2, kv_heads=2)
     assert_matches([q[:, :, 40:], k, v, scores[:, :, 40:]], 16, 2, backend, pinned=True)
 
@@ -72,7 +74,9 @@ def test_any_number_of_threads(monkeypatch, count):
 
 
 @both
-@pytest.mark.parametrize("change", [torch.round, lambda s: s - 1e4, lambda s: s.masked_fill(s < 0, -torch.inf), lambda s: s * torch.inf])
+@pytest.mark.parametrize(
+    "change", [torch.round, lambda s: s - 1e4, lambda s: s.masked_fill(s < 0, -torch.inf), lambda s: s * torch.inf]
+)
 def test_tied_negative_and_infinite_scores(backend, change):
     q, k, v, scores = case(backend, 70, 16, 1, 32)
     assert_matches([q, k, v, change(scores)], 16, 2, backend)
@@ -82,7 +86,9 @@ def test_tied_negative_and_infinite_scores(backend, change):
 def test_half_precision_is_about_as_close_as_the_readable_path(backend):
     tensors = case(backend, 111, 32, 4, 64, dtype=HALF[backend])
     truth = everything(tensors, 32, 2, "reference", dtype=torch.float64)
-    for ours, eager, exact in zip(everything(tensors, 32, 2, backend), everything(tensors, 32, 2, "reference"), truth, strict=True):
+    for ours, eager, exact in zip(
+        everything(tensors, 32, 2, backend), everything(tensors, 32, 2, "reference"), truth, strict=True
+    ):
         assert (ours - exact).norm() <= (eager - exact).norm() + torch.finfo(HALF[backend]).eps * exact.norm()
 
 
@@ -94,11 +100,15 @@ def step_case(backend, time, block_size, group, dim, batch=2, kv_heads=2, dtype=
 
 def assert_step_matches(tensors, block_size, top_k, backend, atol=1e-5, **options):
     truth = sas.decode_attention(*(each.double() for each in tensors), block_size, top_k, "reference", **options)
-    assert_close(sas.decode_attention(*tensors, block_size, top_k, backend, **options).double(), truth, rtol=0, atol=atol)
+    assert_close(
+        sas.decode_attention(*tensors, block_size, top_k, backend, **options).double(), truth, rtol=0, atol=atol
+    )
 
 
 @both
-@pytest.mark.parametrize(("time", "block_size", "top_k", "group", "dim"), [*SHAPES, (65, 16, 2, 1, 32), (1400, 16, 70, 1, 16)])
+@pytest.mark.parametrize(
+    ("time", "block_size", "top_k", "group", "dim"), [*SHAPES, (65, 16, 2, 1, 32), (1400, 16, 70, 1, 16)]
+)
 def test_decode(backend, time, block_size, top_k, group, dim):
     assert_step_matches(step_case(backend, time, block_size, group, dim, batch=1), block_size, top_k, backend)
 
@@ -117,10 +127,18 @@ def test_each_row_has_its_own_start_and_length(backend):
         history = (end - start - 1) // 16
         own = (q, k[:, :, start:end], v[:, :, start:end], gate_query, summaries[:, :, :history])
         alone.append(sas.decode_attention(*(each[row, None] for each in own), 16, 3, "reference", pinned=True))
-        for unused in (k[row, :, :start], v[row, :, :start], k[row, :, end:], v[row, :, end:], summaries[row, :, history:]):
+        for unused in (
+            k[row, :, :start],
+            v[row, :, :start],
+            k[row, :, end:],
+            v[row, :, end:],
+            summaries[row, :, history:],
+        ):
             gate_query = gate_query.clone()
             unused.fill_(torch.nan)
-    together = sas.decode_attention(q, k, v, gate_query, summaries, 16, 3, backend, pinned=True, starts=starts, lengths=lengths)
+    together = sas.decode_attention(
+        q, k, v, gate_query, summaries, 16, 3, backend, pinned=True, starts=starts, lengths=lengths
+    )
     assert_close(together, torch.cat(alone))
 
 
@@ -148,12 +166,17 @@ def test_offsets_past_32_bits(backend):
 @pytest.mark.parametrize(("block_size", "dim"), [(16, 32), (20, 80)])
 def test_the_summary_update(block_size, dim):
     device, time = DEVICES["triton"], 2 * block_size + 1
-    selector, k = sas.AttnGate(2, 2, dim, block_size).to(device).requires_grad_(False), draw("triton", 2, 2, time, dim, seed=0)
+    selector, k = (
+        sas.AttnGate(2, 2, dim, block_size).to(device).requires_grad_(False),
+        draw("triton", 2, 2, time, dim, seed=0),
+    )
     selector.key_norm.weight.uniform_()
     angles = torch.outer(torch.arange(time), torch.rand(dim // 2).repeat(2)).expand(2, -1, -1).to(device)
     rotary, summaries = (1.2 * angles.cos(), 1.2 * angles.sin()), k.new_zeros(2, 2, 3, dim)
     extents, last = torch.tensor([[0, time], [1, time]], device=device), (each[:, block_size:-1] for each in rotary)
-    decode.stages_for("triton", k).update_summaries(rotate(k, rotary), extents, *last, selector.key_weight, selector.key_norm.weight, summaries)
+    decode.stages_for("triton", k).update_summaries(
+        rotate(k, rotary), extents, *last, selector.key_weight, selector.key_norm.weight, summaries
+    )
     expected = torch.zeros_like(summaries)
     expected[0, :, 1] = selector.summarise(k, rotary)[0, :, 1]
     assert_close(summaries, expected, atol=1e-4, rtol=1e-4)
@@ -166,7 +189,11 @@ def test_a_sparsified_model_generates_through_the_triton_kernels(language_model)
     handle, prompt, results = sas.sparsify(model, 4, 2), torch.arange(1, 16, device=model.device)[None], []
     handle.mode = "sparse"
     for handle.backend in ("reference", "triton"):
-        results.append(model.generate(prompt, max_new_tokens=8, do_sample=False, output_logits=True, return_dict_in_generate=True).logits)
+        results.append(
+            model.generate(
+                prompt, max_new_tokens=8, do_sample=False, output_logits=True, return_dict_in_generate=True
+            ).logits
+        )
     assert_close(*results, atol=2e-4, rtol=1e-4)
 
 

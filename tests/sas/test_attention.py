@@ -31,7 +31,9 @@ def by_hand(q, k, v, scores, block_size, top_k, gated, pinned=False):
         kv, own = head // (q.shape[1] // k.shape[1]), p // block_size
         s = scores[b, kv, p, :own]
         best = sorted(range(pinned, own), key=lambda m: -s[m])[: top_k - pinned]
-        gates = {m: s[pinned:].softmax(0)[m - pinned] if gated else 1 for m in best} | {own: 1} | ({0: 1} if pinned else {})
+        gates = (
+            {m: s[pinned:].softmax(0)[m - pinned] if gated else 1 for m in best} | {own: 1} | ({0: 1} if pinned else {})
+        )
         tokens = [i for i in range(p + 1) if i // block_size in gates]
         w = torch.stack(
             [gates[i // block_size] * (q[b, head, p] @ k[b, kv, i] / q.shape[3] ** 0.5).exp() for i in tokens]

@@ -55,8 +55,17 @@ def test_the_authors_folder(language_model, tmp_path):
     weights, config = torch.load(tmp_path / "attn_gate_weights.pth"), json.loads((tmp_path / "config.json").read_text())
     prefix = "model.layers.1.self_attn.attn_gate.attngate_"
     shapes = {name.removeprefix(prefix): list(each.shape) for name, each in weights.items() if name.startswith(prefix)}
-    assert shapes == {"linear_q.weight": [2, 2, 16, 16], "linear_k.weight": [2, 48, 16], "qnorm.weight": [16], "knorm.weight": [16]}
-    assert (config["seerattn_gate_block_size"], config["seerattn_gate_hidden_size"], config["model_type"]) == (4, 16, "qwen3")
+    assert shapes == {
+        "linear_q.weight": [2, 2, 16, 16],
+        "linear_k.weight": [2, 48, 16],
+        "qnorm.weight": [16],
+        "knorm.weight": [16],
+    }
+    assert (config["seerattn_gate_block_size"], config["seerattn_gate_hidden_size"], config["model_type"]) == (
+        4,
+        16,
+        "qwen3",
+    )
     twin, handle.mode = language_model(), "sparse"
     sas.sparsify(twin, gates=tmp_path)
     assert torch.equal(twin(TOKENS).logits, model(TOKENS).logits)
@@ -80,7 +89,11 @@ def test_the_authors_weights_run_no_code(language_model, tmp_path):
 
 @pytest.mark.parametrize(
     ("family", "options", "message"),
-    [("qwen3", {"pinned": True}, "pin the first"), ("qwen3", {"method": "quest"}, "is quest"), ("olmo3", {}, "sliding")],
+    [
+        ("qwen3", {"pinned": True}, "pin the first"),
+        ("qwen3", {"method": "quest"}, "is quest"),
+        ("olmo3", {}, "sliding"),
+    ],
 )
 def test_export_refuses_what_their_server_would_run_wrongly(language_model, tmp_path, family, options, message):
     with pytest.raises(ValueError, match=message):

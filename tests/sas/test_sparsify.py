@@ -174,7 +174,9 @@ def test_the_cache_grows_past_its_room(language_model, monkeypatch):
 def test_beam_search_and_assisted_decoding_are_right(language_model):
     model, prompt = language_model(), TOKENS[:1]
     sparse(model)
-    assert torch.equal(generate(model, prompt, 12, num_beams=3), generate(model, prompt, 12, num_beams=3, use_cache=False))
+    assert torch.equal(
+        generate(model, prompt, 12, num_beams=3), generate(model, prompt, 12, num_beams=3, use_cache=False)
+    )
     for options in ({"assistant_model": language_model(seed=1)}, {"prompt_lookup_num_tokens": 3}):
         assert torch.equal(generate(model, prompt, 12, **options), greedy(model, prompt, 12))
 

@@ -11,7 +11,19 @@ import torch
 from torch import Tensor
 
 from teachkit_kernels.cpu import threads
-from teachkit_kernels.cpu.maths import PANEL, Array, add_product, aligned, clear, copy, exp, helper, kernel, pack, repack
+from teachkit_kernels.cpu.maths import (
+    PANEL,
+    Array,
+    add_product,
+    aligned,
+    clear,
+    copy,
+    exp,
+    helper,
+    kernel,
+    pack,
+    repack,
+)
 from teachkit_kernels.pairs import Pairs
 
 NEGLIGIBLE = np.float32(-60)  # a smaller exponent counts as 0: denormal numbers are slow
@@ -19,7 +31,9 @@ ZERO = np.float32(0)
 
 
 @helper
-def find_rows(order: Array, first: int, count: int, gates: Array, group: int, lead: int, rows: Array, gate: Array) -> None:
+def find_rows(
+    order: Array, first: int, count: int, gates: Array, group: int, lead: int, rows: Array, gate: Array
+) -> None:
     """rows[:, r] is the head, the query, the slot, and the query's position counted from the block's start."""
     queries, slots = gates.shape
     for r in range(PANEL):
@@ -70,7 +84,12 @@ def forward_part(
 ) -> None:  # fmt: skip
     """The online softmax: each row keeps its highest logit so far, and sums that are relative to it."""
     group, queries, dim = q.shape
-    rows, gate, shift, sums = np.zeros((4, PANEL), np.int32), aligned((PANEL,), q), aligned((PANEL,), q), aligned((PANEL,), q)
+    rows, gate, shift, sums = (
+        np.zeros((4, PANEL), np.int32),
+        aligned((PANEL,), q),
+        aligned((PANEL,), q),
+        aligned((PANEL,), q),
+    )
     q_panel, tile, mixed = aligned((1, dim, PANEL), q), aligned((block_size, PANEL), q), aligned((PANEL, dim), q)
     v_panels = pack(v[:block_size])
     for span in range(part, pairs.spans, parts):
@@ -112,7 +131,12 @@ def backward_part(
 ) -> None:  # fmt: skip
     """With p the attention and δ = do·o: d logit = p (do·v - δ), and a gate's gradient is the sum over its block."""
     group, queries, dim = q.shape
-    rows, gate, shift, sums = np.zeros((4, PANEL), np.int32), aligned((PANEL,), q), aligned((PANEL,), q), aligned((PANEL,), q)
+    rows, gate, shift, sums = (
+        np.zeros((4, PANEL), np.int32),
+        aligned((PANEL,), q),
+        aligned((PANEL,), q),
+        aligned((PANEL,), q),
+    )
     panel, mixed, k_panels = aligned((1, dim, PANEL), q), aligned((PANEL, dim), q), pack(k[:block_size])
     tile, d_tile, row_panels = aligned((block_size, PANEL), q), aligned((block_size, PANEL), q), pack(mixed)
     for span in range(part, pairs.spans, parts):
@@ -174,14 +198,24 @@ def forward(q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs, block_
     outputs = [each.numpy() for each in (out, peak, total)]
 
     def work(unit: int, part: int, parts: int) -> None:
-        forward_part(unit, part, parts, *(a[unit] for a in inputs), lists, block_size, scale, *(a[unit] for a in outputs))
+        forward_part(
+            unit, part, parts, *(a[unit] for a in inputs), lists, block_size, scale, *(a[unit] for a in outputs)
+        )
 
     threads.share(work, len(q), threads.parts(len(q), pairs.spans))
     return out.div_(total[..., None]), peak + total.log()
 
 
 def backward(
-    q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs, block_size: int, lse: Tensor, delta: Tensor, d_out: Tensor
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    gates: Tensor,
+    pairs: Pairs,
+    block_size: int,
+    lse: Tensor,
+    delta: Tensor,
+    d_out: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     inputs, lists, scale = prepare(q, k, v, gates, pairs)
     parts = threads.parts(len(q), pairs.spans)

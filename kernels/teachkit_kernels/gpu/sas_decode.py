@@ -18,9 +18,15 @@ def score_kernel(
     queries: tensor, summaries: tensor, strides: Strides, scores: tensor, kv_heads: int, count: int,
     DIM: constexpr, WIDTH: constexpr, BLOCKS: constexpr,
 ) -> None:  # fmt: skip
-    unit, block, d = tl.program_id(0).to(tl.int64), tl.program_id(1) * BLOCKS + tl.arange(0, BLOCKS), tl.arange(0, WIDTH)
+    unit, block, d = (
+        tl.program_id(0).to(tl.int64),
+        tl.program_id(1) * BLOCKS + tl.arange(0, BLOCKS),
+        tl.arange(0, WIDTH),
+    )
     query = tl.load(queries + unit * DIM + d, d < DIM, 0).to(tl.float32)
-    pointers = head_of(summaries, strides, kv_heads) + block.to(tl.int64)[:, None] * strides[2] + d[None, :] * strides[3]
+    pointers = (
+        head_of(summaries, strides, kv_heads) + block.to(tl.int64)[:, None] * strides[2] + d[None, :] * strides[3]
+    )
     tile = tl.load(pointers, (block < count)[:, None] & (d < DIM)[None, :], 0).to(tl.float32)
     tl.store(scores + unit * count + block, tl.sum(tile * query[None, :], 1) * DIM**-0.5, block < count)
 
@@ -34,13 +40,17 @@ def attend_kernel(
     """One tile of one selected block, for all the heads of a group. Slot 0 is the query's own block."""
     unit, slot, slots = tl.program_id(0).to(tl.int64), tl.program_id(1), tl.num_programs(1)
     start, end = tl.load(extents + unit // kv_heads * 2), tl.minimum(tl.load(extents + unit // kv_heads * 2 + 1), time)
-    block = tl.where(slot == 0, (end - start - 1) // BLOCK, tl.load(blocks + unit * (slots - 1) + slot - 1, slot > 0, 0))
+    block = tl.where(
+        slot == 0, (end - start - 1) // BLOCK, tl.load(blocks + unit * (slots - 1) + slot - 1, slot > 0, 0)
+    )
     within, head, d = tl.program_id(2) * TOKENS + tl.arange(0, TOKENS), tl.arange(0, HEADS), tl.arange(0, WIDTH)
     token = start + block * BLOCK + within
     visible = (block >= 0) & (within < BLOCK) & (token >= 0) & (token < end)
     mask, live = visible[:, None] & (d < DIM)[None, :], (head < GROUP)[:, None] & (d < DIM)[None, :]
     keys = tl.load(head_of(k, k_strides, kv_heads) + token[:, None] * k_strides[2] + d[None, :] * k_strides[3], mask, 0)
-    values = tl.load(head_of(v, v_strides, kv_heads) + token[:, None] * v_strides[2] + d[None, :] * v_strides[3], mask, 0)
+    values = tl.load(
+        head_of(v, v_strides, kv_heads) + token[:, None] * v_strides[2] + d[None, :] * v_strides[3], mask, 0
+    )
     queries = tl.load(q + (unit * GROUP + head)[:, None] * DIM + d[None, :], live, 0)
 
     logits = tl.dot(queries, tl.trans(keys), input_precision="ieee") * DIM**-0.5
@@ -55,17 +65,25 @@ def attend_kernel(
 
 
 @triton.jit
-def merge_kernel(shares: tensor, lse: tensor, out: tensor, parts: int, DIM: constexpr, WIDTH: constexpr, PARTS: constexpr) -> None:
+def merge_kernel(
+    shares: tensor, lse: tensor, out: tensor, parts: int, DIM: constexpr, WIDTH: constexpr, PARTS: constexpr
+) -> None:
     """The online softmax: keep the highest log-sum-exp so far, and shrink the sums whenever it rises."""
     head, d = tl.program_id(0).to(tl.int64), tl.arange(0, WIDTH)
     peak, total, mixed = -3e38, 0.0, tl.zeros([WIDTH], tl.float32)
     for first in range(0, parts, PARTS):
         part = first + tl.arange(0, PARTS)
         sizes = tl.load(lse + head * parts + part, part < parts, -float("inf"))
-        tile = tl.load(shares + (head * parts + part)[:, None] * DIM + d[None, :], (part < parts)[:, None] & (d < DIM)[None, :], 0)
+        tile = tl.load(
+            shares + (head * parts + part)[:, None] * DIM + d[None, :], (part < parts)[:, None] & (d < DIM)[None, :], 0
+        )
         higher = tl.maximum(peak, tl.max(sizes, 0))
         shrink, weights = tl.exp(peak - higher), tl.exp(sizes - higher)
-        peak, total, mixed = higher, total * shrink + tl.sum(weights, 0), mixed * shrink + tl.sum(tile * weights[:, None], 0)
+        peak, total, mixed = (
+            higher,
+            total * shrink + tl.sum(weights, 0),
+            mixed * shrink + tl.sum(tile * weights[:, None], 0),
+        )
     tl.store(out + head * DIM + d, mixed / total, d < DIM)
 
 
@@ -79,7 +97,15 @@ def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
     if count:
         with torch.cuda.device_of(summaries):
             score_kernel[batch * kv_heads, triton.cdiv(count, blocks)](
-                gate_query.contiguous(), summaries, summaries.stride(), scores, kv_heads, count, dim, padded(dim), blocks
+                gate_query.contiguous(),
+                summaries,
+                summaries.stride(),
+                scores,
+                kv_heads,
+                count,
+                dim,
+                padded(dim),
+                blocks,
             )
     return scores
 
@@ -93,7 +119,8 @@ def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, blo
     with torch.cuda.device_of(q):
         attend_kernel[grid](
             q.contiguous(), k, k.stride(), v, v.stride(), blocks.contiguous() if blocks.numel() else extents, extents,
-            shares, lse, kv_heads, time, heads // kv_heads, block_size, dim, padded(heads // kv_heads), tokens, padded(dim),
+            shares, lse, kv_heads, time, heads // kv_heads, block_size, dim,
+            padded(heads // kv_heads), tokens, padded(dim),
         )  # fmt: skip
         merge_kernel[(batch * heads,)](shares, lse, out, parts, dim, padded(dim), min(64, 8192 // padded(dim)))
     return out

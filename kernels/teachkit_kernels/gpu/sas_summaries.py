@@ -24,7 +24,8 @@ def project(pooled: tensor, weight: tensor, DIM: constexpr, WIDTH: constexpr) ->
 @triton.jit
 def summary_kernel(
     k: tensor, k_strides: tuple[int, ...], extents: tensor, cos: tensor, sin: tensor, weight: tensor, norm: tensor,
-    summaries: tensor, strides: tuple[int, ...], kv_heads: int, room: int, BLOCK: constexpr, DIM: constexpr, WIDTH: constexpr,
+    summaries: tensor, strides: tuple[int, ...], kv_heads: int, room: int, BLOCK: constexpr,
+    DIM: constexpr, WIDTH: constexpr,
 ) -> None:  # fmt: skip
     row, d = (tl.program_id(0) // kv_heads).to(tl.int64), tl.arange(0, WIDTH)
     start, end = tl.load(extents + row * 2), tl.load(extents + row * 2 + 1)
@@ -36,7 +37,10 @@ def summary_kernel(
     total = tl.zeros([WIDTH], tl.float32)
     for first in range(0, BLOCK, 16):
         within = tl.minimum(first + tl.arange(0, 16), BLOCK - 1)[:, None]
-        keys, table = head_of(k, k_strides, kv_heads) + (end - 1 - BLOCK + within) * k_strides[2], (row * BLOCK + within) * DIM
+        keys, table = (
+            head_of(k, k_strides, kv_heads) + (end - 1 - BLOCK + within) * k_strides[2],
+            (row * BLOCK + within) * DIM,
+        )
         c, s = tl.load(cos + table + d[None, :] % DIM), tl.load(sin + table + d[None, :] % DIM)
         x, other = tl.load(keys + d[None, :] % DIM * k_strides[3]), tl.load(keys + partner[None, :] * k_strides[3])
         plain = (x * c - sign[None, :] * other * s) / (c * c + s * s)  # the key before RoPE
@@ -52,7 +56,9 @@ def summary_kernel(
     tl.store(head_of(summaries, strides, kv_heads) + block * strides[2] + d * strides[3], turned, d < DIM)
 
 
-def update_summaries(k: Tensor, extents: Tensor, cos: Tensor, sin: Tensor, weight: Tensor, norm: Tensor, summaries: Tensor) -> None:
+def update_summaries(
+    k: Tensor, extents: Tensor, cos: Tensor, sin: Tensor, weight: Tensor, norm: Tensor, summaries: Tensor
+) -> None:
     """Writes the summary for each row whose newest token opens a block, and leaves the other rows alone.
 
     cos and sin are float32 [batch, block_size, dim], for the positions just before the newest token.

@@ -54,7 +54,9 @@ def rows_of(base: tensor, row: tensor, position: tensor, DIM: constexpr, WIDTH: 
 
 
 @triton.jit
-def gated_logits(queries: tensor, keys: tensor, gate: tensor, position: tensor, token: tensor, DIM: constexpr) -> tensor:
+def gated_logits(
+    queries: tensor, keys: tensor, gate: tensor, position: tensor, token: tensor, DIM: constexpr
+) -> tensor:
     """q·k / √dim + log g. The gate is one addition, and the rest is ordinary attention."""
     logits = tl.dot(queries, tl.trans(keys), input_precision="ieee") * DIM**-0.5 + gate[:, None]
     return tl.where(token[None, :] <= position[:, None], logits, -float("inf"))
@@ -62,7 +64,8 @@ def gated_logits(queries: tensor, keys: tensor, gate: tensor, position: tensor, 
 
 @triton.jit
 def forward_kernel(
-    q: tensor, k: tensor, v: tensor, gates: tensor, order: tensor, bounds: tensor, lse: tensor, out: tensor, sizes: Sizes,
+    q: tensor, k: tensor, v: tensor, gates: tensor, order: tensor, bounds: tensor, lse: tensor,
+    out: tensor, sizes: Sizes,
     SECOND_PASS: constexpr, GROUP: constexpr, BLOCK: constexpr, DIM: constexpr,
     ROWS: constexpr, TOKENS: constexpr, WIDTH: constexpr,
 ) -> None:  # fmt: skip
@@ -121,7 +124,9 @@ def span(q: Tensor, blocks: int, slots: int) -> int:
     return 4096
 
 
-def plan(q: Tensor, k: Tensor, gates: Tensor, pairs: Pairs, block_size: int) -> tuple[tuple[int, int], Sizes, dict[str, Any]]:
+def plan(
+    q: Tensor, k: Tensor, gates: Tensor, pairs: Pairs, block_size: int
+) -> tuple[tuple[int, int], Sizes, dict[str, Any]]:
     _, group, queries, dim = q.shape
     width = max(16, triton.next_power_of_2(dim))
     most = max(16, min(64, 2**14 // (width * q.itemsize)))  # so that the tiles fit a consumer card's shared memory
@@ -146,7 +151,15 @@ def forward(q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs, block_
 
 
 def backward(
-    q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs, block_size: int, lse: Tensor, delta: Tensor, d_out: Tensor
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    gates: Tensor,
+    pairs: Pairs,
+    block_size: int,
+    lse: Tensor,
+    delta: Tensor,
+    d_out: Tensor,
 ) -> tuple[Tensor, ...]:
     grid, sizes, options = plan(q, k, gates, pairs, block_size)
     gradients = tuple(gates.new_zeros(each.shape) for each in (q, k, v, gates))

@@ -1,0 +1,1 @@
+"""Slide figures: which there are (`catalogue`), and the command (`build`)."""

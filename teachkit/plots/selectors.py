@@ -1,0 +1,191 @@
+"""Trained selectors: how they learned, what they cover, and what they lose."""
+
+from collections.abc import Sequence
+from statistics import mean
+
+import plotly.graph_objects as go
+
+from teachkit.experiments.records import Record
+from teachkit.experiments.report_sas import capped, trial
+from teachkit.experiments.studies_sas import DENSE, DISTILLED, FLOOR, SAS
+from teachkit.papers import sas as paper
+from teachkit.plots import theme
+from teachkit.plots.charts import Chart, axis, side_by_side
+
+COLOURS = {SAS: theme.TEAL, DISTILLED: theme.GOLD, DENSE: theme.GREY}
+SOFTMAX, BUDGETS = "softmax gate, full scope", (3, 7, 15)
+DESIGNS = {  # the paper's questions, and the variants that answer each
+    "I. Position": ("outer gate",),
+    "II. Activation": ("sigmoid gate", "raw logits"),
+    "III. Binary": ("straight-through",),
+    "IV. Scope": ("sparse scope (SAS)", "noise scope"),
+}
+
+
+def setting(record: Record) -> str:
+    form = "{name}, {length:,} tokens in blocks of {block_size}, {steps} training steps, one seed."
+    return form.format(name=record["settings"]["model"].split("/")[-1], **record["settings"])
+
+
+def curve(run: Record, column: int, window: int = 10) -> dict[int, float]:
+    """The training loss (0) or gradient norm (1), as a running mean."""
+    values = [row[column] for row in run["curve"]]
+    return {step: mean(values[max(0, step - window) : step]) for step in range(1, len(values) + 1)}
+
+
+def training_figure(runs: Sequence[Record], steps: int, stamp: str) -> go.Figure:
+    """The last run is the one that the title speaks of."""
+    x, last = axis("training step", range=[0, steps]), runs[-1]
+    hard = {run["label"]: {row["step"]: row["loss"] for row in run["history"]} for run in runs}
+    first, final = last["history"][0], last["history"][-1]
+    return side_by_side(
+        [
+            Chart("Training loss (KL for distillation)", {run["label"]: curve(run, 0) for run in runs}, "curve", x),
+            Chart(
+                "Gradient norm", {run["label"]: curve(run, 1) for run in runs}, "curve", x, {"type": "log", "dtick": 1}
+            ),
+            Chart("Validation loss with hard Top-K", hard, "line", x),
+        ],
+        f"{last['label'].capitalize().replace('(sas)', '(SAS)')}: the hard Top-K loss goes from {first['loss']:.2f} to "
+        f"{final['loss']:.2f}, and accuracy to {final['accuracy']:.0%}",
+        theme.measured(f"{stamp} Training curves are means over 10 steps."),
+        colours={runs[0]["label"]: theme.GREY, last["label"]: theme.TEAL},
+    )
+
+
+def designs_figure(record: Record, column: int) -> go.Figure:
+    runs = {run["label"]: run for run in record["values"] if "curve" in run and run["label"] != DISTILLED}
+    every = [value for run in runs.values() for value in curve(run, column).values()]
+    y = (
+        {"type": "log", "dtick": 1, "exponentformat": "power"}
+        if column
+        else {"range": [0.97 * min(every), 1.03 * max(every)]}
+    )
+    charts = [
+        Chart(
+            name,
+            {
+                label.removesuffix(" gate").removesuffix(", full scope"): curve(runs[label], column)
+                for label in (SOFTMAX, *labels)
+                if label in runs
+            },
+            "curve",
+            axis("step"),
+            y | ({"matches": "y", "showticklabels": False} if n else axis(("training loss", "gradient norm")[column])),
+        )
+        for n, (name, labels) in enumerate(DESIGNS.items())
+    ]
+    return side_by_side(
+        charts, ("Training loss", "Gradient norm")[column] + " of each design", theme.measured(setting(record))
+    )
+
+
+def covered(record: Record, top_k: int) -> dict[str, Record]:
+    if top_k not in BUDGETS:
+        raise ValueError(f"top_k must be one of {BUDGETS}, got {top_k}")
+    return trial(record, f"coverage at top_k {top_k}")
+
+
+def mass_figure(record: Record, top_k: int = 7) -> go.Figure:
+    results = covered(record, top_k)
+    charts = [
+        Chart(
+            heading,
+            {label: dict(enumerate(r[key])) for label, r in results.items()},
+            "curve",
+            axis("layer"),
+            {"tickformat": ".0%"},
+        )
+        for key, heading in (
+            ("mass", "Mass covered, weights e<sup>z</sup>"),
+            ("value_mass", "Weights e<sup>z</sup>‖v‖"),
+        )
+    ]
+    ours, theirs = (mean(results[label]["mass"]) for label in (SAS, DISTILLED))
+    title = f"At top_k {top_k}, SAS covers {ours:.1%} of the attention mass, and distillation {theirs:.1%}"
+    return side_by_side(charts, title, theme.measured(setting(record)), colours=COLOURS)
+
+
+def recall_figure(record: Record) -> go.Figure:
+    def chart(key: str, heading: str) -> Chart:
+        series = {label: {k: covered(record, k)[label][key] for k in BUDGETS} for label in (DISTILLED, SAS)}
+        return Chart(heading, series, x=axis("top_k"), y={"tickformat": ".0%"}, digits=".0%")
+
+    charts = [chart("recall", "Union recall"), chart("union", "The union's share of the history")]
+    return side_by_side(
+        charts,
+        "A larger union has more recall, so read the two together",
+        theme.measured(setting(record)),
+        colours=COLOURS,
+    )
+
+
+def needles_figure(record: Record, length: int) -> go.Figure:
+    found = {label: result["found"][str(length)] for label, result in trial(record, "needles").items()}
+    series = {label: {f"{float(depth):.0%}": share for depth, share in each.items()} for label, each in found.items()}
+    chart = Chart(
+        "",
+        series,
+        x=axis("how far into the text the needle is"),
+        y=axis("found", tickformat=".0%", range=[0, 1.15]),
+        digits=".0%",
+    )
+    ours, dense = (mean(found[label].values()) for label in (SAS, DENSE))
+    title = f"In {length:,} tokens, SAS finds {ours:.0%} of the needles, and dense attention {dense:.0%}"
+    return side_by_side(
+        [chart],
+        title,
+        theme.measured(f"{setting(record)} Four needles for each bar."),
+        colours=COLOURS | {"Quest": theme.SKY},
+    )
+
+
+def generation_figure(record: Record) -> go.Figure:
+    theirs, results = paper.GENERATION.rows, trial(record, "generation")
+    ours = {"distillation": results[DISTILLED], "SAS": results[SAS]}
+    bare = {"showticklabels": False, "showgrid": False}
+
+    def chart(heading: str, unit: str, values: dict[str, float], digits: str, reported: bool = False) -> Chart:
+        series = {name: {unit: value} for name, value in values.items()}
+        return Chart(heading, series, y=bare, digits=digits, reported=reported)
+
+    return side_by_side(
+        [
+            chart(
+                "<b>Reported:</b> Qwen3-4B, AIME25",
+                "mean tokens",
+                {name: row["tokens"] for name, row in theirs.items()},
+                ",d",
+                True,
+            ),
+            chart("", "hit the cap", {name: row["capped"] / 100 for name, row in theirs.items()}, ".1%", True),
+            chart(
+                "<b>Measured:</b> SmolLM2, a line of text",
+                "mean tokens",
+                {name: mean(r["lengths"]) for name, r in ours.items()},
+                ".1f",
+            ),
+            chart("", "hit the cap", {name: capped(r) for name, r in ours.items()}, ".0%"),
+        ],
+        "How long the output runs, and how often it hits the cap",
+        f"{theme.reported(paper.GENERATION.source)}<br>{theme.measured(setting(record))}",
+        colours={"distillation": theme.GOLD, "SAS": theme.TEAL},
+    )
+
+
+def budget_figure(record: Record, top_k: int) -> go.Figure:
+    """Methods that are far worse than first block + window are left out."""
+    own, dense = record["settings"]["top_k"], trial(record, "loss")[DENSE]["losses"]
+    results = trial(record, "loss" if top_k == own else f"loss at top_k {top_k}")
+    above = {label: mean(a - b for a, b in zip(r["losses"], dense, strict=False)) for label, r in results.items()}
+    near = {label: value for label, value in above.items() if label != DENSE and value < 2 * above[FLOOR]}
+    chart = Chart(
+        "",
+        {"": dict(sorted(near.items(), key=lambda pair: pair[1]))},
+        "row",
+        axis("test loss above dense (nats)"),
+        digits=".3f",
+    )
+    title = f"At top_k {top_k}, SAS loses {above[SAS]:.3f} nats and distillation {above[DISTILLED]:.3f}"
+    how = f"{setting(record)} {len(results[SAS]['losses'])} documents."
+    return side_by_side([chart], title, theme.measured(how), margin={"l": 170, "t": 60})

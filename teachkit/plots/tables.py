@@ -1,0 +1,112 @@
+"""A table of a paper as a chart, with ours beside it where we have a run."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from statistics import mean
+from typing import Any
+
+import plotly.graph_objects as go
+
+from teachkit.experiments import records
+from teachkit.experiments.records import Record
+from teachkit.experiments.report_sas import trial
+from teachkit.papers import Table, sab, sas
+from teachkit.plots import theme
+from teachkit.plots.charts import Chart, axis, side_by_side
+
+Load = Callable[[str], Record]
+TABLES: dict[str, tuple[Table, str | None, str]] = {  # the paper's table, our record, and the finding
+    "sab/copying": (sab.COPYING, "copying", "Five-step windows learn a delay of 300, here as in the paper"),
+    "sab/ablations": (sab.ABLATIONS, "ablations", "The read budget matters more than mental updates"),
+    "sab/adding": (sab.ADDING, "adding", "Adding: SAB beside full and truncated BPTT"),
+    "sab/language": (sab.LANGUAGE, "ptb", "On characters, full BPTT stays ahead of SAB"),
+    "sab/images": (sab.IMAGES, "pfashion", "Images, read one pixel at a time"),
+    "sas/ablations": (sas.ABLATIONS, "sas-ablations", "Each way to train the selector, judged with hard Top-K"),
+    "sas/gpqa": (sas.GPQA, None, "At a tight budget SAS beats distillation, and stays below dense"),
+    "sas/math": (sas.MATH, None, "The gain is large at 2,048 tokens, and gone in two cells at 4,096"),
+    "sas/longbench": (sas.LONGBENCH, None, "On LongBench the gain is under one point"),
+    "sas/bfcl": (sas.BFCL, None, "On BFCL, SAS is ahead of distillation at every size"),
+    "sas/joint": (sas.JOINT, None, "Joint training is feasible, and not better throughout"),
+    "sas/ruler": (sas.RULER, None, "Both selectors lose most long-range retrieval"),
+    "sas/scope": (sas.SCOPE, None, "Full and sparse scope end close, with differences both ways"),
+}
+COLUMNS = {
+    "ptb": "PTB",
+    "text8": "Text8",
+    "pmnist": "permuted MNIST",
+    "cifar10": "CIFAR-10",
+    "pfashion": "permuted Fashion-MNIST",
+}
+COLOURS = {"dense": theme.GREY, "base": theme.GREY, "distillation": theme.GOLD, "SAS": theme.TEAL, "HiLS": theme.SKY}
+COLOURS |= {
+    "distillation, 2048": theme.GOLD,
+    "SAS, 2048": theme.TEAL,
+    "distillation, 4096": theme.ORANGE,
+    "SAS, 4096": theme.BLUE,
+}
+SCORES = {"accuracy": ("accuracy (%)", 100), "mse": ("mean squared error", 1), "bpc": ("bits per character", 1)}
+
+
+def column_name(column: int | str) -> str:
+    return f"T = {column}" if isinstance(column, int) else COLUMNS.get(column, column)
+
+
+def our_chart(record: Record, scale: dict[str, Any]) -> tuple[Chart, str]:
+    series: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    if record["name"] == "sas-ablations":
+        losses = {label: mean(result["losses"]) for label, result in trial(record, "loss").items()}
+        chart = Chart(
+            "<b>Measured:</b> lower is better",
+            {"": {k: v - losses["dense"] for k, v in losses.items()}},
+            "row",
+            axis("loss above dense (nats)"),
+            digits=".2f",
+        )
+        return (
+            chart,
+            f"SmolLM2-135M, {record['settings']['steps']} steps of {record['settings']['length']} tokens, one seed.",
+        )
+    runs = [run for run in record["values"] if "test" in run]
+    key, recipe = next(key for key in SCORES if key in runs[0]["test"]), runs[0]["recipe"]
+    for run in runs:
+        column = run["recipe"]["length"] if recipe["task"] in ("copying", "adding") else recipe["task"]
+        label = "SAB" if record["name"] == "pfashion" and run["label"].startswith("SAB") else run["label"]
+        series[column_name(column)][label].append(run["test"][key] * SCORES[key][1])
+    seeds = (
+        "Whiskers span the seeds."
+        if len(runs) > len({(run["label"], run["recipe"]["length"]) for run in runs})
+        else "One seed."
+    )
+    chart = Chart("<b>Measured</b>", series, "row", axis(SCORES[key][0], **scale), digits=None if scale else ".3g")
+    return chart, f"{recipe['hidden_size']} units. {seeds}"
+
+
+def table_figure(name: str, load: Load = records.load) -> go.Figure:
+    table, ours, finding = TABLES[name]
+    columns = [c for c in dict.fromkeys(c for row in table.rows.values() for c in row) if c != "tokens"]
+    scale = {"type": "log", "exponentformat": "power", "dtick": 2} if name == "sab/adding" else {}
+    series: dict[str, Any] = {
+        column_name(c) if len(columns) > 1 or isinstance(c, int) else "": {
+            method: row[c] for method, row in table.rows.items() if c in row
+        }
+        for c in columns
+    }
+    if not ours:
+        chart = Chart(f"<b>Reported:</b> {table.unit}", table.rows, "bar", digits=".4~g", reported=True)
+        return side_by_side([chart], finding, theme.reported(f"{table.source}. We have no run."), 460, COLOURS)
+    unit = (
+        "GPQA accuracy (%)"
+        if name == "sas/ablations"
+        else table.unit.split(",")[0].replace(" on the last 10 symbols", "")
+    )
+    reported = Chart(
+        "<b>Reported</b>", series, "row", axis(unit, **scale), digits=None if scale else ".3g", reported=True
+    )
+    measured, how = our_chart(load(ours), scale)
+    return side_by_side(
+        [reported, measured],
+        finding,
+        f"{theme.reported(table.source)}<br>{theme.measured(how)}",
+        560,
+        margin={"l": 215},
+    )

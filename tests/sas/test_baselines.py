@@ -1,0 +1,64 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from teachkit import sas
+from teachkit.plots.gradients import VALUES, one_query
+from teachkit.sas import baselines
+
+
+def tensors(*shapes):
+    random = torch.Generator().manual_seed(0)
+    return [torch.randn(shape, generator=random, dtype=torch.float64) for shape in shapes]
+
+
+def test_quest_is_the_highest_bound_of_a_group_and_bounds_the_logits():
+    q, k = tensors((1, 4, 13, 6), (1, 2, 13, 6))
+    scores, blocks = baselines.Quest(4)(q, k)[0, 1, -1, :3] * 12**0.5, k[0, 1, :12].view(3, 4, 6)
+    group = q[0, 2:, -1, None]
+    assert_close(scores, torch.maximum(group * blocks.amax(1), group * blocks.amin(1)).sum(-1).amax(0))
+    assert (scores >= (blocks @ q[0, 2:, -1].T).amax((1, 2))).all()
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_the_distillation_loss_by_hand(pinned):
+    q, k, scores = tensors((1, 2, 14, 6), (1, 1, 14, 6), (1, 1, 14, 4))
+    target = (q[0, :, -1] @ k[0, 0].T / 6**0.5).softmax(-1)[:, :12].view(2, 3, 4).amax((0, 2))[pinned:]
+    target /= target.sum()
+    loss = baselines.distillation_loss(scores, q, k, 4, pinned)[0, 0]
+    assert_close(loss[-1], (target * (target.log() - scores[0, 0, -1, pinned:3].log_softmax(0))).sum())
+    assert not loss[:4].any()
+
+
+def test_the_retrieval_selector_starts_as_the_mean_attention_logit(language_model):
+    model, seen = language_model(), []
+    with sas.sparsify(model, 4, 2, method="retrieval").using(seen.append):
+        model(torch.arange(1, 14)[None])
+    layer = seen[1]
+    logits = (layer.q[0, :2, -1] @ layer.k[0, 0, :12].T / 4).view(2, 3, 4)
+    assert_close(layer.scores(slice(0, 13))[0, 0, -1, :3], logits.mean((0, 2)))
+
+
+@pytest.mark.parametrize(
+    ("gate", "activation"), [("softmax", lambda s: s.softmax(0)), ("sigmoid", torch.sigmoid), ("raw", torch.exp)]
+)
+def test_full_scope_reads_every_block_through_its_gate(gate, activation):
+    scores, logits = (1.5, 1.0, 0.5, 0.0), (0.3, 0.0, -1.0, 2.0)
+    mass = torch.cat([activation(torch.tensor(scores)) * torch.tensor(logits).exp(), torch.ones(1)])
+    assert_close(one_query(scores, logits, 1, gate, "full")[0].float(), mass / mass.sum())
+
+
+def test_straight_through_is_hard_forward_with_an_unbounded_factor_backward():
+    scores, logits = (1.5, 1.0, 0.5, 0.0), (0.0, 0.0, 0.0, 9.0)
+    weights, gradient = one_query(scores, logits, 2, "straight-through", "full")
+    assert_close(weights, torch.tensor([1, 1, 0, 0, 1]).double() / 3)
+    g, values = torch.tensor(scores).double().softmax(0), torch.tensor(VALUES[:4]).double()
+    d_g = torch.tensor(logits).double().exp() / 3 * (values - values[:2].sum() / 3)
+    assert_close(gradient, g * (d_g - g @ d_g))
+
+
+def test_the_noise_scope_draws_blocks_as_often_as_their_gates():
+    torch.manual_seed(0)
+    scores = torch.tensor([0.6, 0.3, 0.1]).log().expand(1, 1, 4000, 3)
+    blocks = sas.ablations.in_scope(scores, torch.full([4000], 3), 1, "noise", False, "auto")
+    assert (blocks.flatten().bincount() / 4000).tolist() == pytest.approx([0.6, 0.3, 0.1], abs=0.03)

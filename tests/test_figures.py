@@ -1,0 +1,78 @@
+from pathlib import Path
+
+import pytest
+
+from teachkit.figures.build import SHIPPED
+from teachkit.figures.catalogue import SLIDES
+from teachkit.plots import export
+
+COMMITTED = Path(__file__).parents[1] / "figures"
+needs_browser = pytest.mark.skipif(not export.browser(), reason="no Chrome or Chromium")
+
+
+@pytest.mark.parametrize("name", SLIDES)
+def test_each_figure_is_stamped_legible_and_committed(name):
+    figure = SLIDES[name].draw(SHIPPED)
+    (stamp,) = figure.select_annotations({"name": "stamp"})
+    assert stamp.text.startswith(("<b>Measured here:", "<b>Reported", "<b>Schematic:"))
+    assert not SLIDES[name].slot or min(note.font.size for note in figure.layout.annotations) == 13
+    assert f"]({name}.png)" in (COMMITTED / "README.md").read_text(encoding="utf-8")
+    assert b"/Subtype /Image" not in (COMMITTED / f"{name}.pdf").read_bytes() or "table" in name or "generation" in name
+
+
+def test_settings_reach_the_trace():
+    for k_top in (1, 3):
+        figure = SLIDES["sab/fig-01-forward"].draw(SHIPPED, k_top=k_top)
+        assert sum(each.name == "read, with its weight" for each in figure.data) == k_top
+
+
+@needs_browser
+def test_a_deck_gets_its_figures_and_keeps_its_originals(teachkit, tmp_path):
+    deck, folder = tmp_path / "my talk" / "slides.tex", tmp_path / "my talk" / "figures"
+    folder.mkdir(parents=True)
+    lines = [
+        r"Café \includegraphics[width=0.9\linewidth]{figures/fig-01-forward.png}",
+        r"50\% \includegraphics{figures/fig1-method} \includegraphics{figures/logo.pdf}",
+        r"% \includegraphics{figures/fig8a-loss.pdf}",
+    ]
+    deck.write_bytes("\r\n".join(lines).encode("latin-1"))
+    (folder / "fig1-method.pdf").write_bytes(b"the authors'")
+    assert "did not write" in teachkit(f"figures --deck '{deck}'")
+    assert [path.read_bytes() for path in folder.iterdir()] == [b"the authors'"]
+    assert "logo.pdf" in teachkit(f"figures --deck '{deck}' --force")
+    assert {path.name: path.read_bytes()[:4] for path in folder.glob("fig*")} == {
+        "fig-01-forward.png": b"\x89PNG",
+        "fig1-method.pdf": b"%PDF",
+    }
+
+
+def test_with_no_browser_html_works_and_an_edited_file_is_kept(teachkit, tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "browser", lambda: None)
+    assert "plotly_get_chrome" in teachkit("figures all")
+    for _ in range(2):
+        assert "Wrote 1 file" in teachkit("figures fig1-method --format html")
+    page = tmp_path / "figures/sas/fig1-method.html"
+    assert page.stat().st_size > 1e6  # it holds plotly itself
+    page.write_text("mine")
+    assert "or it was edited" in teachkit("figures fig1-method --format html")
+
+
+def test_a_failed_export_leaves_the_old_file(teachkit, tmp_path, monkeypatch):
+    def crash(jobs, **_):
+        jobs[0]["path"].write_bytes(b"half")
+        raise OSError("the browser died")
+
+    (old := tmp_path / "figures/sas/fig1-method.pdf").parent.mkdir(parents=True)
+    old.write_bytes(b"old")
+    monkeypatch.setattr(export, "browser", lambda: "chromium")
+    monkeypatch.setattr("kaleido.write_fig_from_object_sync", crash)
+    assert "the browser died" in teachkit("figures fig1-method --force")
+    assert old.read_bytes() == b"old"
+
+
+def test_remeasure_draws_from_a_new_record(teachkit, tmp_path, monkeypatch):
+    fresh = SHIPPED("bench-decode") | {"hardware": "Abacus"}
+    monkeypatch.setattr("teachkit.experiments.bench_decode.in_full", lambda: fresh)
+    teachkit("figures fig7c-breakdown --remeasure --format html")
+    assert "one layer, Abacus" in (tmp_path / "figures/sas/fig7c-breakdown.html").read_text(encoding="utf-8")
+    assert (tmp_path / "results/abacus/bench-decode.json").exists()
