@@ -29,7 +29,7 @@ class Fields:
 
 @dataclass(frozen=True)
 class Recipe(Fields):
-    """The defaults are our small copying recipe. docs/commands.md explains each field."""
+    """The defaults are our small copying recipe. docs/sab-training.md explains each field."""
 
     task: str = "copying"
     length: int = 100
@@ -107,7 +107,7 @@ REAL_DATA = COPYING.but(warmup=0, stop_at=None, validate_every=500, validation_s
 TEXT = REAL_DATA.but(task="text", hidden_size=192, k_trunc=10, k_top=5, k_att=10, steps=4000)
 IMAGES = REAL_DATA.but(length=196, k_trunc=14, k_top=10, k_att=14, steps=5000, learning_rate=3e-3)
 
-# What the paper states is in docs/commands.md. The rest is the default of the authors' code, or ours.
+# What the paper states is in docs/sab-training.md. The rest is the default of the authors' code, or ours.
 PAPER = Recipe(
     hidden_size=128, score_size=128, init="pytorch", steps=200_000, batch_size=64, learning_rate=1e-3,
     scorer_rate=1.0, beta2=0.999, warmup=0, decay=0.0, stop_at=None, validate_every=1000, validation_size=4096,

@@ -73,7 +73,7 @@ class Handle:
         self, model: Any, settings: Settings, state: dict[str, Tensor] | None = None, joint: bool = False
     ) -> None:
         self.model, self.settings, self.id = model, checked(settings), uuid.uuid4().int
-        self.joint = joint or settings.method == "retrieval"  # whether `save` writes the backbone too
+        self.joint = settings.method == "retrieval" if state is None else joint  # whether `save` writes the backbone
         self.observers: tuple[Observer, ...] = ()
         layers = backbone.attention_layers(model)
         self.selectors = nn.ModuleDict({str(index): self.make_selector(layer) for index, layer in layers.items()})

@@ -65,7 +65,6 @@ class Reading:
         return pad(self.selector.score(queries[:, :, chunk], summaries[:, :, :history]), (0, 1))
 
     @cached_property
-    @torch.no_grad()
     def blocks(self) -> Tensor:
         """The hard Top-K, [batch, kv_heads, queries, top_k], with -1 in empty slots."""
         s, chunks = self.settings, self.chunks(by_token=self.settings.method == "oracle")

@@ -75,6 +75,10 @@ def run_sas():
         )
         table, weight = torch.zeros(1, block_size, dim), torch.zeros(2, 3 * dim, dim)
         sas_summaries.update_summaries(k, torch.tensor([[0, 9]]), table, table, weight, weight[0, 0], summaries)
+    one = torch.zeros(1, 1, 1, 1, requires_grad=True)  # sizes of 1, which Triton turns into constants
+    sas.gated_attention(one, one, one, one, 1, 1, "triton").sum().backward()
+    one, two = one.detach(), torch.zeros(1, 1, 2, 1)
+    sas.decode_attention(one, two, two, one[0], one, 1, 1, "triton", pinned=True)
 
 
 if __name__ == "__main__":

@@ -7,10 +7,9 @@ from torch import Tensor
 from triton.language import constexpr, tensor
 
 from teachkit_kernels.gpu.sas_select import select
-from teachkit_kernels.gpu.sas_summaries import head_of, update_summaries
+from teachkit_kernels.gpu.sas_summaries import Strides, head_of, update_summaries
 
 __all__ = ["attend", "score", "select", "update_summaries"]
-Strides = tuple[int, ...]
 
 
 @triton.jit
@@ -25,7 +24,7 @@ def score_kernel(
     )
     query = tl.load(queries + unit * DIM + d, d < DIM, 0).to(tl.float32)
     pointers = (
-        head_of(summaries, strides, kv_heads) + block.to(tl.int64)[:, None] * strides[2] + d[None, :] * strides[3]
+        head_of(summaries, strides, kv_heads) + block.to(tl.int64)[:, None] * strides.time + d[None, :] * strides.dim
     )
     tile = tl.load(pointers, (block < count)[:, None] & (d < DIM)[None, :], 0).to(tl.float32)
     tl.store(scores + unit * count + block, tl.sum(tile * query[None, :], 1) * DIM**-0.5, block < count)
@@ -33,7 +32,8 @@ def score_kernel(
 
 @triton.jit
 def attend_kernel(
-    q: tensor, k: tensor, k_strides: Strides, v: tensor, v_strides: Strides, blocks: tensor, extents: tensor,
+    q: tensor, k: tensor, k_strides: Strides, v: tensor, v_strides: Strides,
+    blocks: tensor, extents: tensor,
     shares: tensor, lse: tensor, kv_heads: int, time: int,
     GROUP: constexpr, BLOCK: constexpr, DIM: constexpr, HEADS: constexpr, TOKENS: constexpr, WIDTH: constexpr,
 ) -> None:  # fmt: skip
@@ -47,9 +47,11 @@ def attend_kernel(
     token = start + block * BLOCK + within
     visible = (block >= 0) & (within < BLOCK) & (token >= 0) & (token < end)
     mask, live = visible[:, None] & (d < DIM)[None, :], (head < GROUP)[:, None] & (d < DIM)[None, :]
-    keys = tl.load(head_of(k, k_strides, kv_heads) + token[:, None] * k_strides[2] + d[None, :] * k_strides[3], mask, 0)
+    keys = tl.load(
+        head_of(k, k_strides, kv_heads) + token[:, None] * k_strides.time + d[None, :] * k_strides.dim, mask, 0
+    )
     values = tl.load(
-        head_of(v, v_strides, kv_heads) + token[:, None] * v_strides[2] + d[None, :] * v_strides[3], mask, 0
+        head_of(v, v_strides, kv_heads) + token[:, None] * v_strides.time + d[None, :] * v_strides.dim, mask, 0
     )
     queries = tl.load(q + (unit * GROUP + head)[:, None] * DIM + d[None, :], live, 0)
 
@@ -99,7 +101,7 @@ def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
             score_kernel[batch * kv_heads, triton.cdiv(count, blocks)](
                 gate_query.contiguous(),
                 summaries,
-                summaries.stride(),
+                Strides(*summaries.stride()),
                 scores,
                 kv_heads,
                 count,
@@ -118,7 +120,8 @@ def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, blo
     shares, lse = (q.new_empty(batch, heads, parts, *last, dtype=torch.float32) for last in ([dim], []))
     with torch.cuda.device_of(q):
         attend_kernel[grid](
-            q.contiguous(), k, k.stride(), v, v.stride(), blocks.contiguous() if blocks.numel() else extents, extents,
+            q.contiguous(), k, Strides(*k.stride()), v, Strides(*v.stride()),
+            blocks.contiguous() if blocks.numel() else extents, extents,
             shares, lse, kv_heads, time, heads // kv_heads, block_size, dim,
             padded(heads // kv_heads), tokens, padded(dim),
         )  # fmt: skip

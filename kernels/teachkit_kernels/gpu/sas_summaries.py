@@ -1,5 +1,7 @@
 """AttnGate's summary of a block that has just been finished, made from the cached keys."""
 
+from typing import NamedTuple
+
 import torch
 import triton
 import triton.language as tl
@@ -7,11 +9,18 @@ from torch import Tensor
 from triton.language import constexpr, tensor
 
 
+class Strides(NamedTuple):
+    row: int
+    head: int
+    time: int
+    dim: int
+
+
 @triton.jit
-def head_of(base: tensor, strides: tuple[int, ...], kv_heads: int) -> tensor:
+def head_of(base: tensor, strides: Strides, kv_heads: int) -> tensor:
     """Where this program's row and KV head start. The offset has 64 bits: a long cache passes 2³¹ numbers."""
     unit = tl.program_id(0).to(tl.int64)
-    return base + unit // kv_heads * strides[0] + unit % kv_heads * strides[1]
+    return base + unit // kv_heads * strides.row + unit % kv_heads * strides.head
 
 
 @triton.jit
@@ -23,8 +32,8 @@ def project(pooled: tensor, weight: tensor, DIM: constexpr, WIDTH: constexpr) ->
 
 @triton.jit
 def summary_kernel(
-    k: tensor, k_strides: tuple[int, ...], extents: tensor, cos: tensor, sin: tensor, weight: tensor, norm: tensor,
-    summaries: tensor, strides: tuple[int, ...], kv_heads: int, room: int, BLOCK: constexpr,
+    k: tensor, k_strides: Strides, extents: tensor, cos: tensor, sin: tensor, weight: tensor, norm: tensor,
+    summaries: tensor, strides: Strides, kv_heads: int, room: int, BLOCK: constexpr,
     DIM: constexpr, WIDTH: constexpr,
 ) -> None:  # fmt: skip
     row, d = (tl.program_id(0) // kv_heads).to(tl.int64), tl.arange(0, WIDTH)
@@ -38,11 +47,11 @@ def summary_kernel(
     for first in range(0, BLOCK, 16):
         within = tl.minimum(first + tl.arange(0, 16), BLOCK - 1)[:, None]
         keys, table = (
-            head_of(k, k_strides, kv_heads) + (end - 1 - BLOCK + within) * k_strides[2],
+            head_of(k, k_strides, kv_heads) + (end - 1 - BLOCK + within) * k_strides.time,
             (row * BLOCK + within) * DIM,
         )
         c, s = tl.load(cos + table + d[None, :] % DIM), tl.load(sin + table + d[None, :] % DIM)
-        x, other = tl.load(keys + d[None, :] % DIM * k_strides[3]), tl.load(keys + partner[None, :] * k_strides[3])
+        x, other = tl.load(keys + d[None, :] % DIM * k_strides.dim), tl.load(keys + partner[None, :] * k_strides.dim)
         plain = (x * c - sign[None, :] * other * s) / (c * c + s * s)  # the key before RoPE
         highest, lowest = tl.maximum(highest, tl.max(plain, 0)), tl.minimum(lowest, tl.min(plain, 0))
         total += tl.sum(tl.where((first + tl.arange(0, 16) < BLOCK)[:, None], plain, 0), 0)
@@ -53,7 +62,7 @@ def summary_kernel(
     y *= tl.rsqrt(tl.sum(y * y, 0) / DIM + 1e-6) * tl.load(norm + d, d < DIM, 0)
     first_cos, first_sin = tl.load(cos + row * BLOCK * DIM + d % DIM), tl.load(sin + row * BLOCK * DIM + d % DIM)
     turned = y * first_cos + sign * tl.gather(y, partner, 0) * first_sin
-    tl.store(head_of(summaries, strides, kv_heads) + block * strides[2] + d * strides[3], turned, d < DIM)
+    tl.store(head_of(summaries, strides, kv_heads) + block * strides.time + d * strides.dim, turned, d < DIM)
 
 
 def update_summaries(
@@ -66,6 +75,7 @@ def update_summaries(
     (batch, kv_heads, room, dim), tables = summaries.shape, (each.contiguous() for each in (cos, sin, weight, norm))
     with torch.cuda.device_of(k):
         summary_kernel[(batch * kv_heads,)](
-            k, k.stride(), extents, *tables, summaries, summaries.stride(), kv_heads, room, cos.shape[1], dim,
+            k, Strides(*k.stride()), extents, *tables, summaries, Strides(*summaries.stride()),
+            kv_heads, room, cos.shape[1], dim,
             max(16, triton.next_power_of_2(dim)), num_warps=16,
         )  # fmt: skip

@@ -162,6 +162,7 @@ def backward(
     d_out: Tensor,
 ) -> tuple[Tensor, ...]:
     grid, sizes, options = plan(q, k, gates, pairs, block_size)
+    options["ROWS"] = max(16, options["ROWS"] // 2)  # d_keys and d_values stay in registers too
     gradients = tuple(gates.new_zeros(each.shape) for each in (q, k, v, gates))
     given = (each.contiguous() for each in (q, k, v, gates, pairs.order, pairs.bounds, lse, delta, d_out))
     with torch.cuda.device_of(q):
