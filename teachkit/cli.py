@@ -81,11 +81,9 @@ def train_sas(
     recipe = recipes_sas.preset(preset, **recipes.parse_settings(settings or []) | ({"model": model} if model else {}))
     out = out or default_folder(f"sas-{preset}", [*(settings or []), *([Path(model).name] if model else [])])
     values = train(recipe, out, data, device, gates=gates, micro_batch=micro_batch)["values"]
-    first, best = (next(row for row in values["history"] if row["step"] == step) for step in (0, values["best_step"]))
-    accelerator_for(device).print(
-        f"Validation loss with hard Top-K: {first['loss']:.4f} at the start, {best['loss']:.4f} at the best step, "
-        f"{best['step']} of {values['step']}\nSaved in {out}"
-    )
+    first, *_, last = (row["loss"] for row in values["history"])
+    summary = f"Validation loss with hard Top-K: {first:.4f} at the start, {last:.4f} after {values['step']} steps"
+    accelerator_for(device).print(f"{summary}\nSaved in {out}")
 
 
 def default_folder(preset: str, settings: list[str]) -> Path:

@@ -69,8 +69,8 @@ def test_stored_gates_score_what_their_record_says():
     pytest.importorskip("transformers")
     record = records.load(STORED / "sas" / "result.json")
     handle, values = open_handle(STORED / "sas"), record["values"]
-    best = next(row for row in values["history"] if row["step"] == values["best_step"])
-    assert validate(handle.model, Recall(128).held_out("validation", 32))["loss"] == pytest.approx(best["loss"], 1e-2)
+    last = values["history"][-1]
+    assert validate(handle.model, Recall(128).held_out("validation", 32))["loss"] == pytest.approx(last["loss"], 1e-2)
 
 
 def test_a_stored_checkpoint_of_gates_resumes(tmp_path):

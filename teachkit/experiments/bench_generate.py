@@ -1,6 +1,7 @@
 """Times a whole model's decode step, with random weights and a cache of random keys. Prefill is left out."""
 
 import time
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from statistics import median
@@ -84,9 +85,10 @@ def through_generate(model: Any, shape: Shape, context: int, batch: int, budgets
         for layer in range(shape.layers):
             cache.update(keys, keys, layer)
         clock = [lambda _, scores: times.append(time.perf_counter()) or scores]  # type: ignore[func-returns-value]
-        model.generate(
-            prompt, attention_mask=prompt, max_new_tokens=TOKENS, logits_processor=clock, past_key_values=cache
-        )
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 5.9 has no other name for the cache
+            model.generate(
+                prompt, attention_mask=prompt, max_new_tokens=TOKENS, logits_processor=clock, past_key_values=cache
+            )
         return torch.tensor(times, dtype=torch.float64).diff().tolist()
 
     found: dict[int | None, list[float]] = {budget: [] for budget in (None, *budgets)}

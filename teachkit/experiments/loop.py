@@ -1,7 +1,7 @@
 """The training loop. It knows nothing of either paper: a model, a gradient for each step, and a validation."""
 
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,7 @@ class Training:
     optimizer: torch.optim.Optimizer
     backward: Callable[[int], Tensor]
     validate: Callable[[], dict[str, float]]  # the weights with the lowest "loss" are kept
-    rate: Callable[[int], float]  # multiplies each group's learning rate
+    rates: Callable[[int], Sequence[float]]  # the learning rate of each of the optimizer's groups
     steps: int
     validate_every: int
     clip: float
@@ -54,7 +54,6 @@ class Training:
     def __post_init__(self) -> None:
         self.progress = Progress()
         self.kept: dict[str, Tensor] = {}  # weights under "best/" and "step/N/"
-        self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.checkpoint = self.folder and self.folder / "checkpoint.safetensors"
         if self.checkpoint and self.checkpoint.exists():
             self.restore(self.checkpoint)
@@ -109,8 +108,8 @@ class Training:
             )
 
     def update(self, loss: Tensor) -> None:
-        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
-            group["lr"] = rate * self.rate(self.progress.step)
+        for group, rate in zip(self.optimizer.param_groups, self.rates(self.progress.step), strict=False):
+            group["lr"] = rate
         norm = nn.utils.clip_grad_norm_(self.model.parameters(), self.clip, foreach=True)
         if self.keeps_curve:
             self.progress.curve.append([float(f"{each.nan_to_num():.4g}") for each in (loss, norm)])

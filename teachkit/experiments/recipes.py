@@ -104,7 +104,7 @@ COPYING = Recipe()
 CURRICULUM = COPYING.but(curriculum=0.8, steps=3200, warmup=100, learning_rate=1e-2, validate_every=100)
 ADDING = COPYING.but(task="adding", length=200, k_top=10, k_trunc=10, steps=4000, stop_at=None)
 REAL_DATA = COPYING.but(warmup=0, stop_at=None, validate_every=500, validation_size=1024)
-TEXT = REAL_DATA.but(task="text", hidden_size=192, k_trunc=10, k_top=5, k_att=10, steps=4000)
+TEXT = REAL_DATA.but(task="text", hidden_size=192, k_trunc=10, k_att=10, steps=4000, init="wide", scorer_rate=1.0)
 IMAGES = REAL_DATA.but(length=196, k_trunc=14, k_top=10, k_att=14, steps=5000, learning_rate=3e-3)
 
 # What the paper states is in docs/sab-training.md. The rest is the default of the authors' code, or ours.

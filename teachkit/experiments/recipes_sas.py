@@ -24,12 +24,12 @@ class GateRecipe(Fields):
     init: str = "attention"
     gate: str = "softmax"
     scope: str = "full"
-    distil: float = 0.2
+    distil: float = 0.5
     steps: int = 100
     batch_size: int = 1
     learning_rate: float = 4e-5
-    distil_rate: float = 1.5e-4
-    norm_rate: float = 400.0
+    distil_rate: float = 5e-4
+    norm_rate: float = 250.0
     backbone_rate: float = 0.0
     warmup: float = 0.03
     clip: float = 1.0
@@ -61,12 +61,14 @@ class GateRecipe(Fields):
         """The first step on the language model's loss."""
         return round(self.distil * self.steps)
 
-    def rate(self, step: int) -> float:
-        """The share of the learning rate. Each phase has a linear rise, and a cosine down to a hundredth."""
+    def rates(self, step: int) -> list[float]:
+        """For the projections, norms and backbone. Each phase has a linear rise, and a cosine down to a hundredth."""
         distilling = step < self.switch
         step, steps = (step, self.switch) if distilling else (step - self.switch, self.steps - self.switch)
         share = min((step + 1) / max(self.warmup * steps, 1), 0.505 + 0.495 * math.cos(math.pi * step / steps))
-        return share * (self.distil_rate / self.learning_rate if distilling else 1)
+        if distilling:
+            return [share * self.distil_rate] * 3
+        return [share * self.learning_rate * times for times in (1, self.norm_rate, self.backbone_rate)]
 
 
 OURS = GateRecipe()
@@ -86,7 +88,7 @@ RECALL = GateRecipe(
 PRESETS = {
     "recall": RECALL,
     "small": OURS,
-    "distil": OURS.but(distil=1.0, distil_rate=5e-4, norm_rate=1.0),
+    "distil": OURS.but(distil=1.0, norm_rate=1.0),
     "joint": OURS.but(method="retrieval", backbone_rate=0.5, norm_rate=1.0, distil=0.0),
     "qwen3-paper": GateRecipe(
         model="Qwen/Qwen3-4B", length=32768, block_size=64, top_k=31, steps=2930, batch_size=32, precision="bfloat16",

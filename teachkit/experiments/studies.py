@@ -47,7 +47,7 @@ def affordable(label: str, recipe: Recipe) -> bool:
 
 
 COPYING, CURRICULUM = preset("copying"), preset("copying-curriculum")
-ADDING, PTB, FASHION = preset("adding"), preset("ptb"), preset("pfashion")
+ADDING, PTB, FASHION = preset("adding"), preset("ptb", init="novelty", scorer_rate=0.1), preset("pfashion")
 SHORT = COPYING.but(length=20, steps=2000, warmup=100, validate_every=100)
 SHIPPED = CURRICULUM.but(seed=FIRST_SEED, stop_at=None, snapshot_at=(0, 100, 300, 500, 700, 800, 1200, 3200))
 DELAYS = (100, 200, 400, 1000, 2000, 5000)
@@ -140,8 +140,8 @@ STUDIES = {
             ("LSTM", PTB.but(model="lstm")),
             ("LSTM, truncated at 5", PTB.but(model="lstm-truncated", k_trunc=5)),
             ("LSTM, truncated at 10", PTB.but(model="lstm-truncated", k_trunc=10)),
-            ("SAB (10, 5, 10)", PTB.but(init="wide", scorer_rate=1.0)),
-            ("SAB (10, 5, 10), novelty start", PTB.but(init="novelty", scorer_rate=0.1)),
+            ("SAB (10, 5, 10)", preset("ptb")),
+            ("SAB (10, 5, 10), novelty start", PTB),
         ],
         paper.LANGUAGE,
     ),

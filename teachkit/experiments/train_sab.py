@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -39,16 +38,13 @@ def start(recipe: Recipe, task: Task, folder: Path | None = None, device: str = 
 
     scorer = [p for name, p in model.named_parameters() if name.startswith("score_")]
     others = [p for name, p in model.named_parameters() if not name.startswith("score_")]
-    groups: list[dict[str, Any]] = [
-        {"params": others},
-        {"params": scorer, "lr": recipe.learning_rate * recipe.scorer_rate},
-    ]
+    peaks = recipe.learning_rate, recipe.learning_rate * recipe.scorer_rate
     return Training(
         model,
-        torch.optim.Adam(groups, recipe.learning_rate, betas=(0.9, recipe.beta2), fused=True),
+        torch.optim.Adam([{"params": others}, {"params": scorer}], betas=(0.9, recipe.beta2), fused=True),
         descend(loss),
         validate=lambda: measure(model, task, "validation", recipe.validation_size),
-        rate=recipe.rate,
+        rates=lambda step: [peak * recipe.rate(step) for peak in peaks],
         steps=recipe.steps,
         validate_every=recipe.validate_every,
         clip=recipe.clip,

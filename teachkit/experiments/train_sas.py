@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from teachkit import checks, optional, sas, storage
+from teachkit import checks, optional, sas
 from teachkit.data import generator
 from teachkit.experiments import backbones, records
 from teachkit.experiments.loop import Training, require_same
@@ -57,15 +57,12 @@ def start(
 ) -> Training:  # fmt: skip
     """A run that has not been iterated yet. It is validated with hard Top-K, whatever it is trained with."""
     model, device = handle.model, accelerator.device
-    groups: list[dict[str, Any]] = [
-        {"params": [p for p in handle.parameters() if p.ndim > 1]},
-        {"params": [p for p in handle.parameters() if p.ndim == 1], "lr": recipe.learning_rate * recipe.norm_rate},
-    ]
+    groups = [[p for p in handle.parameters() if (p.ndim == 1) == norms] for norms in (False, True)]
     trained = nn.ModuleDict({"selectors": handle.selectors})
     if handle.joint:
-        groups.append({"params": list(model.parameters()), "lr": recipe.learning_rate * recipe.backbone_rate})
+        groups.append(list(model.parameters()))
         trained["backbone"] = nn.ParameterList(model.parameters())  # which holds tied weights once
-    optimizer = torch.optim.AdamW(groups, recipe.learning_rate, weight_decay=0, fused=True)
+    optimizer = torch.optim.AdamW([{"params": group} for group in groups], weight_decay=0, fused=True)
     size, held_out = (
         micro_batch or max(1, TOKENS // recipe.length),
         source.held_out("validation", recipe.validation_size),
@@ -97,7 +94,7 @@ def start(
         return dict(zip(scores, first.tolist(), strict=True))  # so that all processes keep the same weights
 
     return Training(
-        trained, optimizer, backward, validate, recipe.rate, recipe.steps, recipe.validate_every, recipe.clip,
+        trained, optimizer, backward, validate, recipe.rates, recipe.steps, recipe.validate_every, recipe.clip,
         folder=folder, settings=settings or {}, writes=accelerator.is_main_process, keeps_curve=True,
     )  # fmt: skip
 
@@ -106,7 +103,10 @@ def train(
     recipe: GateRecipe, out: str | Path, data: str | Path | None = None, device: str | None = None,
     progress: bool = True, *, gates: str | Path | None = None, micro_batch: int | None = None,
 ) -> records.Record:  # fmt: skip
-    """Train into the folder `out`, or go on with the run that it holds. `gates` are weights to start from."""
+    """Train into the folder `out`, or go on with the run that it holds. `gates` are weights to start from.
+
+    The last step's gates are saved. The best on validation might come from the other phase, and so the other method.
+    """
     checks.at_least(1, micro_batch=micro_batch, or_none=True)
     out, accelerator = Path(out), accelerator_for(device)
     checks.at_least(accelerator.num_processes, batch_size=recipe.batch_size)
@@ -120,7 +120,6 @@ def train(
     handle = prepare(recipe, accelerator.device, gates)
     training = start(recipe, handle, source, accelerator, out, settings, micro_batch)
     training.run("loss", progress and accelerator.is_main_process)
-    training.model.load_state_dict(storage.under("best", training.kept))
     values = asdict(training.progress) | {"parameters": sum(p.numel() for p in training.model.parameters())}
     record = records.make("train-sas", settings, values, str(accelerator.device))
     if accelerator.is_main_process:

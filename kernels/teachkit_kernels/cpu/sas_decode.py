@@ -8,6 +8,7 @@ from teachkit_kernels.cpu import simd, threads
 from teachkit_kernels.cpu.maths import Array, aligned, exp, helper, kernel
 
 LANES = 16  # the head dimension must be a multiple of this
+AHEAD = 64  # how many rows ahead memory is fetched
 WORTH_A_THREAD = 2**17  # numbers to read
 
 
@@ -21,8 +22,10 @@ def dot(x: Array, memory: Array, at: int) -> float:
 
 @helper
 def fetch(memory: Array, at: int, dim: int) -> None:
-    for d in range(0, dim, 64 // memory.itemsize):
+    d = 0
+    while d < dim:  # `range` with a step that is not a constant would divide
         simd.prefetch(memory, (at + d,))
+        d += 64 // memory.itemsize
 
 
 @kernel
@@ -34,7 +37,7 @@ def score_range(lo: int, hi: int, queries: Array, summaries: Array, strides: tup
         query, out = queries[row, head], scores[row, head]
         for block in range(max(lo - unit * blocks, 0), min(hi - unit * blocks, blocks)):
             at = row * strides[0] + head * strides[1] + block * strides[2]
-            fetch(summaries, at + 16 * strides[2], dim)
+            fetch(summaries, at + AHEAD * strides[2], dim)
             out[block] = dot(query, summaries, at) / np.sqrt(np.float32(dim))
 
 
@@ -63,9 +66,9 @@ def attend_range(
     blocks: Array, extents: Array, block_size: int, mixed: Array, lse: Array,
 ) -> None:  # fmt: skip
     """Each item is a part of one KV head's blocks. It gives that part's attention output and log-sum-exp."""
-    _, kv_heads, parts, group, dim = mixed.shape
+    _, kv_heads, parts, group, _ = mixed.shape
     slots = blocks.shape[2] + 1
-    tokens, weights = np.empty(slots * block_size, np.int64), aligned((group, slots * block_size), q)
+    tokens, weights = np.zeros(slots * block_size + AHEAD + 4, np.int64), aligned((group, slots * block_size + 4), q)
     for item in range(lo, hi):
         row, head, part = item // parts // kv_heads, item // parts % kv_heads, item % parts
         start, end, count = max(extents[row, 0], 0), min(extents[row, 1], time), 0
@@ -77,20 +80,64 @@ def attend_range(
                     tokens[count] = token
                     count += 1
 
-        base, queries, out = row * k_strides[0] + head * k_strides[1], q[row, head], mixed[row, head, part]
-        for j in range(count):
-            fetch(k, base + tokens[min(j + 12, count - 1)] * k_strides[2], dim)
-            for g in range(group):
-                weights[g, j] = dot(queries[g], k, base + tokens[j] * k_strides[2])
+        for j in range(count, count + AHEAD + 4):  # tokens go four at a time, and are fetched ahead
+            tokens[j] = tokens[max(count - 1, 0)]
+
+        find_logits(q[row, head], k, row * k_strides[0] + head * k_strides[1], k_strides[2], tokens, count, weights)
         for g in range(group):
             lse[row, head, part, g] = softmax(weights[g, :count])
-        base = row * v_strides[0] + head * v_strides[1]
-        for j in range(count):
-            fetch(v, base + tokens[min(j + 12, count - 1)] * v_strides[2], dim)
-            for g in range(group):
-                weight, at = weights[g, j], base + tokens[j] * v_strides[2]
-                for d in range(0, dim, LANES):
-                    simd.store(out, (g, d), simd.load(out, (g, d), LANES) + weight * simd.load(v, (at + d,), LANES))
+            for j in range(count, count + 4):
+                weights[g, j] = 0
+        add_values(
+            weights, v, row * v_strides[0] + head * v_strides[1], v_strides[2], tokens, count, mixed[row, head, part]
+        )
+
+
+@helper
+def four(memory: Array, base: int, step: int, tokens: Array, j: int, dim: int) -> tuple[int, int, int, int]:
+    """Where the next four tokens are."""
+    for later in range(j + AHEAD, j + AHEAD + 4):
+        fetch(memory, base + tokens[later] * step, dim)
+    return (
+        base + tokens[j] * step,
+        base + tokens[j + 1] * step,
+        base + tokens[j + 2] * step,
+        base + tokens[j + 3] * step,
+    )
+
+
+@helper
+def find_logits(queries: Array, k: Array, base: int, step: int, tokens: Array, count: int, logits: Array) -> None:
+    group, dim = queries.shape
+    for j in range(0, count, 4):
+        a, b, c, d = four(k, base, step, tokens, j, dim)
+        for g in range(group):
+            s0 = s1 = s2 = s3 = simd.zeros(queries, LANES)
+            for i in range(0, dim, LANES):
+                x = simd.load(queries, (g, i), LANES)
+                s0 += x * simd.load(k, (a + i,), LANES)
+                s1 += x * simd.load(k, (b + i,), LANES)
+                s2 += x * simd.load(k, (c + i,), LANES)
+                s3 += x * simd.load(k, (d + i,), LANES)
+            out = logits[g, j:]
+            out[0], out[1], out[2], out[3] = simd.total(s0), simd.total(s1), simd.total(s2), simd.total(s3)
+
+
+@helper
+def add_values(weights: Array, v: Array, base: int, step: int, tokens: Array, count: int, out: Array) -> None:
+    group, dim = out.shape
+    for j in range(0, count, 4):
+        a, b, c, d = four(v, base, step, tokens, j, dim)
+        for g in range(group):
+            w0, w1, w2, w3 = weights[g, j], weights[g, j + 1], weights[g, j + 2], weights[g, j + 3]
+            for i in range(0, dim, LANES):
+                first = (
+                    simd.load(out, (g, i), LANES)
+                    + w0 * simd.load(v, (a + i,), LANES)
+                    + w1 * simd.load(v, (b + i,), LANES)
+                )
+                second = w2 * simd.load(v, (c + i,), LANES) + w3 * simd.load(v, (d + i,), LANES)
+                simd.store(out, (g, i), first + second)
 
 
 @helper
