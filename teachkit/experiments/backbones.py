@@ -90,7 +90,8 @@ def pretrain_recall(path: Path, steps: int = 1000, batch_size: int = 16) -> dict
 
     optimizer = torch.optim.AdamW(model.parameters())
     training = Training(
-        model, optimizer, descend(loss), lambda: validate(model, held_out), lambda step: [3e-3 * min(1, 3 - 3 * step / steps)],
+        model, optimizer, descend(loss), lambda: validate(model, held_out),
+        lambda step: [3e-3 * min(1, 3 - 3 * step / steps)],
         steps, validate_every=100, clip=1,
     )  # fmt: skip
     training.run("accuracy", progress=True)

@@ -1,4 +1,7 @@
-"""The slides' claims beside our records. Each verdict comes from a rule on those records, written next to it."""
+"""The slides' claims beside our records. Each verdict comes from a rule on those records, written next to it.
+
+Where a measure has only a dozen trials, a difference has to pass 20 points.
+"""
 
 from collections.abc import Iterator
 from statistics import mean, median
@@ -104,7 +107,7 @@ def sas_claims() -> Iterator[Claim]:
         "SAS hits the length cap less often",
         "6.67% against 21.67%",
         "{:.0%} against {:.0%}".format(*caps),
-        caps[0] < caps[1],
+        caps[0] + 0.2 < caps[1],
     )
     rows = [row for row in records.load("bench-generate")["values"] if (row["batch"], row["budget"]) == (1, 2048)]
     gains = [row["dense"] / row["ours"] for row in rows[-2:]]
@@ -126,7 +129,7 @@ def sas_claims() -> Iterator[Claim]:
         "Long-range retrieval is lost",
         "29.95 against 82.23",
         "{:.0%} against {:.0%}".format(*found),
-        found[0] < found[1],
+        found[0] + 0.2 < found[1],
     )
     norms = {run["label"]: median(norm for _, norm in run["curve"]) for run in ablations["values"] if "curve" in run}
     ratio = norms["straight-through"] / norms[full]

@@ -34,7 +34,7 @@ def real_text() -> Explorer:
             style={"description_width": "initial"},
             layout={"width": "400px"},
         ),
-        "layer": slider("layer", range(30), 18),
+        "layer": slider("layer", range(30), 20),
         "group": slider("head group", range(3), 1),
     }
     presets: Presets = {"The surname": {"before_end": 18}, "First layer": {"layer": 0}}

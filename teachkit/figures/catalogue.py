@@ -137,7 +137,7 @@ SLIDES = {
         "The protocol of Fig. 5(b) on SmolLM2-135M, with the union's size. "
         "The oracle is the Top-K of the distillation target.",
         (396, 116),
-        SMALL,
+        f"{REPORTED} SAS's is higher. {MEASURED} it is lower, on SmolLM2-135M with a small budget.",
     ),
     "sas/fig6-generation": Slide(
         lambda load: selectors.generation_figure(load("smollm2-135m")),

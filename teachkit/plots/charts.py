@@ -103,11 +103,11 @@ def axes_of(chart: Chart, charts: Sequence[Chart], number: int) -> tuple[Part, P
         for y in (each if isinstance(each, Sequence) else [each])
     ]
     low, high = min([0, *values]), max([0, *values])
-    room = 0.16 * ((high - low) or 1)  # for the labels
+    room = 0.22 * ((high - low) or 1)  # for the labels
     scale = chart.x if chart.kind == "row" else chart.y
     scale = scale if scale.get("type") == "log" else {"range": [low - room * (low < 0), high + room]} | scale
     if chart.kind == "bar":
         return {"type": "category", **chart.x}, scale
     rows = list(dict.fromkeys(str(row) for each in charts for series in each.series.values() for row in series))
     order = {"type": "category", "categoryorder": "array", "categoryarray": rows, "range": [len(rows) - 0.5, -0.5]}
-    return scale, order | {"showticklabels": number == 1} | chart.y
+    return scale, order | {"showticklabels": number == 1, "ticksuffix": " "} | chart.y

@@ -45,7 +45,7 @@ def transfer_figure(record: Record, seed: int | None = None) -> go.Figure:
     }
     marker = {"symbol": "diamond", "size": 13, "color": theme.ORANGE}
     return figure.add_scatter(
-        name="reported", mode="markers+text", marker=marker, showlegend=True, **point
+        name="reported SAB", mode="markers+text", marker=marker, showlegend=True, **point
     ).update_layout(margin_r=45)
 
 

@@ -165,7 +165,7 @@ def generation_figure(record: Record) -> go.Figure:
                 {name: mean(r["lengths"]) for name, r in ours.items()},
                 ".1f",
             ),
-            chart("", "hit the cap", {name: capped(r) for name, r in ours.items()}, ".0%"),
+            chart("", "hit the cap", {name: capped(r) for name, r in ours.items()}, ".1%"),
         ],
         "How long the output runs, and how often it hits the cap",
         f"{theme.reported(paper.GENERATION.source)}<br>{theme.measured(setting(record))}",

@@ -78,13 +78,13 @@ def our_chart(record: Record, scale: dict[str, Any]) -> tuple[Chart, str]:
         else "One seed."
     )
     chart = Chart("<b>Measured</b>", series, "row", axis(SCORES[key][0], **scale), digits=None if scale else ".3g")
-    return chart, f"{recipe['hidden_size']} units. {seeds}"
+    return chart, f"{' or '.join(dict.fromkeys(str(run['recipe']['hidden_size']) for run in runs))} units. {seeds}"
 
 
 def table_figure(name: str, load: Load = records.load) -> go.Figure:
     table, ours, finding = TABLES[name]
     columns = [c for c in dict.fromkeys(c for row in table.rows.values() for c in row) if c != "tokens"]
-    scale = {"type": "log", "exponentformat": "power", "dtick": 2} if name == "sab/adding" else {}
+    scale = {"type": "log", "exponentformat": "power", "dtick": 2, "range": [-8, -1]} if name == "sab/adding" else {}
     series: dict[str, Any] = {
         column_name(c) if len(columns) > 1 or isinstance(c, int) else "": {
             method: row[c] for method, row in table.rows.items() if c in row

@@ -40,7 +40,7 @@ def for_slide(figure: go.Figure, width: int, height: int, stamp: str, aside: str
     figure.update_annotations(font_size=13).update_xaxes(automargin=False).update_yaxes(automargin=False)
     figure.update_annotations({"text": stamp, "xshift": -margin["l"], "yshift": -margin["b"]}, {"name": "stamp"})
     if aside:
-        box: Part = {"bgcolor": PALE, "align": "left", "xanchor": "right", "yanchor": "top", "xshift": margin["r"]}
+        box: Part = {"bgcolor": PALE, "align": "left", "xanchor": "right", "yanchor": "top", "xshift": margin["r"] - 3}
         figure.add_annotation(label(aside, 1, 1, **box))
     return figure
 

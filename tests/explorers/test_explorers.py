@@ -106,7 +106,7 @@ def runs_of(study, label, seed=0):
 
 def check_transfer(explorer, seed):
     far = np.mean([run["transfer"]["5000"] for run in runs_of("transfer", "curriculum", seed)])
-    assert (trace(explorer, "curriculum").y[-1], *trace(explorer, "reported").y) == pytest.approx((far, 0.41))
+    assert (trace(explorer, "curriculum").y[-1], *trace(explorer, "reported SAB").y) == pytest.approx((far, 0.41))
 
 
 def check_seeds(explorer, seed, start):
