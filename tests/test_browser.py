@@ -1,4 +1,7 @@
-"""The lessons in a real JupyterLab, started by `teachkit lab`. Skipped without Chromium."""
+"""The lessons in a real JupyterLab, started by `teachkit lab`. Skipped without Chromium.
+
+With `pytest -s` it is also the benchmark: it prints how long each lesson and key press took.
+"""
 
 import json
 import os
@@ -52,7 +55,7 @@ def page():
         page = driver.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page(
             viewport={"width": 1400, "height": 1000}
         )
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         yield page
 
 
@@ -60,7 +63,9 @@ def run_all(page, server, lesson):
     address, token = server
     page.goto(f"{address}/lab/tree/{lesson}?token={token}&reset")
     page.wait_for_function(IDLE)
+    started = time.monotonic()
     page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+    print(f"\n{lesson} ran in {time.monotonic() - started:.1f} s")
 
 
 def test_lab_wants_its_token_and_opens_on_the_start_page(server, page):
@@ -81,14 +86,14 @@ def test_every_explorer_draws_and_answers_a_key_press(server, page, lesson):
         output = page.locator(f".jp-Cell[data-windowed-list-index='{index}'] .jp-OutputArea")
         plot, control = output.locator(".js-plotly-plot"), output.locator(".noUi-handle, select").first
         before = plot.evaluate(DATA)
-        control.press(
-            "ArrowDown"
-            if control.evaluate("each => each.tagName") == "SELECT"
-            else "ArrowLeft"
-            if float(control.get_attribute("aria-valuenow"))
-            else "ArrowRight"
-        )
-        page.wait_for_function(f"([plot, before]) => ({DATA})(plot) !== before", arg=[plot.element_handle(), before])
+        place, arguments = control.get_attribute("aria-valuenow"), [plot.element_handle(), before]
+        started = time.monotonic()
+        if place is None:
+            control.select_option(index=1)
+        else:
+            control.press("ArrowLeft" if float(place) else "ArrowRight")
+        page.wait_for_function(f"([plot, before]) => ({DATA})(plot) !== before", arg=arguments)
+        print(f"cell {index} redrew in {1000 * (time.monotonic() - started):.0f} ms")
     page.wait_for_function(IDLE)
     assert page.locator(".jp-OutputArea [role=alert], [data-mime-type='application/vnd.jupyter.stderr']").count() == 0
 

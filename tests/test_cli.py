@@ -11,6 +11,7 @@ from teachkit.experiments.bench_decode import bench_decode
 from teachkit.experiments.bench_sab import bench_sab
 from teachkit.experiments.recipes import preset
 from teachkit.experiments.report import table
+from teachkit.experiments.reproduce import TITLES
 from teachkit.sas import files
 from teachkit.sas.traffic import SMOLLM2
 
@@ -66,6 +67,7 @@ def test_reproduce_reports_every_seed(teachkit, tmp_path, monkeypatch, jobs):
     tiny = preset(length=3, hidden_size=4, steps=3)
     runs = studies.seeds(2, {"fine": tiny, "wild": tiny.but(learning_rate=float("inf"))})
     monkeypatch.setitem(studies.STUDIES, "tiny", studies.Study("Tiny", runs, test_lengths=(3, 6)))
+    monkeypatch.setitem(TITLES, "tiny", "Tiny")
     printed = teachkit(f"reproduce tiny --jobs {jobs}")
     (path,) = tmp_path.glob("results/*/tiny.json")
     first, second, *_ = records.load(path)["values"]

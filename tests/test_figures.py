@@ -17,7 +17,7 @@ def test_each_figure_is_stamped_legible_and_committed(name):
     assert stamp.text.startswith(("<b>Measured here:", "<b>Reported", "<b>Schematic:"))
     assert not SLIDES[name].slot or min(note.font.size for note in figure.layout.annotations) == 13
     assert f"]({name}.png)" in (COMMITTED / "README.md").read_text(encoding="utf-8")
-    assert b"/Subtype /Image" not in (COMMITTED / f"{name}.pdf").read_bytes() or "table" in name or "generation" in name
+    assert b"/Subtype /Image" not in (COMMITTED / f"{name}.pdf").read_bytes()
 
 
 def test_settings_reach_the_trace():

@@ -4,11 +4,13 @@ Widget state would take megabytes, and a widget without its state shows as an er
 """
 
 import base64
+import io
 import sys
 from pathlib import Path
 
 import nbformat
 import plotly.graph_objects as go
+from PIL import Image
 
 from teachkit import site
 from teachkit.plots import export
@@ -20,7 +22,10 @@ if __name__ == "__main__":
         Path(f"{n}.png"): go.Figure(output.pop("figure")).update_layout(width=950) for n, output in enumerate(widgets)
     }
     for output, png in zip(widgets, export.render(figures, pixels=950).values(), strict=True):
-        output.data["image/png"] = base64.b64encode(png).decode()
+        Image.open(io.BytesIO(png)).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(
+            small := io.BytesIO(), "png", optimize=True
+        )
+        output.data["image/png"] = base64.b64encode(small.getvalue()).decode()
     for name, notebook in notebooks.items():
         notebook.metadata["language_info"] = {"name": "python"}
         nbformat.write(notebook, name)

@@ -42,8 +42,8 @@ def copying_table(delay: int) -> dict[str, Recipe]:
 
 
 def affordable(label: str, recipe: Recipe) -> bool:
-    """At the long delays the baselines get one seed, and full attention, whose backward pass is quadratic, none."""
-    return label == "SAB (5, 5)" or (recipe.seed == FIRST_SEED and label != "full attention")
+    """At the long delays the baselines get one seed."""
+    return label == "SAB (5, 5)" or recipe.seed == FIRST_SEED
 
 
 COPYING, CURRICULUM = preset("copying"), preset("copying-curriculum")
@@ -131,7 +131,8 @@ STUDIES = {
                 "LSTM, truncated at 50": ADDING.but(model="lstm-truncated", k_trunc=50),
                 "SAB (10, 10)": ADDING,
             },
-        ),
+        )
+        + seeds(1, {"full attention": attention(ADDING)}),
         paper.ADDING,
     ),
     "ptb": Study(

@@ -15,7 +15,7 @@ from teachkit.plots import decode, diagrams, reproduction, selectors, tables, th
 from teachkit.plots.tables import Load
 from teachkit.sab import credit
 
-PIXELS = 13 / 8  # for each point, so that 13-pixel text is as large as the decks' 8-point source lines
+PIXELS = 1.6  # for each point, so that 13-pixel text is as large as the decks' 8-point source lines
 MEASURED, REPORTED = "<b>Measured here:</b>", "<b>Reported:</b>"
 
 
@@ -85,7 +85,7 @@ SMALL, SHORT = (
     f"{MEASURED} SmolLM2-135M, first block pinned, one seed, means over 10 steps.",
 )
 WHOLE = f"{MEASURED} {{record[0][shape]}}, {{hardware}}"
-BARE, ASIDE = {"l": 2, "r": 2, "t": 24, "b": 22}, {"l": 50, "r": 108, "t": 24, "b": 60}
+BARE, ASIDE = {"l": 2, "r": 2, "t": 24, "b": 22}, {"l": 50, "r": 108, "t": 24, "b": 62}
 BATCH_1, BATCH_8 = paper.SPEED_UP.rows.values()
 
 SLIDES = {
@@ -141,10 +141,10 @@ SLIDES = {
     ),
     "sas/fig6-generation": Slide(
         lambda load: selectors.generation_figure(load("smollm2-135m")),
-        "Hatched: the AIME25 numbers of Fig. 6. Solid: SmolLM2-135M finishing a line of held-out text.",
+        "Outlined: the AIME25 numbers of Fig. 6. Solid: SmolLM2-135M finishing a line of held-out text.",
         (392, 138),
         f"{REPORTED} Fig. 6, p. 14. {MEASURED} 16 prompts, a cap of 96 tokens.",
-        margin={"l": 4, "b": 44},
+        margin={"l": 4, "b": 46},
     ),
     "sas/fig7a-latency": Slide(
         lambda load: decode.latency_figure(load("bench-generate")),
@@ -175,14 +175,13 @@ SLIDES = {
         "The protocol of Fig. 8(a), on SmolLM2-135M.",
         (376, 140),
         SHORT,
-        margin={"t": 62},
     ),
     "sas/fig8b-grad": Slide(
         lambda load: selectors.designs_figure(load("sas-ablations"), 1),
         "The protocol of Fig. 8(b), on SmolLM2-135M.",
         (376, 140),
         SHORT,
-        margin={"t": 62, "l": 58},
+        margin={"l": 58},
     ),
 } | {
     name.replace("/", "/table-"): Slide(

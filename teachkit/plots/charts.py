@@ -23,7 +23,7 @@ class Chart:
     x: Part = field(default_factory=dict)
     y: Part = field(default_factory=dict)
     digits: str | None = ".3g"  # None leaves the bars unlabelled
-    reported: bool = False  # hatched
+    reported: bool = False  # outlined
     width: float = 1
 
 
@@ -48,10 +48,7 @@ def series_trace(panel: Panel, chart: Chart, name: str, colour: str, dash: str) 
     if chart.kind in ("line", "curve"):
         mode = "lines+markers" if chart.kind == "line" else "lines"
         return panel.trace("scatter", x=places, mode=mode, line={"color": colour, "width": 2.2, "dash": dash}, **common)
-    marker = {
-        "color": colour,
-        "pattern": {"shape": "/" if chart.reported else "", "solidity": 0.25, "fillmode": "overlay"},
-    }
+    marker = theme.outlined(colour) if chart.reported else {"color": colour}
     labels = {
         "texttemplate": f"%{{{up}:{chart.digits}}}",
         "textposition": "outside",

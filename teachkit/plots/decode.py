@@ -112,9 +112,9 @@ def breakdown_figure(record: Record, budget: int) -> go.Figure:
     bar = {"showlegend": False, "textposition": "outside", "cliponaxis": False, "width": 0.5}
     traces += [
         speed_up.trace("bar", name="reported speed-up", x=list(stated), y=list(stated.values()), **bar)
-        | {"texttemplate": "%{y}×", "marker": {"color": theme.BLUE, "pattern": {"shape": "/"}}},
+        | {"texttemplate": "%{y}×", "marker": theme.outlined(theme.BLUE)},
         top_k.trace("bar", name="reported Top-K", x=list(late), y=list(late.values()), **bar)
-        | {"texttemplate": "%{y:.0%}", "marker": {"color": theme.ORANGE, "pattern": {"shape": "/"}}},
+        | {"texttemplate": "%{y:.0%}", "marker": theme.outlined(theme.ORANGE)},
     ]
     categories = {"title": {"text": "context (tokens)"}, "type": "category"}
     percent = {"tickformat": ".0%", "range": [0, 1.05]}

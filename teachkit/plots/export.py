@@ -53,8 +53,9 @@ def render(figures: dict[Path, go.Figure], pixels: int = 1500) -> dict[Path, byt
 
 
 def options(figure: go.Figure, kind: str, pixels: int) -> dict[str, object]:
+    """Kaleido gives a PDF margins of a fixed size, and crops its foot to fit. On a larger page they take little."""
     width, height = figure.layout.width, figure.layout.height
-    return {"format": kind, "width": width, "height": height, "scale": pixels / width if kind == "png" else 1}
+    return {"format": kind, "width": width, "height": height, "scale": {"png": pixels / width, "pdf": 4}.get(kind, 1)}
 
 
 def write(figures: dict[Path, go.Figure], force: bool = False) -> None:

@@ -54,27 +54,18 @@ def training_figure(runs: Sequence[Record], steps: int, stamp: str) -> go.Figure
 
 
 def designs_figure(record: Record, column: int) -> go.Figure:
-    runs = {run["label"]: run for run in record["values"] if "curve" in run and run["label"] != DISTILLED}
-    every = [value for run in runs.values() for value in curve(run, column).values()]
-    y = (
-        {"type": "log", "dtick": 1, "exponentformat": "power"}
-        if column
-        else {"range": [0.97 * min(every), 1.03 * max(every)]}
-    )
-    charts = [
-        Chart(
-            name,
-            {
-                label.removesuffix(" gate").removesuffix(", full scope"): curve(runs[label], column)
-                for label in (SOFTMAX, *labels)
-                if label in runs
-            },
-            "curve",
-            axis("step"),
-            y | ({"matches": "y", "showticklabels": False} if n else axis(("training loss", "gradient norm")[column])),
-        )
-        for n, (name, labels) in enumerate(DESIGNS.items())
-    ]
+    """The first steps, whose means are over few values, are left out."""
+    runs = {run["label"]: run for run in record["values"] if "curve" in run}
+    y = {"type": "log", "dtick": 1, "range": [-1.6, 1.6]} if column else {"nticks": 6}
+    charts = []
+    for name, labels in DESIGNS.items():
+        shown = (label for label in (SOFTMAX, *labels) if label in runs)
+        series = {
+            label.split()[0].replace("straight-through", "STE"): dict(list(curve(runs[label], column).items())[9:])
+            for label in shown
+        }
+        title = {} if charts else axis(("training loss", "gradient norm")[column])
+        charts.append(Chart(name, series, "curve", axis("step"), y | title))
     return side_by_side(
         charts, ("Training loss", "Gradient norm")[column] + " of each design", theme.measured(setting(record))
     )

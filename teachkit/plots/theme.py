@@ -34,11 +34,11 @@ Part = dict[str, Any]  # a trace, an axis, a shape or an annotation, as plotly t
 def for_slide(figure: go.Figure, width: int, height: int, stamp: str, aside: str = "", **margin: int) -> go.Figure:
     """The same figure in a slide's slot: no title, a short stamp, and no text under 13 pixels."""
     legend = any(trace.showlegend is not False for trace in figure.data) and figure.layout.showlegend is not False
-    margin = {"l": 52, "r": 8, "t": 24 + 22 * legend, "b": 60 + 15 * stamp.count("<br>")} | margin
+    margin = {"l": 52, "r": 8, "t": 24 + 22 * legend, "b": 62 + 15 * stamp.count("<br>")} | margin
     figure.update_layout(width=width, height=height, title_text="", margin=margin | {"autoexpand": False})
     figure.update_layout(legend={"y": 1, "x": 0, "itemwidth": 30, "tracegroupgap": 0, "bgcolor": "rgba(0,0,0,0)"})
     figure.update_annotations(font_size=13).update_xaxes(automargin=False).update_yaxes(automargin=False)
-    figure.update_annotations({"text": stamp, "xshift": -margin["l"], "yshift": -margin["b"]}, {"name": "stamp"})
+    figure.update_annotations({"text": stamp, "xshift": -margin["l"], "yshift": 3 - margin["b"]}, {"name": "stamp"})
     if aside:
         box: Part = {"bgcolor": PALE, "align": "left", "xanchor": "right", "yanchor": "top", "xshift": margin["r"] - 3}
         figure.add_annotation(label(aside, 1, 1, **box))
@@ -102,6 +102,11 @@ class Panel:
 
     def heading(self, text: str) -> Part:
         return label(text, self.across[0], self.up[1], xanchor="left", yanchor="bottom", yshift=4, align="left")
+
+
+def outlined(colour: str) -> Part:
+    """The look of a bar that a paper reports. Hatching would turn into a bitmap in a PDF."""
+    return {"color": "rgba({}, {}, {}, 0.3)".format(*bytes.fromhex(colour[1:])), "line": {"color": colour, "width": 2}}
 
 
 def ticks(values: Any, texts: Any = None) -> Part:

@@ -139,8 +139,7 @@ def test_the_curriculum_never_passes_the_length():
 
 def test_a_shifted_grid_changes_the_gradient_and_not_the_loss():
     fixed, shifted = start(), start(shift_grid=True)
-    losses = fixed.loss(1), shifted.loss(1)
-    sum(losses).backward()
+    losses = fixed.backward(1), shifted.backward(1)
     assert losses[0] == losses[1]
     assert not torch.allclose(fixed.model.cell.weight_hh.grad, shifted.model.cell.weight_hh.grad)
 

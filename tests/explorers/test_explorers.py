@@ -92,8 +92,8 @@ def check_both(explorer, k, **values):
 def check_table(paper):
     def check(explorer, table):
         stated = tables.TABLES[f"{paper}/{table}"][0].rows.values()
-        hatched = [each for each in explorer.figure.data if each.marker.pattern.shape]
-        drawn = [value for each in hatched for value in (each.x if each.orientation == "h" else each.y)]
+        outlined = [each for each in explorer.figure.data if each.marker.line.width]
+        drawn = [value for each in outlined for value in (each.x if each.orientation == "h" else each.y)]
         assert sorted(drawn) == sorted(value for row in stated for key, value in row.items() if key != "tokens")
 
     return check
