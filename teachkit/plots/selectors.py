@@ -57,7 +57,7 @@ def designs_figure(record: Record, column: int) -> go.Figure:
     """The first steps, whose means are over few values, are left out."""
     runs = {run["label"]: run for run in record["values"] if "curve" in run}
     y = {"type": "log", "dtick": 1, "range": [-1.6, 1.6]} if column else {"nticks": 6}
-    charts = []
+    charts: list[Chart] = []
     for name, labels in DESIGNS.items():
         shown = (label for label in (SOFTMAX, *labels) if label in runs)
         series = {

@@ -158,17 +158,18 @@ class Handle:
             self.hooks.pop().remove()
 
     def before_model(self, model: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
-        several = isinstance(wanted := kwargs.get("logits_to_keep"), int) and wanted > 1
-        if self.mode == "decode" and several and kwargs.get("use_cache"):
-            raise ValueError(
-                "assisted decoding checks several tokens at once, which mode 'decode' would take for a prompt "
-                "and read densely: use mode 'sparse'"
-            )
+        """`generate` gives itself away by asking for the last few logits only."""
+        wanted, cached = kwargs.get("logits_to_keep"), kwargs.get("use_cache")
+        if self.mode == "decode" and isinstance(wanted, int) and wanted > bool(cached) and cached is not None:
+            way = "assisted decoding" if cached else "generating with use_cache=False"
+            raise ValueError(f"{way} passes several tokens at once, which mode 'decode' reads densely: use 'sparse'")
 
     def before_layers(self, decoder: nn.Module, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any] | None:
         """What the layers need travels in their keyword arguments, so gradient checkpointing replays it."""
         if self.mode == "dense" and not self.observers:
             return None
+        if (found := self.model.config._attn_implementation) != NAME:
+            raise ValueError(f"the model's attention was switched to {found!r}, which is dense: call handle.remove()")
         given = (
             dict(zip(("input_ids", "attention_mask", "position_ids", "cache", "inputs_embeds"), args, strict=False))
             | kwargs

@@ -185,6 +185,7 @@ def test_beam_search_and_assisted_decoding_are_right(language_model):
     ("options", "call", "message"),
     [
         ({"mode": "decode"}, {"prompt_lookup_num_tokens": 3}, "assisted decoding"),
+        ({"mode": "decode"}, {"use_cache": False}, "use_cache=False"),
         ({"method": "retrieval"}, {"num_beams": 2}, "beam search"),
         ({}, {"cache_implementation": "static"}, "StaticCache"),
         ({}, {"attention_mask": (torch.arange(37) < 30)[None]}, "pad on the left"),
@@ -269,3 +270,6 @@ def test_bad_arguments(language_model):
             setattr(handle, name, value)
     with pytest.raises(ValueError, match="packed sequences"):
         model(TOKENS, position_ids=torch.arange(37)[None] % 20)
+    model.set_attn_implementation("eager")
+    with pytest.raises(ValueError, match="switched to 'eager'"):
+        model(TOKENS)
