@@ -165,4 +165,4 @@ def slider(description: str, options: Iterable[Any], value: Any, width: int = 26
 def source(*functions: Callable[..., Any]) -> Markdown:
     """The package's own code, so that a lesson never retypes it. A Triton kernel keeps its function in `fn`."""
     code = "\n\n".join(textwrap.dedent(inspect.getsource(getattr(function, "fn", function))) for function in functions)
-    return Markdown(f"```python\n{code}```")
+    return Markdown(f"```python\n{code.replace('  # fmt: skip', '')}```")

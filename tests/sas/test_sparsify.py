@@ -43,7 +43,7 @@ def greedy(model, prompt, count):
 
 def generate(model, prompt, count, **options):
     options.setdefault("attention_mask", torch.ones_like(prompt))
-    return model.generate(prompt, max_new_tokens=count, do_sample=False, **options)
+    return model.generate(prompt, max_new_tokens=count, do_sample=False, eos_token_id=50, **options)  # never drawn
 
 
 @pytest.mark.parametrize("family", FAMILIES)
