@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from threading import get_ident
 from typing import TypeVar
 
 import torch
@@ -28,10 +29,11 @@ def split(work: Callable[[int, int], T], size: int, most: int = sys.maxsize) -> 
         with ThreadPoolExecutor(count) as pool:
             return list(pool.map(lambda part: work(*part), parts))
 
-    waiting, results, errors = iter(parts), {}, []
+    waiting, results, errors, arrived = iter(parts), {}, [], set()
 
     def drain(_: object) -> None:
         try:
+            arrived.add(get_ident())
             for part in waiting:
                 results[part] = work(*part)
         except BaseException as error:  # nothing, not even Ctrl-C, can be raised through the C caller
@@ -40,6 +42,8 @@ def split(work: Callable[[int, int], T], size: int, most: int = sys.maxsize) -> 
     OPENMP(TASK(drain), None, torch.get_num_threads(), 0)
     if errors:
         raise errors[0]
+    if get_ident() not in arrived:  # Ctrl-C came on the way into `drain`, before its `try`, and ctypes dropped it
+        raise KeyboardInterrupt
     return [results[part] for part in parts]
 
 
