@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from numbers import Integral, Real
 
+import psutil
 import torch
 from torch import Tensor
 
@@ -36,20 +37,31 @@ def one_of(choices: Collection[str], **arguments: object) -> None:
 
 
 def device(name: str) -> None:
-    one_of(
-        ["cpu", *(f"cuda{suffix}" for i in range(torch.cuda.device_count()) for suffix in ("", f":{i}"))], device=name
-    )
+    cards = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    one_of(["cpu", "cuda", *cards] if cards else ["cpu"], device=name)
+
+
+def memory(needed: float, device: torch.device | str, request: str, idle: bool = False) -> None:
+    """Refuses what the machine cannot hold. With `idle`, it has to fit in what nothing else is using."""
+    if torch.device(device).type == "cuda":
+        free, total = torch.cuda.mem_get_info(device)
+        free += torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    else:
+        total, free, *_ = psutil.virtual_memory()
+    if needed > (0.8 * free if idle else total):
+        room = f"{free / 1e9:.1f} GB is free" if idle else f"the {device} has {total / 1e9:.1f} GB"
+        raise ValueError(f"{request} needs {needed / 1e9:,.1f} GB, and {room}: ask for less")
 
 
 def shape(name: str, tensor: Tensor, *, integer: bool = False, **axes: int | None) -> None:
     """A floating-point or integer tensor with these axes; an axis of None may have any size."""
     right_kind = isinstance(tensor, Tensor) and tensor.is_floating_point() != integer
-    if (
-        right_kind
-        and tensor.ndim == len(axes)
-        and all(a in (None, n) for a, n in zip(axes.values(), tensor.shape, strict=True))
-    ):
-        return
+    if right_kind and tensor.ndim == len(axes):
+        for size, found in zip(axes.values(), tensor.shape, strict=True):
+            if size is not None and size != found:
+                break
+        else:
+            return
     wanted = ", ".join(axis if size is None else f"{axis}={size}" for axis, size in axes.items())
     if right_kind:
         raise ValueError(f"{name} must have shape [{wanted}], got {list(tensor.shape)}")
@@ -59,7 +71,8 @@ def shape(name: str, tensor: Tensor, *, integer: bool = False, **axes: int | Non
 
 def same(attribute: str, **tensors: Tensor) -> None:
     """All on one "device", or all of one "dtype"."""
-    (first, expected), *others = ((name, getattr(tensor, attribute)) for name, tensor in tensors.items())
-    for name, value in others:
-        if value != expected:
+    first = next(iter(tensors))
+    expected = getattr(tensors[first], attribute)
+    for name, tensor in tensors.items():
+        if (value := getattr(tensor, attribute)) != expected:
             raise ValueError(f"{name} must have the {attribute} of {first}, {expected}, got {value}")

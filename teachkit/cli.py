@@ -8,6 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from teachkit import __version__
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 train_app, bench_app = typer.Typer(no_args_is_help=True), typer.Typer()
 app.add_typer(train_app, name="train", help="Train a model.")
@@ -20,8 +22,14 @@ RunFolder = Annotated[Path | None, Option(help="The run's folder.", show_default
 Results = Annotated[Path, Option(help="Records go under this folder, by hardware.")]
 
 
+def print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"teachkit {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def teachkit() -> None:
+def teachkit(version: Annotated[bool, Option("--version", callback=print_version, help="Its number.")] = False) -> None:
     """A course on two papers that learn what to look back at: SAB and SAS."""
 
 
@@ -118,17 +126,17 @@ def evaluate(
         "cap": cap,
     }
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    is_sas = evaluate_sas.is_sas(source)
+    if given and not is_sas:
+        raise ValueError(f"--{next(iter(given)).replace('_', '-')} is for SAS, and {source} holds no gates")
     for each in length or [None]:  # type: ignore[list-item]
-        if evaluate_sas.is_sas(source):
+        if is_sas:
             results = evaluate_sas.evaluate(source, data, length=each, size=size, device=device, **given)
-            print(f"length {each}\n" * (each is not None) + report_sas.MEASURES[measure or "loss"](results))
-        elif given:
-            raise ValueError(f"--{next(iter(given)).replace('_', '-')} is for SAS, and {source} holds no gates")
+            table = report_sas.MEASURES[measure or "loss"](results)
+            print(f"length {each}\n{table}" if length else table)
         else:
-            print(
-                f"length {each}: " * (each is not None)
-                + report.scores(evaluate_sab.evaluate(source, each, data, size, device))
-            )
+            scores = report.scores(evaluate_sab.evaluate(source, each, data, size, device))
+            print(f"length {each}: {scores}" if length else scores)
 
 
 @app.command()
@@ -234,10 +242,8 @@ def figures(
         return
     source = build.remeasured(results, data) if remeasure else build.SHIPPED
     written = build.build(names or [], deck, parse_settings(settings or []), formats, out, source, force)
-    print(
-        f"Wrote {len(written)} file{'s' * (len(written) > 1)} under "
-        f"{os.path.commonpath([path.parent for path in written])}"
-    )
+    folder = os.path.commonpath([path.parent for path in written])
+    print(f"Wrote {written[0]}" if len(written) == 1 else f"Wrote {len(written)} files under {folder}")
 
 
 @app.command()

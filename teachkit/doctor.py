@@ -1,13 +1,16 @@
 """`teachkit doctor`: what is installed, what works, and how to fix what does not."""
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.metadata import PackageNotFoundError, version
+from importlib.util import find_spec
+from itertools import chain, product
+from textwrap import shorten
 
 import torch
 from torch import Tensor
 
-from teachkit import backends, sab, sas
+from teachkit import __version__, backends, sab, sas
 from teachkit.experiments import records
 
 NEEDS = {  # and what needs each
@@ -17,7 +20,7 @@ NEEDS = {  # and what needs each
     "anywidget": "the explorers",
     "plotly": "the pictures",
     "kaleido": "figure export",
-    "triton": "the GPU kernels, on Linux only",
+    "triton": "the GPU kernels",
     "transformers": "real language models",
     "accelerate": "training SAS",
     "datasets": "data from the Hub",
@@ -56,37 +59,42 @@ def difference(run: Callable[[str, str], list[Tensor]], backend: str, device: st
     return float((results[0] - results[1]).norm() / results[1].norm())
 
 
-def report() -> bool:
-    """Prints a line for each check. Returns whether every kernel that can run here is right."""
-    print(f"Python {platform.python_version()} on {platform.system()}, {torch.get_num_threads()} threads")
+def installed() -> Iterator[tuple[str, str]]:
     for name, purpose in NEEDS.items():
         try:
-            print(f"ok       {name} {version(name)}")
+            yield "ok", f"{name} {version(name)}"
         except PackageNotFoundError:
-            print(f"missing  {name}, for {purpose}: pip install {name}")
-    try:
+            if name != "triton" or platform.system() == "Linux":  # it exists nowhere else
+                yield "missing", f"{name}, for {purpose}: pip install {name}"
+    if find_spec("plotly") and find_spec("kaleido"):
         from teachkit.plots import export
 
-        print(f"ok       {found} exports figures" if (found := export.browser()) else f"missing  {export.NO_BROWSER}")
-    except ModuleNotFoundError:
-        print("missing  figure export: pip install plotly kaleido")
+        yield ("ok", f"{found} exports figures") if (found := export.browser()) else ("missing", export.NO_BROWSER)
 
-    devices, healthy = {"cpu": "cpu"}, True
+
+def kernels() -> Iterator[tuple[str, str]]:
+    devices = {"cpu": "cpu"}
     if torch.cuda.is_available() and backends.has_triton():
         devices["triton"] = "cuda"
     else:
-        print("absent   backend 'triton', which needs a CUDA card and Triton. The lessons do without it.")
-    for backend, device in devices.items():
-        for name, run in KERNELS.items():
-            try:
-                error = difference(run, backend, device)
-                problem = None if error < 1e-3 else f"it differs from the reference by {error:.1e}"
-            except Exception as failure:  # a compiler can fail in any way
-                problem = f"{type(failure).__name__}: {str(failure).strip()[:200]}"
-            where, healthy = f"{name}, backend {backend!r} on {records.hardware(device)}", healthy and not problem
-            print(
-                f"FAILED   {where}: {problem}. Use backend='reference'."
-                if problem
-                else f"ok       {where}: within {error:.0e} of the reference"
-            )
+        yield "absent", "backend 'triton', which needs Linux, a CUDA card and Triton. The lessons do without it."
+    for (backend, device), (name, run) in product(devices.items(), KERNELS.items()):
+        where = f"{name}, backend {backend!r} on {records.hardware(device)}"
+        try:
+            if not (error := difference(run, backend, device)) < 1e-3:
+                raise ArithmeticError(f"it differs from the reference by {error:.1e}")
+        except Exception as failure:  # a compiler can fail in any way
+            yield "FAILED", f"{where}: {type(failure).__name__}: {shorten(str(failure), 200)}. Use backend='reference'."
+        else:
+            yield "ok", f"{where}: within {error:.0e} of the reference"
+
+
+def report() -> bool:
+    """Prints a line for each check. Returns whether every kernel that can run here is right."""
+    system = f"Python {platform.python_version()} on {platform.system()}"
+    print(f"teachkit {__version__}, {system}, {torch.get_num_threads()} threads")
+    healthy = True
+    for verdict, line in chain(installed(), kernels()):
+        print(f"{verdict:9}{line}", flush=True)
+        healthy &= verdict != "FAILED"
     return healthy

@@ -2,7 +2,10 @@
 
 import json
 import os
+import shutil
 import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +17,37 @@ ASSETS = Path(__file__).parent / "assets"
 VERSIONS = {"model": 1, "checkpoint": 1, "gates": 1, "record": 1, "figures": 1}
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """A reader, even after a kill, finds the old file or the new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+@contextmanager
+def scratch(folder: Path) -> Iterator[Path]:
+    """A hidden folder for files that are not whole yet."""
+    partial = folder / f".teachkit-{uuid.uuid4().hex}.partial"
+    partial.mkdir(parents=True)
     try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        yield partial
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def sweep(folder: Path) -> None:
+    """Removes the scratch that a kill left behind."""
+    for partial in list(folder.glob(".teachkit-*.partial")):
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def write_folder(folder: Path, write: Callable[[Path], object]) -> None:
+    """`write` fills a folder, whose files then move in. Even after a kill, each is the old one or the new one."""
+    with scratch(folder) as partial:
+        write(partial)
+        for path in sorted(path for path in partial.rglob("*") if path.is_file()):
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+            target = folder / path.relative_to(partial)
+            target.parent.mkdir(exist_ok=True)
+            path.replace(target)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    write_folder(path.parent, lambda partial: (partial / path.name).write_bytes(data))
 
 
 def encode(kind: str, content: dict[str, Any]) -> str:
@@ -60,13 +82,24 @@ def save_tensors(path: Path, kind: str, tensors: dict[str, Tensor], content: dic
     write_atomically(path, safetensors.torch.save(tensors, {"teachkit": encode(kind, content)}))
 
 
-def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
     try:
         with safe_open(path, "pt") as file:
-            content = decode(kind, (file.metadata() or {}).get("teachkit", "{}"), path)
-            return {name: file.get_tensor(name).clone() for name in file.keys()}, content  # noqa: SIM118
+            yield file
     except SafetensorError as error:
         raise ValueError(f"{path} is cut short or is not a safetensors file: {error}") from None
+
+
+def load_description(path: Path, kind: str) -> dict[str, Any]:
+    with opened(path) as file:
+        return decode(kind, (file.metadata() or {}).get("teachkit", "{}"), path)
+
+
+def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    description = load_description(path, kind)
+    with opened(path) as file:
+        return {name: file.get_tensor(name).clone() for name in file.keys()}, description  # noqa: SIM118
 
 
 def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -75,6 +108,5 @@ def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     """The inverse of `prefixed`."""
-    return {
-        name.removeprefix(f"{prefix}/"): tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}/")
-    }
+    start = f"{prefix}/"
+    return {name.removeprefix(start): tensor for name, tensor in tensors.items() if name.startswith(start)}

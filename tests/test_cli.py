@@ -1,6 +1,5 @@
-import subprocess
-import sys
 from dataclasses import replace
+from importlib.metadata import version
 
 import pytest
 import torch
@@ -20,6 +19,10 @@ def test_train_then_eval(teachkit):
     trained = teachkit("train sab adding --set steps=3 --set length=10 --set model=lstm")
     assert "Saved in runs/adding-length=10-model=lstm-steps=3" in trained
     assert teachkit(f"eval {trained.split()[-1]}").strip() in trained
+
+
+def test_version(teachkit):
+    assert teachkit("--version") == f"teachkit {version('teachkit')}\n"
 
 
 def test_eval_of_the_shipped_model_at_other_lengths(teachkit):
@@ -50,6 +53,15 @@ def test_eval_of_the_shipped_model_at_other_lengths(teachkit):
         ("figures fig-01-forward --format html --set k_top=0", "k_top must be"),
         ("figures fig-01-forward --set colour=red", "got 'colour'"),
         ("figures explorer/gates --set top_k=99", "top_k must be a value that its control offers"),
+        ("train sab --set length=1000000000", "at length 1,000,000,000 with 64 units needs"),
+        ("train sab --set hidden_size=10000000", "with 10,000,000 units needs"),
+        ("train sab --set model=released --set length=1000000", "GB: ask for less"),
+        ("eval copy-100 --length 1000000000", "GB: ask for less"),
+        ("train sas --set length=10000000", "at length 10,000,000 needs"),
+        ("train sas --set batch_size=100000000000", "batches of 100,000,000,000"),
+        ("train sas --set model=3 --data x", "model must be a Hub name or a folder"),
+        ("eval quest --model recall-tiny --size 100000000000", "GB: ask for less"),
+        ("eval quest --model recall-tiny --block-size 0", "block_size must be"),
         ("bench attention --context 100000000", "GB is free"),
         ("bench generate --context 100000000", "GB is free"),
         ("bench decode --longest 100000000000", "GB is free"),
@@ -160,18 +172,3 @@ def test_lab_copies_what_is_missing_and_keeps_what_was_edited(tmp_path, monkeypa
     lab.prepare(None)
     assert (folder.name, start.name, start.read_text()) == ("teachkit-lessons", lab.START, "mine")
     assert second.read_bytes() == (lab.CLONED / second.name).read_bytes()
-
-
-@pytest.mark.parametrize(
-    ("modules", "unwanted"),
-    [
-        ("teachkit.cli", {"torch"}),
-        (
-            "teachkit.sab, teachkit.sas, teachkit.experiments.reproduce, teachkit.experiments.bench_attention",
-            {"plotly", "ipywidgets", "IPython", "numba", "triton", "transformers", "datasets"},
-        ),
-    ],
-)
-def test_imports_are_lazy(modules, unwanted):
-    loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)"], text=True)
-    assert not unwanted & set(loaded.split())

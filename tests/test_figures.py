@@ -50,7 +50,7 @@ def test_with_no_browser_html_works_and_an_edited_file_is_kept(teachkit, tmp_pat
     monkeypatch.setattr(export, "browser", lambda: None)
     assert "plotly_get_chrome" in teachkit("figures all")
     for _ in range(2):
-        assert "Wrote 1 file" in teachkit("figures fig1-method --format html")
+        assert "Wrote figures/sas/fig1-method.html" in teachkit("figures fig1-method --format html")
     page = tmp_path / "figures/sas/fig1-method.html"
     assert page.stat().st_size > 1e6  # it holds plotly itself
     page.write_text("mine")

@@ -1,14 +1,18 @@
 """Loads a language model with its data, and makes the tiny one that ships."""
 
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
+from tqdm import tqdm
 
-from teachkit import optional, storage
-from teachkit.data import generator
+from teachkit import checks, optional, storage
+from teachkit.data import drawing_from, generator
 from teachkit.experiments.loop import Training, descend
 from teachkit.experiments.recipes_sas import RECALL, RECALL_MODEL
+from teachkit.sas import backbone
 from teachkit.sas.corpus import IGNORED, Batch, Corpus, Recall, Source
 from teachkit.sas.losses import token_losses
 
@@ -20,35 +24,49 @@ def transformers() -> Any:
     return transformers
 
 
-def load_model(name: str, precision: str = "float32", device: torch.device | str = "cpu") -> Any:
-    """A Hub name, a folder, or "recall-tiny"."""
-    if name == RECALL_MODEL:
-        model = recall_model()
-        model.load_state_dict(
-            storage.under("best", storage.load_tensors(storage.ASSETS / f"{name}.safetensors", "model")[0])
-        )
-    else:
-        model = from_hub(
-            transformers().AutoModelForCausalLM, name, dtype=getattr(torch, precision), use_safetensors=True
-        )
-    return model.to(device, getattr(torch, precision) if name == RECALL_MODEL else None).eval().requires_grad_(False)
-
-
-def from_hub(kind: Any, name: str, **options: Any) -> Any:
+def load_part(part: str, name: str, **options: Any) -> Any:
+    """The "Config", "Tokenizer" or "ModelForCausalLM" of a Hub name or a folder."""
     try:
-        return kind.from_pretrained(name, **options)
+        return getattr(transformers(), f"Auto{part}").from_pretrained(name, **options)
+    except SafetensorError as error:
+        raise ValueError(f"a safetensors file of the model {name!r} is cut short or damaged: {error}") from None
     except (OSError, ValueError) as error:
-        raise ValueError(f"could not load the model {name!r}: {str(error).splitlines()[0]}") from None
+        what = "the tokenizer of" if part == "Tokenizer" else "the model"
+        raise ValueError(f"could not load {what} {name!r}: {shorten(str(error), 300)}") from None
 
 
-def load_source(name: str, data: str | Path | None, length: int) -> Source:
-    if name == RECALL_MODEL or getattr(from_hub(transformers().AutoConfig, name), "task", None) == "recall":
+def load_config(name: str) -> Any:
+    config = recall_model().config if name == RECALL_MODEL else load_part("Config", name)
+    backbone.check_family(config)
+    return config
+
+
+def count_parameters(config: Any) -> int:
+    with torch.device("meta"):
+        return transformers().AutoModelForCausalLM.from_config(config).num_parameters()
+
+
+def load_model(name: str, precision: str = "float32", device: torch.device | str = "cpu") -> Any:
+    """A Hub name, a folder, or "recall-tiny". One of another family, or too large, is refused before its download."""
+    dtype = getattr(torch, precision)
+    if name == RECALL_MODEL:
+        model, (tensors, _) = recall_model(), storage.load_tensors(storage.ASSETS / f"{name}.safetensors", "model")
+        model.load_state_dict(storage.under("best", tensors))
+        model.to(dtype)
+    else:
+        checks.memory(count_parameters(load_config(name)) * dtype.itemsize, device, f"{name} in {precision}")
+        model = load_part("ModelForCausalLM", name, dtype=dtype, use_safetensors=True)
+    return model.to(device).eval().requires_grad_(False)
+
+
+def load_source(name: str, data: str | Path | None, length: int, budget: int = 0) -> Source:
+    if getattr(load_config(name), "task", None) == "recall":
         if data is not None:
             raise ValueError(f"{name} has its own task and no tokenizer, got data {str(data)!r}: name a model too")
         return Recall(length)
     if data is None:
         raise ValueError(f"{name} needs data: a text or JSON Lines file, a folder of splits, or a Hub data set")
-    return Corpus(data, from_hub(transformers().AutoTokenizer, name), length)
+    return Corpus(data, load_part("Tokenizer", name), length, budget)
 
 
 def recall_model() -> Any:
@@ -58,8 +76,7 @@ def recall_model() -> Any:
         num_key_value_heads=1, head_dim=32, rope_parameters={"rope_type": "default", "rope_theta": 1e6}, task="recall",
         name_or_path=RECALL_MODEL,
     )  # fmt: skip
-    with torch.random.fork_rng(devices=[]):
-        torch.set_rng_state(generator(0, "weights").get_state())
+    with drawing_from(generator(0, "weights")):
         return transformers().Qwen3ForCausalLM(config)
 
 
@@ -67,7 +84,7 @@ def recall_model() -> Any:
 def held_out_losses(model: Any, examples: list[Batch], tokens: int = 4096) -> tuple[torch.Tensor, torch.Tensor]:
     """Each example's mean loss and accuracy."""
     size, means = max(1, tokens // max(len(each.tokens) for each in examples)), []
-    for at in range(0, len(examples), size):
+    for at in tqdm(range(0, len(examples), size), "held out", leave=False, disable=None, unit="batch", delay=5):
         batch = Batch.of(examples[at : at + size], model.device)
         means.append(torch.stack(token_losses(model, batch)).sum(2) / (batch.labels != IGNORED).sum(1))
     losses, accuracies = torch.cat(means, 1).cpu()

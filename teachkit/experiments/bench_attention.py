@@ -32,22 +32,15 @@ def bench_attention(
 def time_shape(shape: Shape, context: int, device: str, seconds: float) -> dict[str, float | str]:
     size, random = shape.block_size, torch.Generator().manual_seed(0)
     top_k, blocks = min(32, context // size // 8), -(-context // size)
-    timing.require_memory(
-        4 * context * (14 * shape.heads * shape.dim + 10 * shape.kv_heads * blocks), device, f"context={context}"
-    )
-    sizes = [
-        (shape.heads, shape.dim),
-        (shape.kv_heads, shape.dim),
-        (shape.kv_heads, shape.dim),
-        (shape.kv_heads, blocks),
-    ]
-    inputs = [
-        [
-            torch.randn(1, n, context, last, generator=random).to(device, timing.dtype_for(device)).requires_grad_()
-            for n, last in sizes
-        ]
-        for _ in range(2)
-    ]
+    numbers = context * (14 * shape.heads * shape.dim + 10 * shape.kv_heads * blocks)
+    checks.memory(4 * numbers, device, f"context={context}", idle=True)
+
+    def draw(heads: int, last: int) -> Tensor:
+        values = torch.randn(1, heads, context, last, generator=random)
+        return values.to(device, timing.dtype_for(device)).requires_grad_()
+
+    sizes = [(shape.heads, shape.dim), *[(shape.kv_heads, shape.dim)] * 2, (shape.kv_heads, blocks)]  # q, k, v, scores
+    inputs = [[draw(*each) for each in sizes] for _ in range(2)]
 
     def timed(attention: Attention) -> float:
         def step(i: int) -> None:

@@ -28,14 +28,10 @@ def bench_decode(
         checks.at_least(QWEN3_4B.block_size, budget=budget)
     tokens, dtype, rows = SHORTEST << (longest // SHORTEST).bit_length() - 1, timing.dtype_for(device), []
     for shape in shapes:
-        timing.require_memory(2 * shape.kv_heads * tokens * shape.dim * dtype.itemsize, device, f"longest={longest}")
+        checks.memory(2 * shape.kv_heads * tokens * shape.dim * dtype.itemsize, device, f"longest={longest}", idle=True)
         random = torch.Generator().manual_seed(0)
-        k, v = (
-            torch.randn(SHORTEST * shape.kv_heads, shape.dim, generator=random)
-            .to(device, dtype)
-            .repeat(tokens // SHORTEST, 1)
-            for _ in "kv"
-        )
+        short = torch.randn(2, SHORTEST * shape.kv_heads, shape.dim, generator=random).to(device, dtype)
+        k, v = (each.repeat(tokens // SHORTEST, 1) for each in short)
         for batch in batches:
             for context in (SHORTEST << doublings for doublings in range((tokens // batch // SHORTEST).bit_length())):
                 rows += time_context(k, v, shape, batch, context, budgets, seconds, backend, random)
@@ -53,17 +49,19 @@ def in_full(longest: int = 512 * 1024, device: str = "cpu") -> records.Record:
 
 
 def plain_step(
-    q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, block_size: int, top_k: int
+    q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, block_size: int, top_k: int, room: Tensor
 ) -> Tensor:
-    """The peer: the fewest PyTorch calls that do it, for a context of whole blocks, with no checks or rule for ties."""
-    batch, kv_heads, history, _ = summaries.shape
-    blocks = (gate_query[:, :, None] @ summaries.mT)[:, :, 0].topk(min(top_k, history)).indices
+    """The peer: the fewest PyTorch calls that do it, for a context of whole blocks, with no checks or rule for ties.
+
+    It gathers K and V into `room`, [2, blocks read, block_size, dim]. Fresh pages would cost more than the step.
+    """
+    batch, kv_heads, history, dim = summaries.shape
+    blocks = (gate_query[:, :, None] @ summaries.mT)[:, :, 0].topk(top_k).indices
     first = torch.arange(0, batch * kv_heads * (history + 1), history + 1, device=q.device).view(batch, kv_heads, 1)
     chosen = (torch.nn.functional.pad(blocks, (0, 1), value=history) + first).flatten()
-    k, v = (
-        x.view(-1, block_size, x.shape[3]).index_select(0, chosen).view(batch, kv_heads, -1, x.shape[3]) for x in (k, v)
-    )
-    return decode.dense_decode(q, k, v)
+    for source, target in zip((k, v), room, strict=True):
+        torch.index_select(source.view(-1, block_size, dim), 0, chosen, out=target)
+    return decode.dense_decode(q, *room.view(2, batch, kv_heads, -1, dim))
 
 
 @torch.no_grad()
@@ -80,10 +78,8 @@ def time_context(
     gate_queries = torch.randn(ROTATION, batch, shape.kv_heads, shape.dim, generator=random).to(keys)
     stages = decode.stages_for(backend, q)
     scores = [stages.score(each, summaries[0]) for each in gate_queries]
-    extents, histories = (
-        torch.tensor([[0, context]] * batch, device=device),
-        torch.full([batch, 1], history, device=device),
-    )
+    extents = torch.tensor([[0, context]] * batch, device=device)
+    histories = torch.full([batch, 1], history, device=device)
 
     def timed(call: Callable[[int], object], share: float = 1) -> float:
         return timing.milliseconds(call, seconds * share, device.type, graph=True)
@@ -99,18 +95,18 @@ def time_context(
     def time_budget(top_k: int) -> dict[str, float]:
         blocks = [stages.select(each, histories, top_k) for each in scores]
         ours = partial(sas.decode_attention, block_size=size, top_k=top_k, backend=backend)
-        timing.require_agreement(
-            stages.attend(*inputs(0)[:3], blocks[0], extents, size),
-            decode.attend(*inputs(0)[:3], blocks[0], extents, size),
-        )
+        room = keys.new_empty(2, batch * shape.kv_heads * (min(top_k, history) + 1), size, shape.dim)
+        plain = partial(plain_step, block_size=size, top_k=min(top_k, history), room=room)
+        given = (*inputs(0)[:3], blocks[0], extents, size)
+        timing.require_agreement(stages.attend(*given), decode.attend(*given))
         if not q.is_cuda:  # in bfloat16 the peer rounds its scores, and so picks other blocks
-            timing.require_agreement(ours(*inputs(0)), plain_step(*inputs(0), size, top_k))
+            timing.require_agreement(ours(*inputs(0)), plain(*inputs(0)))
         return {
             "budget": top_k * size,
             "top_k": timed(lambda i: stages.select(scores[i % ROTATION], histories, top_k), 1 / 4),
             "attend": timed(lambda i: stages.attend(*inputs(i)[:3], blocks[i % ROTATION], extents, size)),
             "step": timed(lambda i: ours(*inputs(i))),
-            "plain": timed(lambda i: plain_step(*inputs(i), size, top_k)),
+            "plain": timed(lambda i: plain(*inputs(i))),
         }
 
     return [common | time_budget(budget // size) for budget in budgets]  # type: ignore[misc]

@@ -37,27 +37,18 @@ def bench_generate(contexts: Sequence[int] | None = None, device: str = "cpu") -
     """On a CPU, SmolLM2 through `generate`. On a GPU, Qwen3-4B under a CUDA graph, without which launches hide all."""
     checks.device(device)
     shape, dtype = SMOLLM2 if device == "cpu" else QWEN3_4B, timing.dtype_for(device)
-    cases: list[Case] = (
-        [(context, 1, (BUDGET,)) for context in contexts] if contexts else CPU_CASES if device == "cpu" else GPU_CASES
-    )
+    usual = CPU_CASES if device == "cpu" else GPU_CASES
+    cases: list[Case] = [(context, 1, [BUDGET]) for context in contexts] if contexts else usual
     checks.at_least(2, context=min(case[0] for case in cases))
     tokens = max(context * batch for context, batch, _ in cases)
     numbers = shape.parameters + (5 if device == "cpu" else 2.1) * shape.layers * shape.kv_heads * shape.dim * tokens
-    timing.require_memory(numbers * dtype.itemsize, device, f"context={tokens}")
+    checks.memory(numbers * dtype.itemsize, device, f"context={tokens}", idle=True)
     model, measure = random_model(shape, device), through_generate if device == "cpu" else under_a_graph
-    rows = [
-        {
-            "shape": shape.name,
-            "context": context,
-            "batch": batch,
-            "budget": budget,
-            "dense": times[None],
-            "ours": times[budget],
-        }
-        for context, batch, budgets in cases
-        for times in [measure(model, shape, context, batch, budgets)]
-        for budget in budgets
-    ]
+    rows = []
+    for context, batch, budgets in cases:
+        times = measure(model, shape, context, batch, budgets)
+        common = {"shape": shape.name, "context": context, "batch": batch, "dense": times[None]}
+        rows += [common | {"budget": budget, "ours": times[budget]} for budget in budgets]
     settings = {"dtype": str(dtype).removeprefix("torch."), "transformers": backbones.transformers().__version__}
     return records.make("bench-generate", settings, rows, device)
 
@@ -75,10 +66,8 @@ def random_model(shape: Shape, device: str) -> Any:
 @torch.no_grad()
 def through_generate(model: Any, shape: Shape, context: int, batch: int, budgets: Sequence[int]) -> Times:
     """Stock and sparse take turns, so that a change in the machine's pace falls on both."""
-    keys, prompt = (
-        torch.randn(batch, shape.kv_heads, context - 1, shape.dim),
-        torch.ones(batch, context, dtype=torch.long),
-    )
+    keys = torch.randn(batch, shape.kv_heads, context - 1, shape.dim)
+    prompt = torch.ones(batch, context, dtype=torch.long)
 
     def gaps() -> list[float]:
         cache, times = backbones.transformers().DynamicCache(), []
@@ -112,10 +101,8 @@ def under_a_graph(model: Any, shape: Shape, context: int, batch: int, budgets: S
     )
     summaries = k[:, :, :, : (context - 1) // size].clone()
     gate = sas.AttnGate(shape.heads, shape.kv_heads, shape.dim, size).to(device, model.dtype)
-    position, extents = (
-        torch.tensor([[context - 1]] * batch, device=device),
-        torch.tensor([[0, context]] * batch, device=device),
-    )
+    position = torch.tensor([[context - 1]] * batch, device=device)
+    extents = torch.tensor([[0, context]] * batch, device=device)
     rotary, stages = backbone.rope(model, position), decode.stages_for("auto", k)
     back, history = inverse(rotary), position // size
     gate_query = torch.compile(lambda q: gate.query(rotate(q, back), rotary)[:, :, 0], disable=not k.is_cuda)

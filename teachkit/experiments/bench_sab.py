@@ -5,6 +5,7 @@ from torch import nn
 from tqdm import tqdm
 
 from teachkit import checks, sab
+from teachkit.data import drawing_from
 from teachkit.experiments import records
 from teachkit.experiments.timing import milliseconds, require_agreement
 
@@ -21,8 +22,7 @@ def bench_sab(
 
 
 def time_case(delay: int, batch: int, units: int, device: str, seconds: float) -> dict[str, float]:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+    with drawing_from(torch.Generator().manual_seed(0)):
         model, lstm = sab.SAB(10, units, 10, **BUDGETS).to(device), sab.LSTM(10, units, 10).to(device)  # type: ignore[arg-type]
         # Dense input: on copying's blanks scores nearly tie, and rounding would decide what each path reads.
         inputs = torch.randn(4, batch, delay + 20, 10).to(device)

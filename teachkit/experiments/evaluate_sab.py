@@ -3,13 +3,15 @@
 import sys
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
+from tqdm import tqdm
 
 from teachkit import checks
 from teachkit.sab import SAB, Adding, Copying, images, text, zoo
-from teachkit.sab.tasks import Task
+from teachkit.sab.tasks import BATCH, Task
 
 TEST_SIZE = {"copying": 1024, "adding": 1024}  # tasks with data use their whole test split
 WATCHED = 1000  # the longest sequence whose attention is looked at: the map is quadratic in length
@@ -29,12 +31,18 @@ def make_task(name: str, length: int, data: str | Path | None = None, alphabet: 
     return text.Characters(text.load_text(name, path), length, alphabet)
 
 
+def require_room(settings: dict[str, Any], batch: int, length: int, device: str, training: bool = False) -> None:
+    request = f"a batch of {batch:,} at length {length:,} with {settings['hidden_size']:,} units"
+    checks.memory(zoo.bytes_needed(settings, batch, length, training), device, request)
+
+
 @torch.no_grad()
-def measure(model: nn.Module, task: Task, split: str, size: int | None) -> dict[str, float]:
+def measure(model: nn.Module, task: Task, split: str, size: int | None, progress: bool = False) -> dict[str, float]:
     """The mean loss and metrics on `size` held-out examples; None is the whole split."""
     sums: defaultdict[str, float] = defaultdict(float)
     count, device = 0, next(model.parameters()).device
-    for batch in task.held_out(split, size or sys.maxsize):
+    batches, total = task.held_out(split, size or sys.maxsize), size and -(-size // BATCH)
+    for batch in tqdm(batches, split, total, leave=False, disable=not progress, unit="batch", delay=2):
         x, target = batch.to(device)
         run = model(x)
         values = {"loss": task.loss(run.outputs, target), **task.metrics(run.outputs, target)}
@@ -48,7 +56,7 @@ def measure(model: nn.Module, task: Task, split: str, size: int | None) -> dict[
 
 def where_it_looks(recall: torch.Tensor, k_att: int, time: int) -> dict[str, torch.Tensor]:
     """While repeating the symbols: the share of attention on the first 12 steps, and on the last 20."""
-    early, recent = recall[..., : 12 // k_att], recall[..., (time - 20) // k_att :]
+    early, recent = recall[..., : Copying.EARLY // k_att], recall[..., (time - 20) // k_att :]
     return {"early_share": early.sum(-1).mean(), "recent_share": recent.sum(-1).mean()}
 
 
@@ -69,4 +77,5 @@ def evaluate(
             f"length must be {settings['length']}, the pixel order that the model was trained on, got {length}"
         )
     task = make_task(name, length, data, settings["data"].get("alphabet"))
-    return measure(zoo.load(source).to(device), task, "test", size or TEST_SIZE.get(name))
+    require_room(settings, min(size or BATCH, BATCH), length, device)
+    return measure(zoo.load(source).to(device), task, "test", size or TEST_SIZE.get(name), progress=True)

@@ -8,7 +8,7 @@ import torch
 
 from teachkit import checks, sas
 from teachkit.data import generator
-from teachkit.experiments import backbones, records
+from teachkit.experiments import backbones, folders, records
 from teachkit.experiments.recipes_sas import OURS, RECALL, RECALL_MODEL
 from teachkit.sas import analysis, files
 from teachkit.sas.corpus import IGNORED, Batch, Corpus, Source
@@ -98,28 +98,33 @@ def is_sas(source: str | Path) -> bool:
     return source in BASELINES or files.holds_gates(source)
 
 
+def backbone_of(source: str | Path) -> str:
+    """Gates bring their backbone's name, and a baseline takes SmolLM2."""
+    if source in BASELINES:
+        return OURS.model
+    description = files.read(source)[1]
+    return str(Path(source) / files.BACKBONE) if description["joint"] else description["backbone"]["name"]
+
+
 def open_handle(
-    source: str | Path,
-    model: str | None = None,
-    precision: str = "float32",
-    device: str = "cpu",
+    source: str | Path, model: str | None = None, precision: str = "float32", device: str = "cpu",
     block_size: int | None = None,
-) -> "sas.Handle":
-    """Gates bring their backbone's name. A baseline takes SmolLM2 and our budget, unless told otherwise."""
+) -> "sas.Handle":  # fmt: skip
+    """A baseline gets the budget of our recipe."""
     checks.device(device)
     checks.one_of(("float32", "bfloat16"), precision=precision)
+    checks.at_least(1, block_size=block_size, or_none=True)
+    backbone = backbones.load_model(model or backbone_of(source), precision, device)
     if source in BASELINES:
         like = RECALL if model == RECALL_MODEL else OURS
-        backbone = backbones.load_model(model or like.model, precision, device)
         return sas.sparsify(backbone, block_size or like.block_size, like.top_k, **BASELINES[str(source)])
-    description = files.read(source)[1]
-    model = model or (str(Path(source) / "backbone") if description["joint"] else description["backbone"]["name"])
-    return sas.sparsify(backbones.load_model(model, precision, device), block_size, gates=source)
+    return sas.sparsify(backbone, block_size, gates=source)
 
 
 def evaluate(
     source: str | Path, data: str | Path | None = None, measure: str = "loss", top_k: list[int] | None = None,
-    length: int | None = None, size: int | None = None, cap: int | None = None, **options: Any,
+    length: int | None = None, size: int | None = None, cap: int | None = None, model: str | None = None,
+    **options: Any,
 ) -> dict[str, dict[str, Any]]:  # fmt: skip
     """One measure of gates or a baseline at each `top_k`, and of the dense model. `options` go to `open_handle`."""
     checks.one_of(MEASURES, measure=measure)
@@ -127,12 +132,11 @@ def evaluate(
     checks.at_least(16, length=length, or_none=True)
     for budget in top_k or ():
         checks.at_least(1, top_k=budget)
-    handle, result = open_handle(source, **options), Path(source) / "result.json"
-    name = handle.model.name_or_path
-    trained_at = records.load(result)["settings"]["length"] if result.exists() else None
-    examples = backbones.load_source(
-        name, data, length or trained_at or (RECALL if name == RECALL_MODEL else OURS).length
-    )
+    model, result = model or backbone_of(source), Path(source) / folders.RESULT
+    usual = (RECALL if model == RECALL_MODEL else OURS).length
+    length = length or (records.load(result)["settings"]["length"] if result.exists() else usual)
+    examples = backbones.load_source(model, data, length)
+    handle = open_handle(source, model, **options)
     settings: dict[str, dict[str, Any]] = {f"top_k {k}": {"top_k": k} for k in top_k or [handle.top_k]}
     results, extra = {}, {"cap": cap} if cap and measure == "generation" else {}
     for label, changes in (settings | ({} if measure == "coverage" else {"dense": {"mode": "dense"}})).items():

@@ -37,11 +37,11 @@ language_model = cache(lambda: backbones.load_model(SMOLLM2))
 
 
 @torch.no_grad()
-def read_text(text: str = TEXT, last: int = MOST_TOKENS) -> dict[str, Any]:
+def what_is_read(text: str = TEXT, last: int = MOST_TOKENS) -> dict[str, Any]:
     """For the `last` tokens: blocks[method][layer][kv_head][token], and each method's odds on the next token."""
     if len(text) > MOST_CHARACTERS:
         raise ValueError(f"the text may have {MOST_TOKENS} tokens at most, got {len(text):,} characters")
-    tokenizer = backbones.from_hub(backbones.transformers().AutoTokenizer, SMOLLM2)
+    tokenizer = backbones.load_part("Tokenizer", SMOLLM2)
     encoded = tokenizer(text, return_offsets_mapping=True, return_tensors="pt", verbose=False)
     tokens, ends = encoded["input_ids"], encoded["offset_mapping"][0, :, 1].tolist() if text else []
     if not 2 <= len(ends) <= MOST_TOKENS:

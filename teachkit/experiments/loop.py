@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from teachkit import storage
+from teachkit.experiments.folders import CHECKPOINT
 
 SAVE_EVERY = 15  # seconds, and that many again for each second that a save takes
 STALL = 20  # skipped updates leave the weights as they are, so after this many in a row there is no way on
@@ -47,14 +48,14 @@ class Training:
     solved: Callable[[dict[str, float]], bool] = lambda _: False  # ends the run early
     snapshot_at: tuple[int, ...] = ()
     folder: Path | None = None
-    settings: dict[str, Any] = field(default_factory=dict)  # what tells this run from any other
+    settings: dict[str, Any] = field(default_factory=dict)  # stored, so that `folders.claim` can tell runs apart
     writes: bool = True  # of several processes, all read the checkpoint and one writes it
     keeps_curve: bool = False
 
     def __post_init__(self) -> None:
         self.progress = Progress()
         self.kept: dict[str, Tensor] = {}  # weights under "best/" and "step/N/"
-        self.checkpoint = self.folder and self.folder / "checkpoint.safetensors"
+        self.checkpoint = self.folder and self.folder / CHECKPOINT
         if self.checkpoint and self.checkpoint.exists():
             self.restore(self.checkpoint)
         else:
@@ -88,11 +89,13 @@ class Training:
         self.save()
 
     def run(self, metric: str, progress: bool) -> None:
-        with tqdm(
-            self, total=self.steps, initial=self.progress.step, disable=not progress, leave=False, unit="step"
-        ) as bar:
+        bar = tqdm(self, total=self.steps, initial=self.progress.step, disable=not progress, leave=False, unit="step")
+        with bar:
             for now in bar:
                 bar.set_postfix({f"validation {metric}": now.history[-1][metric]}, refresh=False)
+
+    def summary(self) -> dict[str, Any]:
+        return asdict(self.progress) | {"parameters": sum(each.numel() for each in self.model.parameters())}
 
     def compute_gradient(self) -> Tensor:
         self.optimizer.zero_grad()
@@ -138,9 +141,8 @@ class Training:
             history.append(row)
 
     def keep(self, name: str) -> None:
-        self.kept |= storage.prefixed(
-            name, {key: value.to("cpu", copy=True) for key, value in self.model.state_dict().items()}
-        )
+        weights = {key: value.to("cpu", copy=True) for key, value in self.model.state_dict().items()}
+        self.kept |= storage.prefixed(name, weights)
 
     def save(self) -> None:
         if self.checkpoint and self.writes:
@@ -152,21 +154,12 @@ class Training:
 
     def restore(self, path: Path) -> None:
         tensors, content = storage.load_tensors(path, "checkpoint")
-        require_same(content["settings"], self.settings, path.parent)
         self.progress = Progress(**content["progress"])
         self.kept = {name: tensor for name, tensor in tensors.items() if name.startswith(("best/", "step/"))}
         self.model.load_state_dict(storage.under("model", tensors))
         indices = {int(name.split("/")[0]) for name in storage.under("optimizer", tensors)}
         moments = {index: storage.under(f"optimizer/{index}", tensors) for index in indices}
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
-
-
-def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: Path) -> None:
-    changes = [
-        f"{name} {stored.get(name)!r}, not {value!r}" for name, value in wanted.items() if stored.get(name) != value
-    ]
-    if changes:
-        raise ValueError(f"{folder} holds another run ({'; '.join(changes)}): choose another output folder")
 
 
 def descend(loss: Callable[[int], Tensor]) -> Callable[[int], Tensor]:

@@ -39,6 +39,8 @@ class GateRecipe(Fields):
     seed: int = 0
 
     def __post_init__(self) -> None:
+        if not isinstance(self.model, str):
+            raise ValueError(f"model must be a Hub name or a folder, as text, got {self.model!r}")
         checks.one_of(("attngate", "retrieval"), method=self.method)
         checks.one_of(("attention", "xavier"), init=self.init)
         checks.one_of(ablations.GATES, gate=self.gate)
@@ -48,13 +50,18 @@ class GateRecipe(Fields):
         counts = "block_size steps batch_size validate_every validation_size"
         checks.at_least(1, **{name: getattr(self, name) for name in counts.split()})
         checks.at_least(1 + self.pinned, top_k=self.top_k)
-        checks.at_least((self.top_k + 1) * self.block_size + 1, length=self.length)  # else every block is read
+        checks.at_least(self.budget + 1, length=self.length)  # else every block is read
         checks.at_least(0, seed=self.seed)
         checks.between(0, 1, distil=self.distil, warmup=self.warmup)
         rates = "learning_rate distil_rate norm_rate backbone_rate clip"
         checks.between(0, math.inf, **{name: getattr(self, name) for name in rates.split()})
         if self.backbone_rate and self.distil == 1:
             raise ValueError(f"distillation alone trains no backbone, got backbone_rate {self.backbone_rate}")
+
+    @property
+    def budget(self) -> int:
+        """The most tokens that a query reads."""
+        return (self.top_k + 1) * self.block_size
 
     @property
     def switch(self) -> int:

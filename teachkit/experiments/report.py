@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
+from teachkit import checks
 from teachkit.experiments import report_sas
 from teachkit.experiments.markdown import markdown
 from teachkit.experiments.records import Record
@@ -20,6 +21,7 @@ def scores(values: dict[str, float]) -> str:
 
 
 def table(record: Record) -> str:
+    checks.one_of([*STUDIES, *TABLES], record=record["name"])
     return study(record) if record["name"] in STUDIES else TABLES[record["name"]](record)
 
 
@@ -35,7 +37,7 @@ def study(record: Record) -> str:
                 cells[run["label"], length].append("diverged")
             else:
                 value = run["transfer"][str(length)] if lengths else run["test"][key]
-                cells[run["label"], length].append(show(value) + "*" * bool(run["rewinds"]))
+                cells[run["label"], length].append(show(value) + ("*" if run["rewinds"] else ""))
 
     header = ["method", "delay" if task == "copying" else "length", f"measured here: {metric}, by seed"]
     rows: list[list[Any]] = [[label, length, ", ".join(values)] for (label, length), values in cells.items()]
@@ -44,11 +46,8 @@ def study(record: Record) -> str:
         for row in rows:
             reported = paper.rows.get(row[0], {})
             row.append(reported.get(row[1], reported.get(task, "")))
-    rewound = any(run.get("rewinds") for run in runs)
-    return (
-        markdown(header, rows)
-        + "\n\n\\* Its gradient kept overflowing, and it went back to its best weights." * rewound
-    )
+    note = "\n\n\\* Its gradient kept overflowing, and it went back to its best weights."
+    return markdown(header, rows) + (note if any(run.get("rewinds") for run in runs) else "")
 
 
 def sab_timings(record: Record) -> str:
@@ -72,23 +71,11 @@ def decode_timings(record: Record, budget: int = 2048) -> str:
 
 def attention_timings(record: Record) -> str:
     peers = [peer for peer in ("dense", "flex") if peer in record["values"][0]]
-    header = [
-        "shape",
-        "batch",
-        "context",
-        "budget",
-        *(f"{name} (ms)" for name in (*peers, "ours")),
-        *(f"over {peer}" for peer in peers),
-    ]
+    timed = [*peers, "ours"]
+    header = ["shape", "batch", "context", "budget", *(f"{name} (ms)" for name in timed)]
+    header += [f"over {peer}" for peer in peers]
     rows = [
-        [
-            r["shape"],
-            r["batch"],
-            tokens(r),
-            r["budget"],
-            *(r[name] for name in (*peers, "ours")),
-            *gains(r, "ours", *peers),
-        ]
+        [r["shape"], r["batch"], tokens(r), r["budget"], *(r[name] for name in timed), *gains(r, "ours", *peers)]
         for r in record["values"]
     ]
     return markdown(header, rows)

@@ -22,17 +22,14 @@ def losses(results: Results, against: str = DENSE) -> str:
     """With the share of the gap from first block + window to dense, where both were measured."""
     by_label = {label: result["losses"] for label, result in results.items()}
     header = ["method", "loss (nats)", "accuracy (%)", f"less that of {against} (95% interval)"]
-    rows = [
-        [label, f"{mean(each):.3f}", f"{100 * mean(results[label]['accuracies']):.1f}"]
-        + ["" if label == against else f"{paired.difference(each, by_label[against]):+.3f}"]
-        + [
-            f"{paired.gap_closed(each, by_label[FLOOR], by_label[DENSE]):.0%}"
-            * (mean(by_label[DENSE]) < mean(each) < mean(by_label[FLOOR]))
-            for _ in range(FLOOR in by_label and DENSE in by_label)
-        ]
-        for label, each in by_label.items()
-    ]
-    return markdown([*header, "gap closed"][: len(rows[0])], rows)
+    floor, dense, rows = by_label.get(FLOOR), by_label.get(DENSE), []
+    for label, each in by_label.items():
+        difference = "" if label == against else f"{paired.difference(each, by_label[against]):+.3f}"
+        rows.append([label, f"{mean(each):.3f}", f"{100 * mean(results[label]['accuracies']):.1f}", difference])
+        if floor and dense:
+            between = mean(dense) < mean(each) < mean(floor)
+            rows[-1].append(f"{paired.gap_closed(each, floor, dense):.0%}" if between else "")
+    return markdown([*header, "gap closed"] if floor and dense else header, rows)
 
 
 def needles(results: Results) -> str:
@@ -106,16 +103,11 @@ def ablations(record: Record) -> str:
     rows, full = [], trial(record, "loss")["softmax gate, full scope"]["losses"]
     for run in record["values"]:
         curve, tested = run.get("curve"), run["trials"].get("loss", {}).get("losses")
-        training = (
-            [f"{mean(x for x, _ in curve[-len(curve) // 4 :]):.3f}", f"{median(x for _, x in curve):.3g}"]
-            if curve
-            else ["", ""]
-        )
-        test = (
-            [f"{mean(tested):.3f}", f"{paired.difference(tested, full):+.3f}" * (tested != full)]
-            if tested
-            else ["diverged", ""]
-        )
+        training, test = ["", ""], ["diverged", ""]
+        if curve:
+            training = [f"{mean(x for x, _ in curve[-len(curve) // 4 :]):.3f}", f"{median(x for _, x in curve):.3g}"]
+        if tested:
+            test = [f"{mean(tested):.3f}", "" if tested == full else f"{paired.difference(tested, full):+.3f}"]
         rows.append([run["label"], *training, *test, paper.ABLATIONS.rows.get(run["label"], {}).get("GPQA", "")])
     return markdown([*header, "reported: GPQA (%)"], rows)
 

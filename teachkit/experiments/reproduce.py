@@ -14,12 +14,12 @@ from teachkit import checks, storage
 from teachkit.experiments import records, reproduce_sas, studies_sas
 from teachkit.experiments.backbones import pretrain_recall
 from teachkit.experiments.evaluate_sab import evaluate
-from teachkit.experiments.example import read_text
+from teachkit.experiments.example import what_is_read
 from teachkit.experiments.recipes import Recipe
 from teachkit.experiments.recipes_sas import RECALL_MODEL
 from teachkit.experiments.studies import STUDIES
 from teachkit.experiments.train_sab import train
-from teachkit.sab.zoo import PRETRAINED
+from teachkit.sab.zoo import MODEL_FILE, PRETRAINED
 
 TRANSFER_SIZE = 128
 TITLES = {name: study.title for studies in (STUDIES, studies_sas.STUDIES) for name, study in studies.items()} | {
@@ -43,7 +43,7 @@ def reproduce(
         rows = each(partial(run, test_lengths=STUDIES[name].test_lengths, **common), recipes, name, jobs)
         values = [{"label": label, **row} for label, row in zip(labels, rows, strict=True)]
         if name in PRETRAINED:
-            weights = folder_of(recipes[0], home) / "model.safetensors"
+            weights = folder_of(recipes[0], home) / MODEL_FILE
             storage.write_atomically(home / f"{name}.safetensors", weights.read_bytes())
     elif study := studies_sas.STUDIES.get(name):
         values = each(partial(reproduce_sas.run, study=study, **common), reproduce_sas.methods(study), name, jobs)
@@ -51,14 +51,14 @@ def reproduce(
     elif name == RECALL_MODEL:
         values = pretrain_recall(home / f"{name}.safetensors")
     else:
-        values = read_text(last=24)
+        values = what_is_read(last=24)
     return records.file(records.make(name, settings, values, device), Path(results))
 
 
 def each(work: Callable[[Any], Any], items: Sequence[Any], name: str, jobs: int) -> list[Any]:
     threads = (max(1, torch.get_num_threads() // jobs),)
     with ProcessPoolExecutor(jobs, get_context("spawn"), torch.set_num_threads, threads) as pool:
-        return list(tqdm((map if jobs == 1 else pool.map)(work, items), name, len(items), unit="run"))
+        return list(tqdm((map if jobs == 1 else pool.map)(work, items), name, len(items), leave=False, unit="run"))
 
 
 def folder_of(recipe: Recipe, home: Path) -> Path:

@@ -35,21 +35,6 @@ def dtype_for(device: str) -> torch.dtype:
     return torch.float32 if device == "cpu" else torch.bfloat16
 
 
-def require_memory(needed: float, device: str, request: str) -> None:
-    if device == "cpu":
-        import psutil
-
-        free = psutil.virtual_memory().available
-    else:
-        free = (
-            torch.cuda.mem_get_info(device)[0]
-            + torch.cuda.memory_reserved(device)
-            - torch.cuda.memory_allocated(device)
-        )
-    if needed > 0.8 * free:
-        raise ValueError(f"{request} needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free: lower it")
-
-
 def require_agreement(ours: Tensor, theirs: Tensor) -> float:
     """A fast wrong answer is no result. Returns the median difference, as a share of the median size."""
     difference = float((ours.float() - theirs.float()).abs().median() / theirs.float().abs().median())

@@ -1,28 +1,30 @@
 """From a recipe to a trained SAB or baseline."""
 
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from teachkit import checks, storage
-from teachkit.data import generator
-from teachkit.experiments import records
-from teachkit.experiments.evaluate_sab import TEST_SIZE, make_task, measure
-from teachkit.experiments.loop import Training, descend, require_same
+from teachkit.data import drawing_from, generator
+from teachkit.experiments import folders, records
+from teachkit.experiments.evaluate_sab import TEST_SIZE, make_task, measure, require_room
+from teachkit.experiments.loop import Training, descend
 from teachkit.experiments.recipes import Recipe
 from teachkit.sab import SAB, Copying, zoo
 from teachkit.sab.initialise import initialise_for_novelty, initialise_lstm
 from teachkit.sab.tasks import Task
 
 
+def settings_of(recipe: Recipe, task: Task) -> dict[str, Any]:
+    return recipe.settings() | {"input_size": task.input_size, "output_size": task.output_size, "data": task.describe()}
+
+
 def start(recipe: Recipe, task: Task, folder: Path | None = None, device: str = "cpu") -> Training:
     """A run that has not been iterated yet."""
-    sizes = {"input_size": task.input_size, "output_size": task.output_size}
-    settings = recipe.settings() | sizes | {"data": task.describe()}
-    with torch.random.fork_rng(devices=[]):
-        torch.set_rng_state(generator(recipe.seed, "weights").get_state())
+    settings = settings_of(recipe, task)
+    with drawing_from(generator(recipe.seed, "weights")):
         model = zoo.build(settings)
         initialise(model, recipe, task)
     model.to(device)
@@ -76,21 +78,16 @@ def train(
 ) -> records.Record:
     """Train into the folder `out`, or go on with the run that it holds. Returns its record."""
     checks.device(device)
-    out = Path(out)
-    task = make_task(recipe.task, recipe.length, data)
-    if (out / "result.json").exists():
-        record = records.load(out / "result.json")
-        require_same(record["settings"], recipe.settings() | {"data": task.describe()}, out)
-        return record
-    if (out / "model.safetensors").exists():
-        require_same(zoo.read(out)[1]["settings"], recipe.settings() | {"data": task.describe()}, out)
-    training = start(recipe, task, out, device)
-    training.run(task.metric, progress)
-    storage.save_tensors(out / "model.safetensors", "model", training.kept, {"settings": training.settings})
-    values = asdict(training.progress) | {
-        "parameters": sum(p.numel() for p in training.model.parameters()),
-        "test": measure(zoo.load(out).to(device), task, "test", TEST_SIZE.get(recipe.task)),
-    }
-    record = records.make("train", training.settings, values, device)
-    records.save(record, out / "result.json")
+    out, task = Path(out), make_task(recipe.task, recipe.length, data)
+    settings = settings_of(recipe, task)
+    require_room(settings, recipe.batch_size, recipe.length, device, training=True)
+    with folders.claim(out, settings, zoo.MODEL_FILE) as finished:
+        if finished:
+            return finished
+        training = start(recipe, task, out, device)
+        training.run(task.metric, progress)
+        storage.save_tensors(out / zoo.MODEL_FILE, "model", training.kept, {"settings": settings})
+        test = measure(zoo.load(out).to(device), task, "test", TEST_SIZE.get(recipe.task), progress)
+        record = records.make("train", settings, training.summary() | {"test": test}, device)
+        records.save(record, out / folders.RESULT)
     return record

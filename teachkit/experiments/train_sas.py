@@ -1,18 +1,17 @@
 """From a recipe to trained gates. Under `accelerate launch`, the processes share each batch."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
-from teachkit import checks, optional, sas
-from teachkit.data import generator
-from teachkit.experiments import backbones, records
-from teachkit.experiments.loop import Training, require_same
+from teachkit import checks, optional, sas, storage
+from teachkit.data import drawing_from, generator
+from teachkit.experiments import backbones, folders, records
+from teachkit.experiments.loop import Training
 from teachkit.experiments.recipes_sas import GateRecipe
-from teachkit.sas import files, losses
+from teachkit.sas import ablations, files, losses
 from teachkit.sas.corpus import IGNORED, Batch, Corpus, Source
 
 if TYPE_CHECKING:
@@ -31,11 +30,26 @@ def accelerator_for(device: str | None) -> "Accelerator":
     return Accelerator(cpu=device == "cpu" or not torch.cuda.is_available())
 
 
+def require_room(recipe: GateRecipe, micro_batch: int | None, device: torch.device) -> None:
+    """About the least that training needs: the weights, and what one forward pass keeps for the backward pass."""
+    config, size = backbones.load_config(recipe.model), getattr(torch, recipe.precision).itemsize
+    rows = min(recipe.batch_size, micro_batch or max(1, TOKENS // recipe.length))
+    token = size * (4 * config.hidden_size + 3 * config.intermediate_size)  # in one layer
+    if recipe.distil < 1 and recipe.gate not in ablations.INNER:
+        token += 12 * config.num_attention_heads * recipe.length
+    elif recipe.distil < 1 and recipe.scope == "full":
+        token += 24 * config.num_key_value_heads * recipe.length // recipe.block_size
+    layers = 1 if recipe.length > TOKENS or recipe.distil == 1 else config.num_hidden_layers
+    weights = backbones.count_parameters(config) * (16 if recipe.backbone_rate else size)
+    request = f"training {recipe.model} on batches of {recipe.batch_size:,} at length {recipe.length:,}"
+    checks.memory(weights + rows * recipe.length * layers * token, device, request)
+    checks.memory(16 * recipe.batch_size * recipe.length, "cpu", request)
+
+
 def prepare(recipe: GateRecipe, device: torch.device | str, gates: str | Path | None = None) -> "sas.Handle":
     """A backbone that is trained keeps float32 weights, and runs under autocast."""
     model = backbones.load_model(recipe.model, "float32" if recipe.backbone_rate else recipe.precision, device)
-    with torch.random.fork_rng(devices=[]):
-        torch.set_rng_state(generator(recipe.seed, "weights").get_state())
+    with drawing_from(generator(recipe.seed, "weights")):
         handle = sas.sparsify(
             model, recipe.block_size, recipe.top_k, gates=gates, method=recipe.method, pinned=recipe.pinned
         )
@@ -63,10 +77,8 @@ def start(
         groups.append(list(model.parameters()))
         trained["backbone"] = nn.ParameterList(model.parameters())  # which holds tied weights once
     optimizer = torch.optim.AdamW([{"params": group} for group in groups], weight_decay=0, fused=True)
-    size, held_out = (
-        micro_batch or max(1, TOKENS // recipe.length),
-        source.held_out("validation", recipe.validation_size),
-    )
+    size = micro_batch or max(1, TOKENS // recipe.length)
+    held_out = source.held_out("validation", recipe.validation_size)
 
     def total(values: Tensor) -> Tensor:
         return accelerator.reduce(values.to(device), "sum") if accelerator.num_processes > 1 else values
@@ -110,22 +122,22 @@ def train(
     checks.at_least(1, micro_batch=micro_batch, or_none=True)
     out, accelerator = Path(out), accelerator_for(device)
     checks.at_least(accelerator.num_processes, batch_size=recipe.batch_size)
-    source = backbones.load_source(recipe.model, data, recipe.length)
+    require_room(recipe, micro_batch, accelerator.device)
+    source = backbones.load_source(recipe.model, data, recipe.length, recipe.budget)
     settings = recipe.settings() | {"data": source.describe(), "gates": gates and str(gates)}
-    if (out / "result.json").exists():
-        require_same((record := records.load(out / "result.json"))["settings"], settings, out)
-        return record
-    if not (out / "checkpoint.safetensors").exists() and (files.holds_gates(out) or (out / "backbone").exists()):
-        raise ValueError(f"{out} holds gates from another run: choose another output folder")
-    handle = prepare(recipe, accelerator.device, gates)
-    training = start(recipe, handle, source, accelerator, out, settings, micro_batch)
-    training.run("loss", progress and accelerator.is_main_process)
-    values = asdict(training.progress) | {"parameters": sum(p.numel() for p in training.model.parameters())}
-    record = records.make("train-sas", settings, values, str(accelerator.device))
-    if accelerator.is_main_process:
-        handle.save(out)
-        if handle.joint and isinstance(source, Corpus):
-            source.tokenizer.save_pretrained(out / "backbone")
-        records.save(record, out / "result.json")
-    accelerator.wait_for_everyone()
+    if finished := folders.finished(out, settings, files.OURS):  # before the wait for the model
+        return finished
+    handle, writes = prepare(recipe, accelerator.device, gates), accelerator.is_main_process
+    with folders.claim(out, settings, files.OURS, writes) as finished:
+        if finished:
+            return finished
+        training = start(recipe, handle, source, accelerator, out, settings, micro_batch)
+        training.run("loss", progress and writes)
+        record = records.make("train-sas", settings, training.summary(), str(accelerator.device))
+        if writes:
+            if handle.joint and isinstance(source, Corpus):
+                storage.write_folder(out / files.BACKBONE, source.tokenizer.save_pretrained)
+            handle.save(out)
+            records.save(record, out / folders.RESULT)
+        accelerator.wait_for_everyone()
     return record

@@ -79,24 +79,24 @@ class Explorer(widgets.VBox):
     def save(self, folder: Path = Path("figures"), formats: list[str] | None = None, force: bool = False) -> list[Path]:
         """Each view has a file name of its own."""
         figure, view = go.Figure(self.plot(**self.values)).update_layout(width=1000), " ".join(self.changes)
-        stem = self.name + f"-{export.digest(view.encode())[:6]}" * bool(view)
+        stem = f"{self.name}-{export.digest(view.encode())[:6]}" if view else self.name
         paths = [folder / "explorer" / f"{stem}.{suffix}" for suffix in formats or ["pdf", "png"]]
         export.write(dict.fromkeys(paths, figure), force)
         return paths
 
     def save_and_tell(self) -> None:
-        self.saved.value, formats = "Saving…", None if export.browser() else ["html"]
-        options = [word for change in self.changes for word in ("--set", change)] + ["--format", "html"] * bool(formats)
+        command = ["teachkit", "figures", f"explorer/{self.name}"]
+        command += [word for change in self.changes for word in ("--set", change)]
+        self.saved.value, formats, advice = "Saving…", None, ""
+        if not export.browser():
+            formats, advice, command = ["html"], f" {export.NO_BROWSER}", [*command, "--format", "html"]
         try:
-            names = " and ".join(
-                str(path.resolve() if not n else path.suffix) for n, path in enumerate(self.save(formats=formats))
-            )
+            first, *others = self.save(formats=formats)
         except Exception as error:  # a button's exception would show nowhere
             self.saved.value = f"Not saved: {escape(str(error))}"
         else:
-            command = shlex.join(["teachkit", "figures", f"explorer/{self.name}", *options])
-            advice = f" {export.NO_BROWSER}" * bool(formats)
-            self.saved.value = f"Saved {escape(names)}.{advice} To make it again: <code>{escape(command)}</code>"
+            names = escape(" and ".join([str(first.resolve()), *(path.suffix for path in others)]))
+            self.saved.value = f"Saved {names}.{advice} To make it again: <code>{escape(shlex.join(command))}</code>"
 
     def __repr__(self) -> str:
         return "An explorer: choose Run > Run All Cells in JupyterLab to use it."
@@ -135,9 +135,14 @@ def named(name: str, values: dict[str, Any]) -> Explorer:
     return explorer
 
 
+def look(width: int | None = None) -> dict[str, Any]:
+    """A control whose whole description shows."""
+    layout = {"width": f"{width}px" if width else "auto", "margin": "2px 24px 2px 0"}
+    return {"layout": layout, "style": {"description_width": "initial"}}
+
+
 def choice(description: str, options: Iterable[Any], value: Any) -> widgets.Dropdown:
-    look = {"layout": {"width": "auto", "margin": "2px 24px 2px 0"}, "style": {"description_width": "initial"}}
-    return widgets.Dropdown(description=description, options=list(options), value=value, **look)
+    return widgets.Dropdown(description=description, options=list(options), value=value, **look())
 
 
 def row(children: Iterable[widgets.Widget]) -> widgets.Box:
@@ -156,10 +161,7 @@ def remark(text: str) -> widgets.HTML:
 
 def slider(description: str, options: Iterable[Any], value: Any, width: int = 262) -> widgets.SelectionSlider:
     """Options are values, or (label, value) pairs."""
-    look = {"layout": {"width": f"{width}px"}, "style": {"description_width": "initial"}}
-    control = widgets.SelectionSlider(description=description, options=list(options), value=value, **look)
-    control.layout.margin = "2px 24px 2px 0"
-    return control
+    return widgets.SelectionSlider(description=description, options=list(options), value=value, **look(width))
 
 
 def source(*functions: Callable[..., Any]) -> Markdown:

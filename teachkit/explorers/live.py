@@ -46,10 +46,8 @@ class LiveTraining(Trainer):
     def train(self) -> str:
         curriculum = self.recipe.curriculum * self.curriculum.value
         recipe = self.recipe.but(seed=self.seed.value, init=self.init.value, curriculum=curriculum)
-        training, onward = (
-            train_sab.start(recipe, sab.Copying(recipe.length)),
-            "Try another seed, or see the recorded run.",
-        )
+        training = train_sab.start(recipe, sab.Copying(recipe.length))
+        onward = "Try another seed, or see the recorded run."
         how = f"training now, {recipe.hidden_size} units, seed {recipe.seed}. Validated at delay {recipe.length}."
         for now in self.validations(training):
             self.show(copy.deepcopy(training.model), now.history, now.step, how)  # type: ignore[arg-type]
@@ -79,10 +77,8 @@ class LiveGates(Trainer):
 
     def train(self) -> str:
         recipe = self.recipe.but(**VARIANTS[self.variant.value], seed=self.seed.value)
-        accelerator, source = (
-            train_sas.accelerator_for("auto"),
-            backbones.load_source(recipe.model, None, recipe.length),
-        )
+        accelerator = train_sas.accelerator_for("auto")
+        source = backbones.load_source(recipe.model, None, recipe.length)
         training = train_sas.start(recipe, train_sas.prepare(recipe, accelerator.device), source, accelerator)
         for now in self.validations(training):
             self.show({"label": self.variant.value, **asdict(now)}, "training now")

@@ -7,14 +7,14 @@ import ipywidgets as widgets
 import plotly.graph_objects as go
 
 from teachkit.experiments import example, records
-from teachkit.explorers.explorer import Explorer, Presets, button, registered, row, slider
+from teachkit.explorers.explorer import Explorer, Presets, button, look, registered, row, slider
 from teachkit.plots.reading import reading_figure
 
 
 @lru_cache(4)
 def read(text: str) -> dict[str, Any]:
     """No text is the recorded example."""
-    return example.read_text(text) if text else records.load("sas-example")["values"]
+    return example.what_is_read(text) if text else records.load("sas-example")["values"]
 
 
 @registered
@@ -26,14 +26,7 @@ def real_text() -> Explorer:
 
     controls = {
         "text": widgets.Textarea(layout={"display": "none"}),  # the text that has been read, as against the draft
-        "before_end": widgets.IntSlider(
-            5,
-            1,
-            24,
-            description="tokens from the end",
-            style={"description_width": "initial"},
-            layout={"width": "400px"},
-        ),
+        "before_end": widgets.IntSlider(5, 1, 24, description="tokens from the end", **look(400)),
         "layer": slider("layer", range(30), 20),
         "group": slider("head group", range(3), 1),
     }

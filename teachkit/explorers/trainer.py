@@ -7,7 +7,7 @@ from contextlib import closing
 import ipywidgets as widgets
 
 from teachkit.experiments.loop import Progress, Training
-from teachkit.explorers.explorer import button, row
+from teachkit.explorers.explorer import button, look, row
 from teachkit.explorers.picture import Picture
 
 
@@ -16,8 +16,7 @@ class Trainer(widgets.VBox):
 
     def __init__(self, seed: int, *settings: widgets.ValueWidget) -> None:
         self.stopping, self.thread = threading.Event(), threading.Thread()
-        look = {"style": {"description_width": "initial"}, "layout": {"width": "auto"}}
-        self.seed = widgets.BoundedIntText(seed, min=0, max=9999, description="seed", **look)
+        self.seed = widgets.BoundedIntText(seed, min=0, max=9999, description="seed", **look())
         self.settings = [self.seed, *settings]
         actions = {"Train": self.start, "Stop": self.stop, "Another seed": self.reseed, "Recorded run": self.go_back}
         self.buttons = {name: button(name, action) for name, action in actions.items()}

@@ -31,11 +31,8 @@ def build(
     if names and all(name.startswith("explorer/") for name in names):
         from teachkit.explorers import named
 
-        return [
-            path
-            for name in names
-            for path in named(name.removeprefix("explorer/"), settings).save(folder, formats, force)
-        ]
+        explorers = (named(name.removeprefix("explorer/"), settings) for name in names)
+        return [path for each in explorers for path in each.save(folder, formats, force)]
     places = included(deck) if deck else {folder / f"{name}.{SLIDES[name].suffix}": name for name in expand(names)}
     places = {
         path.with_suffix(f".{each}"): name for path, name in places.items() for each in formats or [path.suffix[1:]]
@@ -70,17 +67,11 @@ def expand(names: list[str]) -> list[str]:
 def included(deck: Path) -> dict[Path, str]:
     """File names are ASCII in any encoding that LaTeX reads, so the rest of the deck need not decode."""
     text = re.sub(r"(?<!\\)%.*", "", deck.read_text(encoding="utf-8", errors="replace"))
-    by_stem, places = {name.split("/")[1]: name for name in SLIDES}, {}
+    places = {}
     for path in dict.fromkeys(Path(each.strip()) for each in INCLUDE.findall(text)):
-        qualified = f"{path.parent.name}/{path.stem}"
-        name = (
-            qualified
-            if qualified in SLIDES
-            else by_stem.get(path.stem)
-            if sum(n.endswith(f"/{path.stem}") for n in SLIDES) == 1
-            else None
-        )
-        if name and (path.suffix or ".pdf")[1:] in export.FORMATS:
+        alike = [name for name in SLIDES if name.endswith(f"/{path.stem}")]
+        name = alike[0] if len(alike) == 1 else f"{path.parent.name}/{path.stem}"
+        if name in SLIDES and (path.suffix or ".pdf")[1:] in export.FORMATS:
             places[deck.parent / path.with_suffix(path.suffix or f".{SLIDES[name].suffix}")] = name
         else:
             print(f"Not one of teachkit's figures, and left as it is: {path}")

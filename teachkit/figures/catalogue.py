@@ -10,8 +10,9 @@ import plotly.graph_objects as go
 import torch
 
 from teachkit import checks, sab
+from teachkit.experiments.records import Record
 from teachkit.papers import sas as paper
-from teachkit.plots import decode, diagrams, reproduction, selectors, tables, theme
+from teachkit.plots import copying, decode, method, passes, reproduction, selectors, tables, theme
 from teachkit.plots.tables import Load
 from teachkit.sab import credit
 
@@ -26,7 +27,7 @@ class Slide:
     plot: Callable[..., go.Figure]
     caption: str
     slot: tuple[int, int] | None = None  # in points
-    stamp: str = ""  # may name {hardware}
+    stamp: str = ""  # may name a setting, or a field of the record such as {hardware}
     aside: str = ""
     margin: dict[str, int] = field(default_factory=dict)
     suffix: str = "pdf"  # of the file that the deck includes
@@ -39,15 +40,16 @@ class Slide:
         }
 
     def draw(self, load: Load, **settings: Any) -> go.Figure:
-        used = []
-        figure = self.plot(lambda name: used.append(load(name)) or used[-1], **settings)  # type: ignore[func-returns-value]
+        used: list[Record] = []
+
+        def noting(name: str) -> Record:
+            used.append(load(name))
+            return used[-1]
+
+        figure = self.plot(noting, **settings)
         if self.slot is None:
             return figure.update_layout(width=1000)
-        facts = (
-            self.defaults
-            | settings
-            | {"hardware": used[0]["hardware"] if used else "", "record": used[0]["values"] if used else None}
-        )
+        facts = self.defaults | settings | (used[0] if used else {})
         width, height = (round(points * PIXELS) for points in self.slot)
         return theme.for_slide(figure, width, height, self.stamp.format(**facts), self.aside, **self.margin)
 
@@ -72,7 +74,7 @@ def attention_map(load: Load, delay: int = 200, k_top: int = 5) -> go.Figure:
         model = sab.pretrained("copy-200", step)
         model.backend, model.k_top = "reference", k_top
         maps[step] = model(sab.Copying(delay).example().x).attention[0, -sab.Copying.SYMBOLS :]
-    return diagrams.snapshots_figure(maps, model.k_att, theme.measured("copy-200."))
+    return copying.snapshots_figure(maps, model.k_att, theme.measured("copy-200."))
 
 
 def stated(row: dict[int | str, float], unit: str) -> str:
@@ -80,17 +82,15 @@ def stated(row: dict[int | str, float], unit: str) -> str:
 
 
 TRACE = f"{MEASURED} a trace of copy-100 at k_top {{k_top}}, k_att {{k_att}}, k_trunc {{k_trunc}}."
-SMALL, SHORT = (
-    f"{MEASURED} SmolLM2-135M, small budget, one seed.",
-    f"{MEASURED} SmolLM2-135M, first block pinned, one seed, means over 10 steps.",
-)
-WHOLE = f"{MEASURED} {{record[0][shape]}}, {{hardware}}"
+SMALL = f"{MEASURED} SmolLM2-135M, small budget, one seed."
+SHORT = f"{MEASURED} SmolLM2-135M, first block pinned, one seed, means over 10 steps."
+WHOLE = f"{MEASURED} {{values[0][shape]}}, {{hardware}}"
 BARE, ASIDE = {"l": 2, "r": 2, "t": 24, "b": 22}, {"l": 50, "r": 108, "t": 24, "b": 62}
 BATCH_1, BATCH_8 = paper.SPEED_UP.rows.values()
 
 SLIDES = {
     "sab/fig-01-forward": Slide(
-        partial(sab_pass, diagrams.forward_figure),
+        partial(sab_pass, passes.forward_figure),
         "Redrawn after Fig. 1, from a trace of a trained model.",
         (372, 164),
         TRACE,
@@ -98,7 +98,7 @@ SLIDES = {
         suffix="png",
     ),
     "sab/fig-02-backward": Slide(
-        partial(sab_pass, diagrams.backward_figure),
+        partial(sab_pass, passes.backward_figure),
         "Redrawn after Fig. 2; the blue paths are autograd's.",
         (376, 164),
         TRACE,
@@ -120,7 +120,7 @@ SLIDES = {
         margin={"l": 42, "t": 20},
     ),
     "sas/fig1-method": Slide(
-        lambda load: diagrams.method_figure(),
+        lambda load: method.method_figure(),
         "Redrawn after Fig. 1.",
         (396, 157),
         "<b>Schematic:</b> after Eq. 9 of the paper.",
@@ -185,7 +185,7 @@ SLIDES = {
     ),
 } | {
     name.replace("/", "/table-"): Slide(
-        partial(tables.table_figure, name), table.source + ", beside teachkit's runs." * bool(ours)
+        partial(tables.table_figure, name), f"{table.source}, beside teachkit's runs." if ours else table.source
     )
     for name, (table, ours, _) in tables.TABLES.items()
 }

@@ -27,17 +27,13 @@ class Chart:
     width: float = 1
 
 
-def axis(title: str, **options: Any) -> Part:
-    return {"title": {"text": title}, **options}
-
-
-def log_axis(title: str, values: Sequence[Any], texts: Any = None) -> Part:
-    return axis(title, type="log", **theme.ticks(values, texts))
+def by_seed(y: float | Sequence[float]) -> Sequence[float]:
+    return y if isinstance(y, Sequence) else [y]
 
 
 def series_trace(panel: Panel, chart: Chart, name: str, colour: str, dash: str) -> Part:
     """Several seeds show as their mean, with whiskers from the lowest to the highest."""
-    seeds = [each if isinstance(each, Sequence) else [each] for each in chart.series[name].values()]
+    seeds = [by_seed(each) for each in chart.series[name].values()]
     along, up = ("y", "x") if chart.kind == "row" else ("x", "y")
     middle, places = [mean(each) for each in seeds], list(chart.series[name])
     common: Part = {"name": name, "legendgroup": name, up: middle, "hovertemplate": f"%{{{along}}}: %{{{up}:.4g}}"}
@@ -47,19 +43,11 @@ def series_trace(panel: Panel, chart: Chart, name: str, colour: str, dash: str) 
         common[f"error_{up}"]["color"] = theme.GREY if chart.kind in ("bar", "row") else colour
     if chart.kind in ("line", "curve"):
         mode = "lines+markers" if chart.kind == "line" else "lines"
-        return panel.trace("scatter", x=places, mode=mode, line={"color": colour, "width": 2.2, "dash": dash}, **common)
+        return panel.trace("scatter", x=places, mode=mode, line=theme.stroke(colour, 2.2, dash=dash), **common)
     marker = theme.outlined(colour) if chart.reported else {"color": colour}
-    labels = {
-        "texttemplate": f"%{{{up}:{chart.digits}}}",
-        "textposition": "outside",
-        "constraintext": "none",
-        "cliponaxis": False,
-    }
-    common |= {
-        along: [str(place) for place in places],
-        "marker": marker,
-        **(labels if chart.digits and not spread else {}),
-    }
+    common |= {along: [str(place) for place in places], "marker": marker}
+    if chart.digits and not spread:
+        common |= {"texttemplate": f"%{{{up}:{chart.digits}}}", "constraintext": "none", **theme.OUTSIDE}
     return panel.trace("bar", orientation="h" if chart.kind == "row" else "v", **common)
 
 
@@ -93,12 +81,7 @@ def side_by_side(
 def axes_of(chart: Chart, charts: Sequence[Chart], number: int) -> tuple[Part, Part]:
     if chart.kind in ("line", "curve"):
         return {"zeroline": False, **chart.x}, {"zeroline": False, **chart.y}
-    values = [
-        y
-        for series in chart.series.values()
-        for each in series.values()
-        for y in (each if isinstance(each, Sequence) else [each])
-    ]
+    values = [y for series in chart.series.values() for each in series.values() for y in by_seed(each)]
     low, high = min([0, *values]), max([0, *values])
     room = 0.22 * ((high - low) or 1)  # for the labels
     scale = chart.x if chart.kind == "row" else chart.y

@@ -7,8 +7,8 @@ import plotly.graph_objects as go
 from teachkit.experiments.records import Record
 from teachkit.papers import sas as paper
 from teachkit.plots import theme
-from teachkit.plots.charts import Chart, axis, log_axis, side_by_side
-from teachkit.plots.theme import Panel, Part
+from teachkit.plots.charts import Chart, side_by_side
+from teachkit.plots.theme import OUTSIDE, Panel, Part, axis, log_axis, stroke
 from teachkit.sas.traffic import bytes_per_step, ideal_speed_up
 
 STAGES = {"attend": ("attention", theme.TEAL), "score": ("scoring", theme.SKY), "top_k": ("Top-K", theme.ORANGE)}
@@ -25,9 +25,7 @@ def context_axis(contexts: list[int]) -> Part:
 
 
 def line(panel: Panel, name: str, x: list[int], y: list[float], colour: str, **options: object) -> Part:
-    return panel.trace(
-        "scatter", mode="lines+markers", name=name, x=x, y=y, line={"color": colour, "width": 2.5}, **options
-    )
+    return panel.trace("scatter", mode="lines+markers", name=name, x=x, y=y, line=stroke(colour, 2.5), **options)
 
 
 def at_budget(record: Record, budget: int) -> list[Record]:
@@ -39,16 +37,15 @@ def at_budget(record: Record, budget: int) -> list[Record]:
 
 
 def stage_bars(panel: Panel, rows: list[Record]) -> list[Part]:
-    contexts, totals = (
-        [thousands(row["context"]) for row in rows],
-        [sum(row[stage] for stage in STAGES) for row in rows],
-    )
-    return [
-        panel.trace("bar", name=name, x=contexts, y=[row[stage] / n for row, n in zip(rows, totals, strict=True)])
-        | {"customdata": [row[stage] for row in rows], "hovertemplate": "%{customdata:.3g} ms, %{y:.0%}"}
-        | {"texttemplate": "%{y:.0%}", "textposition": "inside", "textangle": 0, "marker": {"color": colour}}
-        for stage, (name, colour) in STAGES.items()
-    ]
+    contexts = [thousands(row["context"]) for row in rows]
+    totals = [sum(row[stage] for stage in STAGES) for row in rows]
+    look = {"hovertemplate": "%{customdata:.3g} ms, %{y:.0%}", "texttemplate": "%{y:.0%}", "textposition": "inside"}
+    bars = []
+    for stage, (name, colour) in STAGES.items():
+        times = [row[stage] for row in rows]
+        shares = {"y": [time / total for time, total in zip(times, totals, strict=True)], "customdata": times}
+        bars.append(panel.trace("bar", name=name, x=contexts, marker={"color": colour}, textangle=0, **shares, **look))
+    return bars
 
 
 def setting(record: Record) -> str:
@@ -58,7 +55,7 @@ def setting(record: Record) -> str:
 
 
 def stages_figure(record: Record, budget: int = 2048) -> go.Figure:
-    panel = Panel(1, (0, 1), (0, 1))
+    panel = theme.ONLY
     return theme.figure(
         stage_bars(panel, at_budget(record, budget)), "Where a sparse step's time goes",
         theme.measured(setting(record)), 400, barmode="stack", uniformtext={"minsize": 13, "mode": "hide"},
@@ -109,14 +106,14 @@ def breakdown_figure(record: Record, budget: int) -> go.Figure:
         f"{thousands(n)}<br>{batch}": gain for batch, row in paper.SPEED_UP.rows.items() for n, gain in row.items()
     }
     late = {thousands(n): percent / 100 for n, percent in paper.TOP_K_SHARE.rows["Top-K"].items()}
-    bar = {"showlegend": False, "textposition": "outside", "cliponaxis": False, "width": 0.5}
+    bar = OUTSIDE | {"showlegend": False, "width": 0.5}
     traces += [
         speed_up.trace("bar", name="reported speed-up", x=list(stated), y=list(stated.values()), **bar)
         | {"texttemplate": "%{y}×", "marker": theme.outlined(theme.BLUE)},
         top_k.trace("bar", name="reported Top-K", x=list(late), y=list(late.values()), **bar)
         | {"texttemplate": "%{y:.0%}", "marker": theme.outlined(theme.ORANGE)},
     ]
-    categories = {"title": {"text": "context (tokens)"}, "type": "category"}
+    categories = axis("context (tokens)", type="category")
     percent = {"tickformat": ".0%", "range": [0, 1.05]}
     notes = [
         latency.heading("<b>Measured:</b> one layer's attention"),
@@ -135,11 +132,9 @@ def breakdown_figure(record: Record, budget: int) -> go.Figure:
         barmode="stack",
         uniformtext={"minsize": 11, "mode": "hide"},
         annotations=notes,
-        **latency.axes(
-            context_axis(contexts), {"title": {"text": "milliseconds"}, "type": "log", **theme.ticks(MILLISECONDS)}
-        ),
+        **latency.axes(context_axis(contexts), log_axis("milliseconds", MILLISECONDS)),
         **shares.axes(categories, percent),
-        **speed_up.axes(categories, {"title": {"text": "speed-up"}, "range": [0, 16]}),
+        **speed_up.axes(categories, axis("speed-up", range=[0, 16])),
         **top_k.axes(categories, percent),
     ).update_layout(legend_traceorder="normal")
 
@@ -162,10 +157,7 @@ def traffic_figure(context: int, batch: int, budget: int, bandwidth: float) -> g
         | {"marker": {"size": 15, "color": theme.GOLD}},
     ]
     notes = [left.heading("One step of the whole model"), right.heading("Ideal dense over ideal sparse")]
-    notes += [
-        theme.label(f"{total:,.1f} ms", x, total, xref=left.x, yref=left.y, yanchor="bottom")
-        for x, total in enumerate(totals)
-    ]
+    notes += [left.label(f"{total:,.1f} ms", x, total, yanchor="bottom") for x, total in enumerate(totals)]
     return theme.figure(
         traces,
         f"At {thousands(context)} tokens and batch {batch}, the bytes allow a speed-up of {gain:.1f}×",
@@ -175,6 +167,6 @@ def traffic_figure(context: int, batch: int, budget: int, bandwidth: float) -> g
         height=420,
         barmode="stack",
         annotations=notes,
-        **left.axes({}, {"title": {"text": "milliseconds"}, "range": [0, 1.12 * max(totals)]}),
-        **right.axes(context_axis(CONTEXTS), {"title": {"text": "speed-up"}, "rangemode": "tozero"}),
+        **left.axes({}, axis("milliseconds", range=[0, 1.12 * max(totals)])),
+        **right.axes(context_axis(CONTEXTS), axis("speed-up", rangemode="tozero")),
     )

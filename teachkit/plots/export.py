@@ -31,7 +31,7 @@ def check(paths: list[Path], force: bool) -> None:
         raise ValueError(NO_BROWSER)
     foreign = [p for p in paths if p.exists() and digest(p.read_bytes()) not in ledger(p.parent).get(p.name, [])]
     if foreign and not force:
-        more = f" and {len(foreign) - 1} more" * (len(foreign) > 1)
+        more = f" and {len(foreign) - 1} more" if len(foreign) > 1 else ""
         raise ValueError(f"teachkit did not write {foreign[0]}{more}, or it was edited: move it, or pass --force")
 
 

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import plotly.graph_objects as go
 
 from teachkit.plots import theme
-from teachkit.plots.theme import Part
+from teachkit.plots.theme import BARE, Part, axis, stroke
 from teachkit.sab.credit import Edge, Trace
 
 DECADES = 4  # of credit, on the colour scale
 CREDIT = [[0, "#e3f1ef"], [0.4, "#9ad4cf"], [0.8, theme.TEAL], [1, "#0d2235"]]
+COLOUR_BAR = {"title": {"text": "credit", "font": {"size": 13}}, "thickness": 10, "len": 0.33, "outlinewidth": 0}
+COLOUR_BAR |= {"x": 1, "y": 1, "yanchor": "top", **theme.ticks([0, -2, -4], ["most", "10⁻²", "≤ 10⁻⁴"])}
 LANES = (0, -3.3, -4.9)  # SAB, truncated BPTT, full BPTT
 SYMBOLS_AT, ABOVE, BELOW = -6.1, 4.6, -2.2
 ANGLES = np.linspace(0, np.pi, 25)
@@ -23,21 +26,21 @@ def arc(edge: Edge, reach: float, time: int) -> tuple[np.ndarray, np.ndarray]:
     return edge.source + radius * (1 + np.cos(ANGLES)), reach * (2 * radius / time) ** 0.8 * np.sin(ANGLES)
 
 
-def arcs(name: str, edges: Sequence[Edge], reach: float, time: int, line: Part, **options: object) -> Part:
+def arcs(name: str, edges: Sequence[Edge], line: Part, reach: float, time: int, **options: object) -> Part:
     points = np.full((2, len(edges), len(ANGLES) + 1), np.nan, np.float32)  # a gap after each arc
     for i, edge in enumerate(edges):
         points[:, i, :-1] = arc(edge, reach, time)
     x, y = points.reshape(2, -1) if edges else ([None], [None])  # an empty trace would drop out of the legend
-    return {
-        "type": "scatter",
-        "mode": "lines",
-        "name": name,
-        "x": x,
-        "y": y,
-        "line": line,
-        "hoverinfo": "skip",
-        **options,
-    }
+    return scatter(x, y, "lines", name=name, line=line, hoverinfo="skip", **options)
+
+
+def scatter(x: object, y: object, mode: str = "markers", **options: object) -> Part:
+    return {"type": "scatter", "mode": mode, "x": x, "y": y, **options}
+
+
+def along(x: Sequence[float | None], y: float, mode: str = "markers", **options: object) -> Part:
+    """Points on one level, which stay out of the legend unless told otherwise."""
+    return scatter(list(x), [y] * len(x), mode, **{"showlegend": False} | options)
 
 
 def edge_traces(trace: Trace) -> list[Part]:
@@ -49,31 +52,25 @@ def edge_traces(trace: Trace) -> list[Part]:
     idle = [edge for edge in trace.reads if not edge.gradient]
     thresholds = [edge for edge in trace.thresholds if edge.gradient]
     own_threshold = [edge for edge in thresholds if edge.step == trace.output_step]
-    dashed = {"color": theme.ORANGE, "dash": "dash"}
+    above, below = partial(arcs, reach=ABOVE, time=time), partial(arcs, reach=BELOW, time=time)
+    dashed = partial(stroke, theme.ORANGE, dash="dash")
     traces = [
-        arcs("read without credit", idle, ABOVE, time, {"color": "#e6eaee", "width": 0.7}, legendrank=3),
-        arcs("faint read", faint, ABOVE, time, {"color": "rgba(0,150,150,0.25)", "width": 0.9}, showlegend=False),
-        arcs(
-            "read that passes credit on",
-            strong,
-            ABOVE,
-            time,
-            {"color": "rgba(0,135,140,0.8)", "width": 1.7},
-            legendrank=2,
-        ),
-        arcs("threshold", thresholds, BELOW, time, dashed | {"width": 1}, opacity=0.45, showlegend=False),
-        arcs("threshold: gradient without a read", own_threshold, BELOW, time, dashed | {"width": 2.2}, legendrank=4),
+        above("read without credit", idle, stroke("#e6eaee", 0.7), legendrank=3),
+        above("faint read", faint, stroke("rgba(0,150,150,0.25)", 0.9), showlegend=False),
+        above("read that passes credit on", strong, stroke("rgba(0,135,140,0.8)", 1.7), legendrank=2),
+        below("threshold", thresholds, dashed(1), opacity=0.45, showlegend=False),
+        below("threshold: gradient without a read", own_threshold, dashed(2.2), legendrank=4),
     ]
     for i, edge in enumerate(own):
-        line = {"color": theme.BLUE, "width": 1.5 + 7 * edge.weight}
-        traces.append(arcs("the output's read", [edge], ABOVE, time, line, showlegend=i == 0, legendrank=1))
+        line = stroke(theme.BLUE, 1.5 + 7 * edge.weight)
+        traces.append(above("the output's read", [edge], line, showlegend=i == 0, legendrank=1))
 
     handles = [(edge, ABOVE, f"weight {edge.weight:.2f}") for edge in onward + own]
     handles += [(edge, BELOW, "the threshold, not read") for edge in thresholds]
-    tops = [[float(axis[len(ANGLES) // 2]) for axis in arc(edge, reach, time)] for edge, reach, _ in handles]
+    tops = [[float(each[len(ANGLES) // 2]) for each in arc(edge, reach, time)] for edge, reach, _ in handles]
     text = [f"step {e.step} → memory of step {e.source}<br>{what}, gradient {e.gradient:.2g}" for e, _, what in handles]
-    hover = {"type": "scatter", "mode": "markers", "marker": {"opacity": 0}, "hoverinfo": "text", "showlegend": False}
-    return [*traces, hover | {"name": "edges", "x": [x for x, _ in tops], "y": [y for _, y in tops], "text": text}]
+    hover: Part = {"name": "edges", "text": text, "marker": {"opacity": 0}, "hoverinfo": "text", "showlegend": False}
+    return [*traces, scatter([x for x, _ in tops], [y for _, y in tops], **hover)]
 
 
 def lane(name: str, trace: Trace, y: float, top: float) -> list[Part]:
@@ -81,38 +78,21 @@ def lane(name: str, trace: Trace, y: float, top: float) -> list[Part]:
     steps, reached, first = range(1, len(trace.credit) + 1), trace.reached, y == LANES[0]
     levels = [max(math.log10(trace.credit[step - 1] / top), -DECADES) for step in reached]
     chain = [x for step in steps for x in ([None, step] if step in trace.cuts else [step])]
-    scale = {"colorscale": CREDIT, "cmin": -DECADES, "cmax": 0, "showscale": first}
-    bar = {
-        "title": {"text": "credit", "font": {"size": 13}},
-        "thickness": 10,
-        "len": 0.33,
-        "y": 1,
-        "yanchor": "top",
-        "x": 1,
-        "outlinewidth": 0,
-    }
-    scale["colorbar"] = bar | theme.ticks([0, -2, -4], ["most", "10⁻²", "≤ 10⁻⁴"])
-
-    def points(x: Sequence[float | None], **options: object) -> Part:
-        return {"type": "scatter", "mode": "markers", "x": list(x), "y": [y] * len(x), "showlegend": False, **options}
 
     def shapes(chosen: Sequence[int]) -> list[str]:
         return ["square" if step in trace.stored else "circle" for step in chosen]
 
-    hollow = {"size": 9, "color": "white", "symbol": shapes(steps), "line": {"color": theme.LIGHT, "width": 1.5}}
+    hollow = {"size": 9, "color": "white", "symbol": shapes(steps), "line": stroke(theme.LIGHT, 1.5)}
+    cut = {"symbol": "line-ns", "size": 15, "line": stroke("#c0485a", 1.8)}
     filled = {"size": [17 + 1.6 * level for level in levels], "color": levels, "symbol": shapes(reached), "opacity": 1}
-    cut = {"symbol": "line-ns", "size": 15, "line": {"color": "#c0485a", "width": 1.8}}
+    filled |= {"colorscale": CREDIT, "cmin": -DECADES, "cmax": 0, "showscale": first, "colorbar": COLOUR_BAR}
+    filled["line"], credits = stroke(theme.TEAL, 1), [trace.credit[step - 1] for step in reached]
+    hover = "step %{x}: credit %{customdata:.2g}"
     return [
-        points(chain, mode="lines", line={"color": theme.LIGHT, "width": 2}, hoverinfo="skip"),
-        points(steps, marker=hollow, hovertemplate="step %{x}: no credit<extra></extra>"),
-        points([step - 0.5 for step in trace.cuts], name="cut", marker=cut, hoverinfo="skip", showlegend=first),
-        points(
-            reached,
-            name=name,
-            customdata=[trace.credit[step - 1] for step in reached],
-            marker=filled | scale | {"line": {"color": theme.TEAL, "width": 1}},
-            hovertemplate="step %{x}: credit %{customdata:.2g}",
-        ),
+        along(chain, y, "lines", line=stroke(theme.LIGHT, 2), hoverinfo="skip"),
+        along(steps, y, marker=hollow, hovertemplate="step %{x}: no credit<extra></extra>"),
+        along([step - 0.5 for step in trace.cuts], y, name="cut", marker=cut, hoverinfo="skip", showlegend=first),
+        along(reached, y, name=name, customdata=credits, marker=filled, hovertemplate=hover),
     ]
 
 
@@ -126,25 +106,15 @@ def paths_figure(sab: Trace, truncated: Trace, full: Trace, symbols: Sequence[st
         traces += lane(name, trace, y, top)
         text = f"<b>{len(trace.reached)}</b> of {output}<br>reached"
         notes.append(theme.label(text, 1, y, yref="y", xanchor="left", xshift=4, align="left", name=name))
-    square = {"symbol": "square", "size": 10, "color": "white", "line": {"color": theme.GREY, "width": 1.5}}
-    traces += [
-        {"type": "scatter", "mode": "markers", "name": "stored", "x": [None], "y": [None], "marker": square},
-        {"type": "scatter", "mode": "text", "name": "input", "x": list(range(1, time + 1)), "y": [SYMBOLS_AT] * time}
-        | {"text": list(symbols), "showlegend": False, "hoverinfo": "skip"},
-    ]
-    notes.append(theme.label("<b>output</b>", output, ABOVE, xref="x", yref="y", colour="#8a5f00", yanchor="bottom"))
-    band = {
-        "type": "rect",
-        "x0": output - 0.5,
-        "x1": output + 0.5,
-        "y0": SYMBOLS_AT - 0.4,
-        "y1": ABOVE,
-        "layer": "below",
-    }
+    square = {"symbol": "square", "size": 10, "color": "white", "line": stroke(theme.GREY, 1.5)}
+    traces.append(scatter([None], [None], name="stored", marker=square))
+    traces.append(along(range(1, time + 1), SYMBOLS_AT, "text", name="input", text=list(symbols), hoverinfo="skip"))
+    notes.append(theme.ONLY.label("<b>output</b>", output, ABOVE, colour="#8a5f00", yanchor="bottom"))
+    band = theme.shape("rect", (output - 0.5, output + 0.5), (SYMBOLS_AT - 0.4, ABOVE), {"width": 0}, "#fdf3d9")
     reads = theme.count(sum(edge.step == output for edge in sab.reads), "memory", "memories")
     reached = theme.count(len(sab.reached), "step", "steps")
     earliest = min(sab.reached, default=output)
-    plain = {"showgrid": False, "zeroline": False, "fixedrange": True}
+    plain = BARE | {"fixedrange": True}
     names = theme.ticks([*LANES, SYMBOLS_AT], ["<b>SAB</b>", "Truncated<br>BPTT", "Full<br>BPTT", "input"])
     return theme.figure(
         traces,
@@ -152,9 +122,8 @@ def paths_figure(sab: Trace, truncated: Trace, full: Trace, symbols: Sequence[st
         stamp,
         height=560,
         margin={"l": 85, "r": 85, "t": 80, "b": 75},
-        xaxis=plain
-        | {"title": {"text": "step"}, "range": [0.3, time + 0.7], **theme.ticks([1, *range(5, time + 1, 5)])},
+        xaxis=axis("step", range=[0.3, time + 0.7], **plain, **theme.ticks([1, *range(5, time + 1, 5)])),
         yaxis=plain | names | {"range": [SYMBOLS_AT - 0.5, ABOVE + 0.5]},
-        shapes=[band | {"fillcolor": "#fdf3d9", "line": {"width": 0}}],
+        shapes=[band],
         annotations=notes,
     )

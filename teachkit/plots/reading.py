@@ -6,7 +6,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from teachkit.plots import theme
-from teachkit.plots.theme import Panel
+from teachkit.plots.theme import BARE, Panel, axis
 
 COLOURS = {"dense": theme.GREY, "SAS": theme.TEAL, "distilled": theme.GOLD, "Quest": theme.SKY, "oracle": theme.BLUE}
 LINE = 84  # characters
@@ -18,7 +18,7 @@ def plain(text: str) -> str:
 
 
 def reading_figure(example: dict[str, Any], token: int, layer: int, group: int) -> go.Figure:
-    """`example` comes from `read_text`. The query is the token at index `token`, and predicts the next."""
+    """`example` comes from `what_is_read`. The query is the token at index `token`, and predicts the next."""
     size, pieces, row = example["block_size"], example["pieces"], token - example["first"]
     if not 0 <= row < len(example["methods"]["dense"]["odds"]):
         raise ValueError(f"token must be from {example['first']} to {len(pieces) - 2}, got {token}")
@@ -29,40 +29,21 @@ def reading_figure(example: dict[str, Any], token: int, layer: int, group: int) 
     lit = {block for blocks in read.values() for block in blocks} | {own}
 
     text, odds = Panel(1, (0, 0.78), (0, 1)), Panel(2, (0.85, 1), (0, 1))
-    traces = [
-        text.trace(
-            "scatter", name=name, mode="markers", x=[column] * (len(blocks) + 1), y=[*blocks, own], showlegend=False
-        )
-        | {"marker": {"symbol": "square", "size": 14, "color": COLOURS[name]}, "hovertemplate": "block %{y}"}
-        for column, (name, blocks) in enumerate(read.items())
-    ]
-    ink = [theme.INK if block in lit else "#8b969f" for block in range(own + 1)]
-    traces.append(
-        text.trace("scatter", name="text", mode="text", x=[3.7] * len(lines), y=list(range(own + 1)), text=lines)
-        | {
-            "textposition": "middle right",
-            "textfont": {"color": ink, "size": 13},
-            "showlegend": False,
-            "hoverinfo": "skip",
-        }
-    )
+    traces = []
+    for column, (name, blocks) in enumerate(read.items()):
+        square = {"marker": {"symbol": "square", "size": 14, "color": COLOURS[name]}, "hovertemplate": "block %{y}"}
+        x, y = [column] * (len(blocks) + 1), [*blocks, own]
+        traces.append(text.trace("scatter", name=name, mode="markers", x=x, y=y, showlegend=False, **square))
+    ink = {"color": [theme.INK if block in lit else "#8b969f" for block in range(own + 1)], "size": 13}
+    words = {"text": lines, "textposition": "middle right", "textfont": ink, "showlegend": False, "hoverinfo": "skip"}
+    traces.append(text.trace("scatter", name="text", mode="text", x=[3.7] * len(lines), y=[*range(own + 1)], **words))
     chances = {name: each["odds"][row] for name, each in example["methods"].items()}
-    traces.append(
-        odds.trace("bar", name="odds", x=list(chances), y=list(chances.values()), showlegend=False)
-        | {
-            "marker": {"color": [COLOURS[name] for name in chances]},
-            "texttemplate": "%{y:.0%}",
-            "textposition": "outside",
-        }
-        | {
-            "hovertext": [f"its best guess: {plain(each['guess'][row])}" for each in example["methods"].values()],
-            "constraintext": "none",
-        }
-    )
-    bare, following = (
-        {"showgrid": False, "zeroline": False, "fixedrange": True},
-        plain(pieces[token + 1][:20].strip() or pieces[token + 1][:4]),
-    )
+    look = {"texttemplate": "%{y:.0%}", "textposition": "outside", "constraintext": "none", "showlegend": False}
+    look["marker"] = {"color": [COLOURS[name] for name in chances]}
+    look["hovertext"] = [f"its best guess: {plain(each['guess'][row])}" for each in example["methods"].values()]
+    traces.append(odds.trace("bar", name="odds", x=list(chances), y=list(chances.values()), **look))
+
+    bare, following = BARE | {"fixedrange": True}, plain(pieces[token + 1][:20].strip() or pieces[token + 1][:4])
     return theme.figure(
         traces,
         f"The next token is “{following}”: dense attention gives it {chances['dense']:.0%}, "
@@ -76,7 +57,7 @@ def reading_figure(example: dict[str, Any], token: int, layer: int, group: int) 
         annotations=[odds.heading("Its probability")],
         **text.axes(
             bare | {"range": [-0.6, 27], "side": "top", "tickangle": -60, **theme.ticks(range(len(read)), read)},
-            bare | {"range": [max(own, 8) + 0.6, -0.6], "title": {"text": "block"}, "dtick": 1 + own // 25},
+            axis("block", range=[max(own, 8) + 0.6, -0.6], dtick=1 + own // 25, **bare),
         ),
         **odds.axes({"tickangle": -60}, {"range": [0, 1.1], "tickformat": ".0%"}),
     )

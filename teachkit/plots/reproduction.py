@@ -1,17 +1,19 @@
 """Does SAB reproduce? Length transfer, failed seeds, the released code, and the cost of a growing memory."""
 
 from collections import defaultdict
+from statistics import mean
 from typing import Any
 
 import plotly.graph_objects as go
 import torch
 
 from teachkit import sab
+from teachkit.data import drawing_from
 from teachkit.experiments.records import Record
 from teachkit.papers import sab as paper
 from teachkit.plots import theme
-from teachkit.plots.charts import Chart, axis, log_axis, side_by_side
-from teachkit.plots.copying import PERCENT
+from teachkit.plots.charts import Chart, side_by_side
+from teachkit.plots.theme import PERCENT, axis, log_axis
 
 
 def transfer_figure(record: Record, seed: int | None = None) -> go.Figure:
@@ -26,27 +28,14 @@ def transfer_figure(record: Record, seed: int | None = None) -> go.Figure:
         )
     ((far, stated),), delays = paper.TRANSFER.rows["fixed delay"].items(), list(series["fixed delay"])
     chart = Chart("", series, "line", log_axis("test delay", delays), axis("accuracy", **PERCENT))
-    ours = {label: sum(series[label][far]) / len(series[label][far]) for label in ("fixed delay", "curriculum")}
+    ours = [mean(series[label][far]) for label in ("fixed delay", "curriculum")]
     seeds = "mean and range over all seeds" if seed is None else f"seed {seed}"
-    figure = side_by_side(
-        [chart],
-        f"At 50 times the training delay: {ours['fixed delay']:.0%} after a fixed delay, "
-        f"{ours['curriculum']:.0%} after a curriculum",
-        theme.measured(f"64 units, no training delay above 100, {seeds}.")
-        + "<br>"
-        + theme.reported(paper.TRANSFER.source),
-    )
-    point = {
-        "x": [far],
-        "y": [stated / 100],
-        "text": [f"<b>{stated:.0f}%</b>"],
-        "textposition": "middle right",
-        "cliponaxis": False,
-    }
-    marker = {"symbol": "diamond", "size": 13, "color": theme.ORANGE}
-    return figure.add_scatter(
-        name="reported SAB", mode="markers+text", marker=marker, showlegend=True, **point
-    ).update_layout(margin_r=45)
+    title = "At 50 times the training delay: {:.0%} after a fixed delay, {:.0%} after a curriculum".format(*ours)
+    stamp = theme.measured(f"64 units, no training delay above 100, {seeds}.")
+    figure = side_by_side([chart], title, f"{stamp}<br>{theme.reported(paper.TRANSFER.source)}", margin={"r": 45})
+    point = {"x": [far], "y": [stated / 100], "marker": {"symbol": "diamond", "size": 13, "color": theme.ORANGE}}
+    label = {"text": [f"<b>{stated:.0f}%</b>"], "textposition": "middle right", "cliponaxis": False}
+    return figure.add_scatter(name="reported SAB", mode="markers+text", showlegend=True, **point, **label)
 
 
 def seed_figure(run: Record) -> go.Figure:
@@ -57,25 +46,16 @@ def seed_figure(run: Record) -> go.Figure:
     }
     series = {name: {row["step"]: row[key] for row in run["history"]} for key, name in names.items()}
     last, recipe = run["history"][-1], run["recipe"]
-    return side_by_side(
-        [
-            Chart(
-                "", series, "curve", axis("training step", range=[0, recipe["steps"]]), axis("on validation", **PERCENT)
-            )
-        ],
-        f"Seed {recipe['seed']} ends at {last['accuracy']:.0%}, "
-        f"with {last['early_share']:.0%} of its attention on the symbols",
-        theme.measured(
-            f"SAB (5, 5) at a fixed delay of {recipe['length']}, {recipe['hidden_size']} units, {run['label']}."
-        ),
-    )
+    axes = axis("training step", range=[0, recipe["steps"]]), axis("on validation", **PERCENT)
+    title = "Seed {seed} ends at {accuracy:.0%}, with {early_share:.0%} of its attention on the symbols"
+    how = f"SAB (5, 5) at a fixed delay of {recipe['length']}, {recipe['hidden_size']} units, {run['label']}."
+    return side_by_side([Chart("", series, "curve", *axes)], title.format(**recipe | last), theme.measured(how))
 
 
 @torch.no_grad()
 def query_figure(angle: int, k_top: int) -> go.Figure:
     """Eight random memories and two random scorers. The query turns in a plane."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+    with drawing_from(torch.Generator().manual_seed(0)):
         models = {"Algorithm 1": sab.SAB(1, 6, 1, k_top=k_top), "released code": sab.ReleasedSAB(1, 6, 1, k_top=k_top)}
         memories, plane = torch.randn(1, 8, 6), 4 * torch.randn(2, 6)
 
@@ -107,16 +87,7 @@ def cost_figure(k_top: int, k_att: int) -> go.Figure:
         "states stored": {length: length // k_att for length in lengths},
     }
     scored, read, _ = (each[lengths[-1]] for each in series.values())
-    return side_by_side(
-        [
-            Chart(
-                "",
-                series,
-                "line",
-                log_axis("sequence length", lengths),
-                axis("over the whole sequence", type="log", range=[0, 8], dtick=2),
-            )
-        ],
-        f"Over 10,000 steps, {scored / read:,.0f} memories are scored for each one that is read",
-        theme.schematic("counts that follow from Algorithm 1, with no ties."),
-    )
+    axes = log_axis("sequence length", lengths), axis("over the whole sequence", type="log", range=[0, 8], dtick=2)
+    title = f"Over 10,000 steps, {scored / read:,.0f} memories are scored for each one that is read"
+    stamp = theme.schematic("counts that follow from Algorithm 1, with no ties.")
+    return side_by_side([Chart("", series, "line", *axes)], title, stamp)

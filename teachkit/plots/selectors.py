@@ -1,6 +1,7 @@
 """Trained selectors: how they learned, what they cover, and what they lose."""
 
 from collections.abc import Sequence
+from functools import partial
 from statistics import mean
 
 import plotly.graph_objects as go
@@ -10,7 +11,8 @@ from teachkit.experiments.report_sas import capped, trial
 from teachkit.experiments.studies_sas import DENSE, DISTILLED, FLOOR, SAS
 from teachkit.papers import sas as paper
 from teachkit.plots import theme
-from teachkit.plots.charts import Chart, axis, side_by_side
+from teachkit.plots.charts import Chart, side_by_side
+from teachkit.plots.theme import axis
 
 COLOURS = {SAS: theme.TEAL, DISTILLED: theme.GOLD, DENSE: theme.GREY}
 SOFTMAX, BUDGETS = "softmax gate, full scope", (3, 7, 15)
@@ -38,19 +40,17 @@ def training_figure(runs: Sequence[Record], steps: int, stamp: str) -> go.Figure
     x, last = axis("training step", range=[0, steps]), runs[-1]
     hard = {run["label"]: {row["step"]: row["loss"] for row in run["history"]} for run in runs}
     first, final = last["history"][0], last["history"][-1]
-    return side_by_side(
-        [
-            Chart("Training loss (KL for distillation)", {run["label"]: curve(run, 0) for run in runs}, "curve", x),
-            Chart(
-                "Gradient norm", {run["label"]: curve(run, 1) for run in runs}, "curve", x, {"type": "log", "dtick": 1}
-            ),
-            Chart("Validation loss with hard Top-K", hard, "line", x),
-        ],
-        f"{last['label'].capitalize().replace('(sas)', '(SAS)')}: the hard Top-K loss goes from {first['loss']:.2f} to "
-        f"{final['loss']:.2f}, and accuracy to {final['accuracy']:.0%}",
-        theme.measured(f"{stamp} Training curves are means over 10 steps."),
-        colours={runs[0]["label"]: theme.GREY, last["label"]: theme.TEAL},
-    )
+    losses, norms = ({run["label"]: curve(run, column) for run in runs} for column in (0, 1))
+    charts = [
+        Chart("Training loss (KL for distillation)", losses, "curve", x),
+        Chart("Gradient norm", norms, "curve", x, {"type": "log", "dtick": 1}),
+        Chart("Validation loss with hard Top-K", hard, "line", x),
+    ]
+    name = last["label"][0].upper() + last["label"][1:]
+    change = f"from {first['loss']:.2f} to {final['loss']:.2f}, and accuracy to {final['accuracy']:.0%}"
+    stamp = theme.measured(f"{stamp} Training curves are means over 10 steps.")
+    colours = {runs[0]["label"]: theme.GREY, last["label"]: theme.TEAL}
+    return side_by_side(charts, f"{name}: the hard Top-K loss goes {change}", stamp, colours=colours)
 
 
 def designs_figure(record: Record, column: int) -> go.Figure:
@@ -79,19 +79,12 @@ def covered(record: Record, top_k: int) -> dict[str, Record]:
 
 def mass_figure(record: Record, top_k: int = 7) -> go.Figure:
     results = covered(record, top_k)
-    charts = [
-        Chart(
-            heading,
-            {label: dict(enumerate(r[key])) for label, r in results.items()},
-            "curve",
-            axis("layer"),
-            {"tickformat": ".0%"},
-        )
-        for key, heading in (
-            ("mass", "Mass covered, weights e<sup>z</sup>"),
-            ("value_mass", "Weights e<sup>z</sup>‖v‖"),
-        )
-    ]
+
+    def chart(key: str, heading: str) -> Chart:
+        series = {label: dict(enumerate(result[key])) for label, result in results.items()}
+        return Chart(heading, series, "curve", axis("layer"), {"tickformat": ".0%"})
+
+    charts = [chart("mass", "Mass covered, weights e<sup>z</sup>"), chart("value_mass", "Weights e<sup>z</sup>‖v‖")]
     ours, theirs = (mean(results[label]["mass"]) for label in (SAS, DISTILLED))
     title = f"At top_k {top_k}, SAS covers {ours:.1%} of the attention mass, and distillation {theirs:.1%}"
     return side_by_side(charts, title, theme.measured(setting(record)), colours=COLOURS)
@@ -114,13 +107,8 @@ def recall_figure(record: Record) -> go.Figure:
 def needles_figure(record: Record, length: int) -> go.Figure:
     found = {label: result["found"][str(length)] for label, result in trial(record, "needles").items()}
     series = {label: {f"{float(depth):.0%}": share for depth, share in each.items()} for label, each in found.items()}
-    chart = Chart(
-        "",
-        series,
-        x=axis("how far into the text the needle is"),
-        y=axis("found", tickformat=".0%", range=[0, 1.15]),
-        digits=".0%",
-    )
+    axes = axis("how far into the text the needle is"), axis("found", tickformat=".0%", range=[0, 1.15])
+    chart = Chart("", series, "bar", *axes, ".0%")
     ours, dense = (mean(found[label].values()) for label in (SAS, DENSE))
     title = f"In {length:,} tokens, SAS finds {ours:.0%} of the needles, and dense attention {dense:.0%}"
     return side_by_side(
@@ -132,36 +120,23 @@ def needles_figure(record: Record, length: int) -> go.Figure:
 
 
 def generation_figure(record: Record) -> go.Figure:
-    theirs, results = paper.GENERATION.rows, trial(record, "generation")
-    ours = {"distillation": results[DISTILLED], "SAS": results[SAS]}
-    bare = {"showticklabels": False, "showgrid": False}
+    results = trial(record, "generation")
+    theirs = {name: (row["tokens"], row["capped"] / 100) for name, row in paper.GENERATION.rows.items()}
+    labels = {"distillation": DISTILLED, "SAS": SAS}
+    ours = {name: (mean(results[label]["lengths"]), capped(results[label])) for name, label in labels.items()}
 
-    def chart(heading: str, unit: str, values: dict[str, float], digits: str, reported: bool = False) -> Chart:
-        series = {name: {unit: value} for name, value in values.items()}
-        return Chart(heading, series, y=bare, digits=digits, reported=reported)
+    def pair(heading: str, rows: dict[str, tuple[float, float]], digits: str, reported: bool) -> list[Chart]:
+        chart = partial(Chart, y={"showticklabels": False, "showgrid": False}, reported=reported)
+        return [
+            chart(heading, {name: {"mean tokens": tokens} for name, (tokens, _) in rows.items()}, digits=digits),
+            chart("", {name: {"hit the cap": share} for name, (_, share) in rows.items()}, digits=".1%"),
+        ]
 
-    return side_by_side(
-        [
-            chart(
-                "<b>Reported:</b> Qwen3-4B, AIME25",
-                "mean tokens",
-                {name: row["tokens"] for name, row in theirs.items()},
-                ",d",
-                True,
-            ),
-            chart("", "hit the cap", {name: row["capped"] / 100 for name, row in theirs.items()}, ".1%", True),
-            chart(
-                "<b>Measured:</b> SmolLM2, a line of text",
-                "mean tokens",
-                {name: mean(r["lengths"]) for name, r in ours.items()},
-                ".1f",
-            ),
-            chart("", "hit the cap", {name: capped(r) for name, r in ours.items()}, ".1%"),
-        ],
-        "How long the output runs, and how often it hits the cap",
-        f"{theme.reported(paper.GENERATION.source)}<br>{theme.measured(setting(record))}",
-        colours={"distillation": theme.GOLD, "SAS": theme.TEAL},
-    )
+    charts = pair("<b>Reported:</b> Qwen3-4B, AIME25", theirs, ",d", reported=True)
+    charts += pair("<b>Measured:</b> SmolLM2, a line of text", ours, ".1f", reported=False)
+    stamp = f"{theme.reported(paper.GENERATION.source)}<br>{theme.measured(setting(record))}"
+    colours = {name: COLOURS[label] for name, label in labels.items()}
+    return side_by_side(charts, "How long the output runs, and how often it hits the cap", stamp, colours=colours)
 
 
 def budget_figure(record: Record, top_k: int) -> go.Figure:

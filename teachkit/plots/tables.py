@@ -12,7 +12,8 @@ from teachkit.experiments.records import Record
 from teachkit.experiments.report_sas import trial
 from teachkit.papers import Table, sab, sas
 from teachkit.plots import theme
-from teachkit.plots.charts import Chart, axis, side_by_side
+from teachkit.plots.charts import Chart, side_by_side
+from teachkit.plots.theme import axis
 
 Load = Callable[[str], Record]
 TABLES: dict[str, tuple[Table, str | None, str]] = {  # the paper's table, our record, and the finding
@@ -51,32 +52,23 @@ def column_name(column: int | str) -> str:
     return f"T = {column}" if isinstance(column, int) else COLUMNS.get(column, column)
 
 
-def our_chart(record: Record, scale: dict[str, Any]) -> tuple[Chart, str]:
+def gate_chart(record: Record) -> tuple[Chart, str]:
+    losses = {label: mean(result["losses"]) for label, result in trial(record, "loss").items()}
+    above = {label: loss - losses["dense"] for label, loss in losses.items()}
+    chart = Chart("<b>Measured:</b> lower is better", {"": above}, "row", axis("loss above dense (nats)"), digits=".2f")
+    return chart, "SmolLM2-135M, {steps} steps of {length} tokens, one seed.".format(**record["settings"])
+
+
+def sab_chart(record: Record, scale: dict[str, Any]) -> tuple[Chart, str]:
     series: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    if record["name"] == "sas-ablations":
-        losses = {label: mean(result["losses"]) for label, result in trial(record, "loss").items()}
-        chart = Chart(
-            "<b>Measured:</b> lower is better",
-            {"": {k: v - losses["dense"] for k, v in losses.items()}},
-            "row",
-            axis("loss above dense (nats)"),
-            digits=".2f",
-        )
-        return (
-            chart,
-            f"SmolLM2-135M, {record['settings']['steps']} steps of {record['settings']['length']} tokens, one seed.",
-        )
     runs = [run for run in record["values"] if "test" in run]
     key, recipe = next(key for key in SCORES if key in runs[0]["test"]), runs[0]["recipe"]
     for run in runs:
         column = run["recipe"]["length"] if recipe["task"] in ("copying", "adding") else recipe["task"]
         label = "SAB" if record["name"] == "pfashion" and run["label"].startswith("SAB") else run["label"]
         series[column_name(column)][label].append(run["test"][key] * SCORES[key][1])
-    seeds = (
-        "Whiskers span the seeds."
-        if len(runs) > len({(run["label"], run["recipe"]["length"]) for run in runs})
-        else "One seed."
-    )
+    several = any(len(each) > 1 for column in series.values() for each in column.values())
+    seeds = "Whiskers span the seeds." if several else "One seed."
     chart = Chart("<b>Measured</b>", series, "row", axis(SCORES[key][0], **scale), digits=None if scale else ".3g")
     return chart, f"{' or '.join(dict.fromkeys(str(run['recipe']['hidden_size']) for run in runs))} units. {seeds}"
 
@@ -94,19 +86,12 @@ def table_figure(name: str, load: Load = records.load) -> go.Figure:
     if not ours:
         chart = Chart(f"<b>Reported:</b> {table.unit}", table.rows, "bar", digits=".4~g", reported=True)
         return side_by_side([chart], finding, theme.reported(f"{table.source}. We have no run."), 460, COLOURS)
-    unit = (
-        "GPQA accuracy (%)"
-        if name == "sas/ablations"
-        else table.unit.split(",")[0].replace(" on the last 10 symbols", "")
-    )
-    reported = Chart(
-        "<b>Reported</b>", series, "row", axis(unit, **scale), digits=None if scale else ".3g", reported=True
-    )
-    measured, how = our_chart(load(ours), scale)
-    return side_by_side(
-        [reported, measured],
-        finding,
-        f"{theme.reported(table.source)}<br>{theme.measured(how)}",
-        560,
-        margin={"l": 215},
-    )
+    if name == "sas/ablations":
+        unit, (measured, how) = "GPQA accuracy (%)", gate_chart(load(ours))
+    else:
+        unit = table.unit.split(",")[0].replace(" on the last 10 symbols", "")
+        measured, how = sab_chart(load(ours), scale)
+    digits = None if scale else ".3g"
+    reported = Chart("<b>Reported</b>", series, "row", axis(unit, **scale), digits=digits, reported=True)
+    stamp = f"{theme.reported(table.source)}<br>{theme.measured(how)}"
+    return side_by_side([reported, measured], finding, stamp, 560, margin={"l": 215})

@@ -1,5 +1,6 @@
 """One look for every figure, and the stamp that says where its numbers come from."""
 
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
@@ -29,6 +30,11 @@ TEMPLATE = {
     }
 }
 Part = dict[str, Any]  # a trace, an axis, a shape or an annotation, as plotly takes it
+BARE: Part = {"showgrid": False, "zeroline": False}  # these four are for axes
+FRAME: Part = BARE | {"showline": True, "mirror": True}
+HIDDEN: Part = {"visible": False, "fixedrange": True}
+PERCENT: Part = {"range": [-0.03, 1.05], "tickformat": ".0%"}
+OUTSIDE: Part = {"textposition": "outside", "cliponaxis": False}  # for a bar's label
 
 
 def for_slide(figure: go.Figure, width: int, height: int, stamp: str, aside: str = "", **margin: int) -> go.Figure:
@@ -54,14 +60,8 @@ def figure(traces: list[Part], title: str, stamp: str, height: int, **layout: An
         label(stamp, 0, 0, size=11, colour=GREY, xanchor="left", name="stamp", **footer),
     ]
     heading = {"x": 0, "y": 1, "yanchor": "top", "pad": {"t": 14, "l": 12}, "font": {"size": 17, "color": BLUE}}
-    legend = {
-        "orientation": "h",
-        "x": 0.005,
-        "xref": "container",
-        "y": 1 - 38 / height,
-        "yref": "container",
-        "yanchor": "top",
-    }
+    legend = {"orientation": "h", "x": 0.005, "y": 1 - 38 / height, "yanchor": "top"}
+    legend |= {"xref": "container", "yref": "container"}
     common = {"template": TEMPLATE, "height": height, "margin": margin, "annotations": notes, "legend": legend}
     return go.Figure(traces, common | {"title": {"text": f"<b>{title}</b>", **heading}} | layout)
 
@@ -100,8 +100,32 @@ class Panel:
             f"yaxis{self.suffix}": {"domain": self.up, "anchor": self.x, **y},
         }
 
+    def label(self, text: str, x: float, y: float, **options: Any) -> Part:
+        return label(text, x, y, xref=self.x, yref=self.y, **options)
+
     def heading(self, text: str) -> Part:
         return label(text, self.across[0], self.up[1], xanchor="left", yanchor="bottom", yshift=4, align="left")
+
+
+ONLY = Panel(1, (0, 1), (0, 1))  # of a figure with one pair of axes
+
+
+def axis(title: str, **options: Any) -> Part:
+    return {"title": {"text": title}, **options}
+
+
+def log_axis(title: str, values: Sequence[Any], texts: Any = None) -> Part:
+    return axis(title, type="log", **ticks(values, texts))
+
+
+def stroke(colour: str, width: float, **options: Any) -> Part:
+    return {"color": colour, "width": width, **options}
+
+
+def shape(kind: str, x: tuple[float, float], y: tuple[float, float], line: Part, fill: str = "", **refs: str) -> Part:
+    """A "rect" or a "line". A filled one goes under the traces."""
+    filling = {"fillcolor": fill, "layer": "below"} if fill else {}
+    return {"type": kind, "x0": x[0], "x1": x[1], "y0": y[0], "y1": y[1], "line": line, **filling, **refs}
 
 
 def outlined(colour: str) -> Part:

@@ -10,7 +10,8 @@ from torch.autograd.functional import jacobian
 
 from teachkit import sab, sas
 from teachkit.plots import theme
-from teachkit.plots.theme import Panel, Part
+from teachkit.plots.gradients import HARD, one_query
+from teachkit.plots.theme import OUTSIDE, Panel, Part, axis, stroke
 from teachkit.sab.weights import threshold
 
 COLOURS = (theme.TEAL, theme.GOLD, theme.LIGHT)
@@ -18,8 +19,17 @@ COLOURS = (theme.TEAL, theme.GOLD, theme.LIGHT)
 
 def bars(panel: Panel, name: str, x: Sequence[object], y: Tensor, colour: str, **options: object) -> Part:
     text = [f"{value:.2f}".replace("0.", ".").replace(".00", "") or "0" for value in y.tolist()]
-    style = {"marker": {"color": colour}, "text": text, "textposition": "outside", "cliponaxis": False}
+    style = OUTSIDE | {"marker": {"color": colour}, "text": text}
     return panel.trace("bar", name=name, x=list(x), y=y.tolist(), constraintext="none", **style, **options)
+
+
+def jacobian_map(panel: Panel, name: str, slopes: Tensor) -> Part:
+    places, rows = list(range(1, len(slopes) + 1)), (slopes.round(decimals=9) + 0).tolist()
+    look: Part = {"colorscale": theme.SIGNED, "zmin": -0.5, "zmax": 0.5, "showscale": False, "xgap": 1, "ygap": 1}
+    look |= {"texttemplate": "%{text}", "textfont": {"size": 12 if len(rows) < 6 else 11}}
+    look["text"] = [[f"{value:.3f}" if value else "0" for value in row] for row in rows]
+    look["hovertemplate"] = "∂α%{y} / ∂a%{x} = %{z:.4f}<extra></extra>"
+    return panel.trace("heatmap", name=f"Jacobian of {name}", x=places, y=places, z=rows, **look)
 
 
 def threshold_finding(scores: Tensor, weights: Tensor, k_top: int) -> str:
@@ -46,73 +56,44 @@ def threshold_figure(scores: Sequence[float], k_top: int) -> go.Figure:
     tau = float(threshold(a, k_top).values)
     left, right = Panel(1, (0, 0.3), (0.6, 1)), Panel(2, (0.38, 1), (0.6, 1))
     quiet = {"showlegend": False, "x": memories}
+    stems = {"marker": {"color": [theme.TEAL if score > tau else theme.PALE for score in scores]}, "width": 0.45}
+    dots = {"mode": "markers", "marker": {"size": 11, "color": theme.BLUE}}
     traces = [
-        left.trace("bar", name="excess", y=(a - tau).tolist(), base=tau, hoverinfo="skip", width=0.45, **quiet)
-        | {"marker": {"color": [theme.TEAL if score > tau else theme.PALE for score in scores]}},
-        left.trace(
-            "scatter", name="score", y=list(scores), mode="markers", marker={"size": 11, "color": theme.BLUE}, **quiet
-        ),
+        left.trace("bar", name="excess", y=(a - tau).tolist(), base=tau, hoverinfo="skip", **stems, **quiet),
+        left.trace("scatter", name="score", y=list(scores), **dots, **quiet),
     ]
-    axis = {"title": {"text": "memory"}, **theme.ticks(memories), "range": [0.4, len(scores) + 0.6]}
-    layout = left.axes(axis, {"title": {"text": "score a"}, "range": [min(-1, *scores) - 0.5, max(5, *scores) + 0.5]})
-    layout |= right.axes(axis, {"title": {"text": "weight α"}, "range": [0, 1.12]})
+    across = axis("memory", range=[0.4, len(scores) + 0.6], **theme.ticks(memories))
+    layout = left.axes(across, axis("score a", range=[min(-1, *scores) - 0.5, max(5, *scores) + 0.5]))
+    layout |= right.axes(across, axis("weight α", range=[0, 1.12]))
     notes = [left.heading(f"Scores, and the threshold <b>τ = {tau:g}</b>"), right.heading("Weights")]
 
+    frame = {"showgrid": False, "showline": True, "mirror": True, **theme.ticks(memories)}
     for i, (name, method) in enumerate(methods.items()):
-        panel, slopes = Panel(3 + i, (0.36 * i, 0.36 * i + 0.28), (0, 0.38)), jacobian(method, a).round(decimals=9) + 0
-        text = [[f"{value:.3f}" if value else "0" for value in row] for row in slopes.tolist()]
-        traces += [
-            bars(right, name, memories, method(a), COLOURS[i]),
-            panel.trace("heatmap", name=f"Jacobian of {name}", x=memories, y=memories, z=slopes.tolist(), text=text)
-            | {
-                "texttemplate": "%{text}",
-                "textfont": {"size": 12 if len(scores) < 6 else 11},
-                "xgap": 1,
-                "ygap": 1,
-                "showscale": False,
-            }
-            | {
-                "colorscale": theme.SIGNED,
-                "zmin": -0.5,
-                "zmax": 0.5,
-                "hovertemplate": "∂α%{y} / ∂a%{x} = %{z:.4f}<extra></extra>",
-            },
-        ]
-        frame = {"showgrid": False, "showline": True, "mirror": True, **theme.ticks(memories)}
-        layout |= panel.axes(
-            {"title": {"text": "score"}, **frame}, {"title": {"text": "weight"}, "autorange": "reversed", **frame}
-        )
+        panel = Panel(3 + i, (0.36 * i, 0.36 * i + 0.28), (0, 0.38))
+        traces += [bars(right, name, memories, method(a), COLOURS[i]), jacobian_map(panel, name, jacobian(method, a))]
+        layout |= panel.axes(axis("score", **frame), axis("weight", autorange="reversed", **frame))
         notes.append(panel.heading(f"∂α/∂a of {name}"))
 
-    line = {"type": "line", "xref": "x domain", "x0": 0, "x1": 1, "y0": tau, "y1": tau}
-    return theme.figure(
-        traces,
-        threshold_finding(a, sab.threshold_weights(a, k_top), k_top),
-        theme.schematic("scores that you chose, through the package's own functions. Jacobians are from autograd."),
-        height=620,
-        shapes=[line | {"line": {"color": theme.ORANGE, "dash": "dash", "width": 2}}],
-        annotations=notes,
-        **layout,
-    )
+    line = theme.shape("line", (0, 1), (tau, tau), stroke(theme.ORANGE, 2, dash="dash"), xref="x domain")
+    title = threshold_finding(a, sab.threshold_weights(a, k_top), k_top)
+    stamp = theme.schematic("scores that you chose, through the package's own functions. Jacobians are from autograd.")
+    return theme.figure(traces, title, stamp, 620, shapes=[line], annotations=notes, **layout)
 
 
-def gate_attention(scores: Tensor, top_k: int) -> dict[str, Tensor]:
+def gate_attention(scores: Sequence[float], top_k: int) -> dict[str, Tensor]:
     """Attention over the history blocks and then the query's own, when a block is one token and all q·k are equal."""
-    time = len(scores) + 1
-    q = scores.new_zeros(1, 1, time, time)
-    v = torch.eye(time, dtype=scores.dtype)[None, None]  # so that the output is the attention itself
-    padded = torch.cat([scores, scores.new_zeros(1)])
-    gated, hard = (
-        f(q, q, v, padded.expand_as(q), 1, top_k)[0, 0, -1] for f in (sas.gated_attention, sas.sparse_attention)
-    )
-    raw = padded.masked_fill(hard == 0, -torch.inf).softmax(0)
-    return {"softmax gates (SAS in training)": gated, "raw scores as the bias": raw, "no gates (inference)": hard}
+    gates = {
+        "softmax gates (SAS in training)": "softmax",
+        "raw scores as the bias": "raw",
+        "no gates (inference)": HARD,
+    }
+    return {name: one_query(scores, [0] * len(scores), top_k, gate, "sparse")[0] for name, gate in gates.items()}
 
 
 def gate_figure(scores: Sequence[float], top_k: int) -> go.Figure:
     """The same scores through SAB's threshold and through SAS's gates."""
     s, blocks = torch.tensor(scores, dtype=torch.float64), [str(block) for block in range(1, len(scores) + 1)]
-    attention = gate_attention(s, top_k)
+    attention = gate_attention(scores, top_k)
     gated, raw, _ = (float(each[-1]) for each in attention.values())
     left, middle, right = Panel(1, (0, 0.2), (0, 1)), Panel(2, (0.25, 0.45), (0, 1)), Panel(3, (0.5, 1), (0, 1))
     traces = [
@@ -126,8 +107,8 @@ def gate_figure(scores: Sequence[float], top_k: int) -> go.Figure:
     share: Part = {"range": [0, 1.1]}
     layout: dict[str, Part] = {}
     for panel, title in ((left, "memory"), (middle, "history block"), (right, "block")):
-        y = share | {"title": {"text": "weight"}} if panel is left else share
-        layout |= panel.axes({"title": {"text": title}, "type": "category"}, y)
+        y = axis("weight", **share) if panel is left else share
+        layout |= panel.axes(axis(title, type="category"), y)
     return theme.figure(
         traces,
         f"With softmax gates the query's own block keeps {gated:.0%} of the attention; with raw scores, {raw:.0%}",

@@ -1,5 +1,6 @@
 """What the paper compares SAB with. Its full-attention LSTM is `SAB(k_top=None)`."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -45,14 +46,8 @@ class Transformer(nn.Module):
             raise ValueError(f"hidden_size must be a multiple of the Transformer's {heads} heads, got {hidden_size}")
         self.embed = nn.Linear(input_size, hidden_size)
         self.positions = nn.Parameter(torch.randn(length, hidden_size))
-        self.layers = nn.Sequential(
-            *(
-                nn.TransformerEncoderLayer(
-                    hidden_size, heads, 2 * hidden_size, dropout=0, batch_first=True, norm_first=True
-                )
-                for _ in range(layers)
-            )
-        )
+        layer = partial(nn.TransformerEncoderLayer, dropout=0, batch_first=True, norm_first=True)
+        self.layers = nn.Sequential(*(layer(hidden_size, heads, 2 * hidden_size) for _ in range(layers)))
         self.readout = nn.Sequential(nn.LayerNorm(hidden_size), nn.Linear(hidden_size, output_size))
 
     def forward(self, x: Tensor) -> Outputs:

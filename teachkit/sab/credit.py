@@ -51,6 +51,8 @@ def trace(model: SAB, x: Tensor, output_step: int, output: int, **settings: Any)
         checks.one_of(("k_top", "k_att", "k_trunc", "mental_updates"), setting=name)
         setattr(model, name, value)
     model.check_settings()
+    scored = output_step**2 // model.k_att // 2
+    checks.memory(8 * scored * model.score_memory.out_features, x.device, f"tracing {output_step:,} steps")
 
     x = x.detach().double().requires_grad_()
     steps = [step for step, _ in model.unroll(x[None, :output_step], model.initial_state(1))]

@@ -12,7 +12,7 @@ from torch import Generator, Tensor
 from torch.nn.functional import adaptive_avg_pool2d, cross_entropy
 
 from teachkit.data import load_dataset
-from teachkit.sab.tasks import Batch, Task
+from teachkit.sab.tasks import BATCH, Batch, Task
 
 HUB = {  # the data set and its column
     "pmnist": ("ylecun/mnist", "image"),
@@ -81,7 +81,7 @@ class Pixels(Task):
         return self.sequences("train", torch.randint(len(self.splits["train"][0]), (size,), generator=random))
 
     def held_out(self, split: str, size: int) -> Iterator[Batch]:
-        for rows in torch.arange(len(self.splits[split][0]))[:size].split(64):
+        for rows in torch.arange(len(self.splits[split][0]))[:size].split(BATCH):
             yield self.sequences(split, rows)
 
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:

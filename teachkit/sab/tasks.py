@@ -11,6 +11,8 @@ from torch.nn.functional import cross_entropy, mse_loss, one_hot
 from teachkit import checks
 from teachkit.data import generator
 
+BATCH = 64  # held-out examples at a time
+
 
 class Batch(NamedTuple):
     x: Tensor  # [batch, time, input_size]
@@ -35,8 +37,8 @@ class Task(ABC):
 
     def held_out(self, split: str, size: int) -> Iterator[Batch]:
         """`size` examples that training never sees, the same every time, from "validation" or "test"."""
-        for start in range(0, size, 64):
-            yield self.batch(min(64, size - start), generator(0, split, start))
+        for start in range(0, size, BATCH):
+            yield self.batch(min(BATCH, size - start), generator(0, split, start))
 
     @abstractmethod
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor: ...
@@ -54,6 +56,7 @@ class Copying(Task):
 
     input_size, output_size, metric = 10, 10, "accuracy"
     SYMBOLS, MARKER = 10, 9
+    EARLY = 12  # the steps whose states count as holding the symbols
 
     def __init__(self, delay: int) -> None:
         checks.at_least(1, delay=delay)

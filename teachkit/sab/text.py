@@ -13,8 +13,8 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import cross_entropy
 
-from teachkit.data import SPLITS, load_dataset, read_text, split_files
-from teachkit.sab.tasks import Batch, Task
+from teachkit.data import SPLITS, load_dataset, ninety_five_five, read_text, split_files
+from teachkit.sab.tasks import BATCH, Batch, Task
 
 HUB = {  # the data set, its revision and its column
     "ptb": ("ptb-text-only/ptb_text_only", "refs/convert/parquet", "sentence"),
@@ -24,9 +24,8 @@ HUB = {  # the data set, its revision and its column
 
 def tidy(lines: Iterable[str], strip: bool) -> str:
     """One spelling for text however it was saved: composed accents, no blank lines, a newline after each line."""
-    return unicodedata.normalize(
-        "NFC", "".join(f"{line.strip() if strip else line}\n" for line in lines if line.strip())
-    )
+    text = "".join(f"{line.strip() if strip else line}\n" for line in lines if line.strip())
+    return unicodedata.normalize("NFC", text)
 
 
 def load_text(name: str, data: Path | None) -> dict[str, str]:
@@ -41,9 +40,7 @@ def load_text(name: str, data: Path | None) -> dict[str, str]:
         dataset = load_dataset(repository, revision=revision)
         return {split: tidy(dataset[split][column], strip) for split in SPLITS}
     if not data.is_dir():
-        text = tidy(read_text(data).split("\n"), strip)
-        first, second = len(text) * 90 // 100, len(text) * 95 // 100
-        return dict(zip(SPLITS, (text[:first], text[first:second], text[second:]), strict=True))
+        return ninety_five_five(tidy(read_text(data).split("\n"), strip))
     return {split: tidy(read_text(path).split("\n"), strip) for split, path in split_files(data).items()}
 
 
@@ -77,7 +74,7 @@ class Characters(Task):
         return self.segments("train", torch.randint(len(self.codes["train"]) - self.length, (size,), generator=random))
 
     def held_out(self, split: str, size: int) -> Iterator[Batch]:
-        for starts in torch.arange(0, len(self.codes[split]) - self.length, self.length)[:size].split(64):
+        for starts in torch.arange(0, len(self.codes[split]) - self.length, self.length)[:size].split(BATCH):
             yield self.segments(split, starts)
 
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:

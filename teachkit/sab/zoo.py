@@ -22,7 +22,7 @@ MODELS: dict[str, tuple[type[nn.Module], dict[str, Any]]] = {  # the class, and 
     "lstm-truncated": (LSTM, {}),
     "transformer": (Transformer, {}),
 }
-PRETRAINED = ("copy-100", "copy-200")
+PRETRAINED, MODEL_FILE = ("copy-100", "copy-200"), "model.safetensors"
 
 
 def build(settings: dict[str, Any]) -> nn.Module:
@@ -33,11 +33,24 @@ def build(settings: dict[str, Any]) -> nn.Module:
     return kind(**{name: settings[name] for name in ["input_size", "hidden_size", "output_size", *own]} | fixed)
 
 
+def bytes_needed(settings: dict[str, Any], batch: int, time: int, training: bool) -> float:
+    """About the least that the model needs: its weights, and what it keeps of each step."""
+    hidden = settings["hidden_size"]
+    score = settings["score_size"]
+    ends = settings["input_size"] + settings["output_size"]
+    weights, step = hidden * (4 * hidden + 2 * score + 3 * ends), 2 * (hidden + ends)
+    if not training:
+        return 4 * (weights + batch * time * step)
+    if settings["model"] == "released":  # which has no kernel, and so keeps a copy of the memory from each write
+        step += hidden * time // settings["k_att"] ** 2 // 2
+    return 4 * (6 * weights + batch * time * (step + 8 * hidden + 2 * score))
+
+
 def read(source: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors and description in a shipped model, a finished run's folder or a model file."""
     if source in PRETRAINED:
         return read_shipped(str(source))
-    path = Path(source) / "model.safetensors" if Path(source).is_dir() else Path(source)
+    path = Path(source) / MODEL_FILE if Path(source).is_dir() else Path(source)
     if not path.exists():
         raise ValueError(f"{path} does not exist: give a finished run's folder, a model file or one of {PRETRAINED}")
     return storage.load_tensors(path, "model")

@@ -27,9 +27,8 @@ def ablated_attention(
     checks.one_of(SCOPES, scope=scope)
     history = positions(q, k) // block_size
     if gate in INNER:
-        return block_attention(
-            q, k, v, *selection(scores, history, top_k, gate, scope, pinned, backend), block_size, backend
-        )
+        blocks, gates = selection(scores, history, top_k, gate, scope, pinned, backend)
+        return block_attention(q, k, v, blocks, gates, block_size, backend)
     if backend not in ("auto", "reference"):
         raise ValueError(f"backend={backend!r} cannot serve this call: the {gate} gate has no kernel")
 
@@ -40,11 +39,9 @@ def ablated_attention(
     taking_part = as_mask(in_scope(scores, history, top_k, scope, pinned, backend), history, scores)
     if gate == "outer":
         return outer(q, k, v, tokens(g), tokens(taking_part))
-    chosen = (
-        as_mask(fused.select(scores, history, top_k, pinned, backend), history, scores)
-        if scope == "full"
-        else taking_part
-    )
+    chosen = taking_part
+    if scope == "full":
+        chosen = as_mask(fused.select(scores, history, top_k, pinned, backend), history, scores)
     return straight_through(q, k, v, tokens(chosen), tokens((g - g.detach()) * taking_part))
 
 

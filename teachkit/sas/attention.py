@@ -60,9 +60,8 @@ def positions(q: Tensor, k: Tensor) -> Tensor:
 def by_block(slots: Tensor, gates: Tensor, k: Tensor, block_size: int) -> Tensor:
     """Each block's log-gate, and log 0 = -∞ for a block that was not selected."""
     count = -(-k.shape[2] // block_size)  # empty slots go to one more column, which is dropped
-    return gates.new_full((*slots.shape[:3], count + 1), -torch.inf).scatter(-1, slots % (count + 1), gates)[
-        ..., :count
-    ]
+    closed = gates.new_full((*slots.shape[:3], count + 1), -torch.inf)
+    return closed.scatter(-1, slots % (count + 1), gates)[..., :count]
 
 
 def per_token(by_block: Tensor, k: Tensor, block_size: int) -> Tensor:

@@ -10,7 +10,7 @@ from teachkit.sas.attention import attention_weights, positions
 from teachkit.sas.gates import gated_blocks, log_gates
 from teachkit.sas.selector import Rotary, Selector, rotate
 
-SINK_TOKENS = 4
+SINK_TOKENS, CHUNK = 4, 128  # StreamingLLM's first tokens, and how many queries it takes at a time
 
 
 class Window(Selector):
@@ -74,11 +74,17 @@ class Retrieval(Selector):
 
 def streaming_attention(q: Tensor, k: Tensor, v: Tensor, block_size: int, top_k: int) -> Tensor:
     """StreamingLLM: the first four tokens, on top of the window that the other methods' budget buys."""
-    tokens, position = torch.arange(k.shape[2], device=q.device), positions(q, k)[:, None]
-    recent = tokens // block_size >= position // block_size - top_k
-    return scaled_dot_product_attention(
-        q, k, v, (tokens <= position) & (recent | (tokens < SINK_TOKENS)), enable_gqa=True
-    )
+    parts, end = [], k.shape[2] - q.shape[2]
+    for queries in q.split(CHUNK, 2):
+        first, end = end, end + queries.shape[2]
+        oldest = max(first // block_size - top_k, 0) * block_size
+        spans = (0, min(SINK_TOKENS, oldest)), (oldest, end)  # all that any of these queries sees
+        tokens = torch.cat([torch.arange(*span, device=q.device) for span in spans])
+        position = torch.arange(first, end, device=q.device)[:, None]
+        recent = tokens // block_size >= position // block_size - top_k
+        seen = (tokens <= position) & (recent | (tokens < SINK_TOKENS))
+        parts.append(scaled_dot_product_attention(queries, k[:, :, tokens], v[:, :, tokens], seen, enable_gqa=True))
+    return torch.cat(parts, 2)
 
 
 def in_blocks(by_token: Tensor, block_size: int) -> Tensor:

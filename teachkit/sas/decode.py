@@ -14,7 +14,7 @@ from teachkit.sas import fused, shapes
 from teachkit.sas.gates import select
 from teachkit.sas.selector import score_blocks
 
-__all__ = ["attend", "decode_attention", "dense_decode", "score", "select", "stages_for"]
+__all__ = ["attend", "decode_attention", "dense_decode", "history_of", "score", "select", "stages_for"]
 
 
 def decode_attention(
@@ -29,10 +29,14 @@ def decode_attention(
     """
     extents = shapes.check_decode(q, k, v, gate_query, summaries, block_size, top_k, starts, lengths)
     stages = stages_for(backend, q, k, v, gate_query)
-    history = (extents[:, 1:] - extents[:, :1] - 1) // block_size
     scores = stages.score(gate_query, summaries)  # grows with the context
-    blocks = stages.select(scores, history, top_k, pinned)  # grows with the context
+    blocks = stages.select(scores, history_of(extents, block_size), top_k, pinned)  # grows with the context
     return stages.attend(q, k, v, blocks, extents, block_size)  # does not
+
+
+def history_of(extents: Tensor, block_size: int) -> Tensor:
+    """Each row's start and end, [batch, 2] -> how many blocks come before its last token's, [batch, 1]."""
+    return (extents.diff() - 1).floor_divide_(block_size)
 
 
 def stages_for(backend: str, *inputs: Tensor) -> ModuleType:
@@ -47,7 +51,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, blo
     """blocks is [batch, kv_heads, top_k], with -1 in empty slots; extents is each row's start and end, [batch, 2]."""
     batch, kv_heads, _, _ = k.shape
     start, end = extents[:, None, None].unbind(-1)
-    slots = torch.cat([((end - start - 1) // block_size).expand(-1, kv_heads, 1), blocks], -1)
+    slots = torch.cat([history_of(extents, block_size)[:, None].expand(-1, kv_heads, 1), blocks], -1)
     tokens = start + (slots[..., None] * block_size + torch.arange(block_size, device=k.device)).flatten(2)
     visible = (start <= tokens) & (tokens < end)
     rows, heads = torch.arange(batch, device=k.device)[:, None, None], torch.arange(kv_heads, device=k.device)[:, None]

@@ -13,7 +13,7 @@ from teachkit import storage
 from teachkit.sas import backbone
 
 SHIPPED = ("smollm2-135m", "smollm2-135m-distilled")
-OURS, THEIRS = "gates.safetensors", "attn_gate_weights.pth"
+OURS, THEIRS, BACKBONE = "gates.safetensors", "attn_gate_weights.pth", "backbone"
 NAMES = {
     "query_weight": "attngate_linear_q.weight",
     "key_weight": "attngate_linear_k.weight",
@@ -80,17 +80,16 @@ def read_theirs(folder: Path) -> Gates:
 def write_theirs(folder: Path, gates: Gates, model: Any, tokenizer: Any) -> None:
     state, description = gates
     settings = description["settings"]
+    sliding = len(backbone.attention_layers(model)) < model.config.num_hidden_layers
     obstacles = {
         f"its selector is AttnGate, and this one is {settings['method']}": settings["method"] != "attngate",
         "it cannot pin the first block, and these gates were trained with it pinned": settings["pinned"],
         "it loads the original backbone, and this one was trained with the gates": description["joint"],
-        "it expects gates in every layer, and this model has sliding-window layers": len(
-            backbone.attention_layers(model)
-        )
-        < model.config.num_hidden_layers,
+        "it expects gates in every layer, and this model has sliding-window layers": sliding,
     }
-    for reason in (reason for reason, applies in obstacles.items() if applies):
-        raise ValueError(f"the authors' server would run these gates wrongly: {reason}")
+    for reason, applies in obstacles.items():
+        if applies:
+            raise ValueError(f"the authors' server would run these gates wrongly: {reason}")
     if (folder / "config.json").exists() and not (folder / THEIRS).exists():
         raise ValueError(f"{folder} holds the config.json of something else: choose another folder")
     config = json.loads(model.config.to_json_string()) | DESIGN
@@ -104,4 +103,4 @@ def write_theirs(folder: Path, gates: Gates, model: Any, tokenizer: Any) -> None
     storage.write_atomically(folder / THEIRS, weights.getvalue())
     storage.write_atomically(folder / "config.json", json.dumps(config, indent=2).encode())
     if tokenizer is not None:
-        tokenizer.save_pretrained(folder)
+        storage.write_folder(folder, tokenizer.save_pretrained)

@@ -1,28 +1,22 @@
-"""Makes a Transformers model sparse, through its registry of attention functions and PyTorch's hooks."""
+"""`sparsify`, and the handle that it returns."""
 
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AttentionInterface, AttentionMaskInterface, AutoTokenizer, Cache
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import sdpa_mask
+from transformers import AutoTokenizer
 
 from teachkit import checks, storage
-from teachkit.sas import ablations, backbone, baselines, files
-from teachkit.sas.cache import take_over
-from teachkit.sas.layer import Call, Observer
-from teachkit.sas.layout import Layout
+from teachkit.sas import ablations, backbone, baselines, files, hooks
+from teachkit.sas.layer import Observer
 from teachkit.sas.reading import Settings
 from teachkit.sas.selector import AttnGate, Selector
 
-NAME = "teachkit_sas"
 LEARNED, FIXED = ("attngate", "retrieval"), ("quest", "window", "streaming", "oracle")
 CHOICES = {
     "method": (*LEARNED, *FIXED),
@@ -43,7 +37,7 @@ def sparsify(
     Fresh selectors start in mode "dense". Loaded `gates`, and methods that need no training, start in "sparse".
     """
     backbone.check(model)
-    if model.config._attn_implementation == NAME:
+    if model.config._attn_implementation == hooks.NAME:
         raise ValueError("model is sparsified already, or shares its config with one that is: call handle.remove()")
     arguments = {"method": method, "block_size": block_size, "top_k": top_k, "pinned": pinned, "backend": backend}
     given: dict[str, Any] = {name: value for name, value in arguments.items() if value is not None}
@@ -82,10 +76,7 @@ class Handle:
                 raise ValueError(f"the gates are for other layers than this model's full-attention ones: see {odd[0]}")
             self.selectors.load_state_dict(state)
         self.previous = model.config._attn_implementation
-        model.set_attn_implementation(NAME)
-        hooked = [(model, self.before_model), (model.base_model, self.before_layers)]
-        hooked += [(layer, self.before_attention) for layer in layers.values()]
-        self.hooks = [module.register_forward_pre_hook(hook, with_kwargs=True) for module, hook in hooked]
+        self.hooks = hooks.install(self)
 
     def make_selector(self, attention: Any) -> Selector:
         shape, size = backbone.shape(self.model.config.to_dict()), self.block_size
@@ -130,18 +121,15 @@ class Handle:
 
     def contents(self) -> files.Gates:
         settings = {name: getattr(self, name) for name in STORED}
-        return self.selectors.state_dict(), {
-            "settings": settings,
-            "joint": self.joint,
-            "backbone": backbone.describe(self.model),
-        }
+        description = {"settings": settings, "joint": self.joint, "backbone": backbone.describe(self.model)}
+        return self.selectors.state_dict(), description
 
     def save(self, folder: str | Path) -> None:
         """After joint training the backbone goes to folder/backbone, and the gates fit only that."""
         state, description = self.contents()
         if self.joint:
-            self.model.save_pretrained(Path(folder) / "backbone")
-            description["backbone"]["name"] = str(Path(folder) / "backbone")
+            storage.write_folder(Path(folder) / files.BACKBONE, self.model.save_pretrained)
+            description["backbone"]["name"] = str(Path(folder) / files.BACKBONE)
         storage.save_tensors(Path(folder) / files.OURS, "gates", state, description)
 
     def export_attn_gates(self, folder: str | Path, tokenizer: Any = None) -> None:
@@ -157,41 +145,6 @@ class Handle:
         while self.hooks:
             self.hooks.pop().remove()
 
-    def before_model(self, model: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
-        """`generate` gives itself away by asking for the last few logits only."""
-        wanted, cached = kwargs.get("logits_to_keep"), kwargs.get("use_cache")
-        if self.mode == "decode" and isinstance(wanted, int) and wanted > bool(cached) and cached is not None:
-            way = "assisted decoding" if cached else "generating with use_cache=False"
-            raise ValueError(f"{way} passes several tokens at once, which mode 'decode' reads densely: use 'sparse'")
-
-    def before_layers(self, decoder: nn.Module, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any] | None:
-        """What the layers need travels in their keyword arguments, so gradient checkpointing replays it."""
-        if self.mode == "dense" and not self.observers:
-            return None
-        if (found := self.model.config._attn_implementation) != NAME:
-            raise ValueError(f"the model's attention was switched to {found!r}, which is dense: call handle.remove()")
-        given = (
-            dict(zip(("input_ids", "attention_mask", "position_ids", "cache", "inputs_embeds"), args, strict=False))
-            | kwargs
-        )
-        x = given["inputs_embeds"] if given.get("input_ids") is None else given["input_ids"]
-        cache, first = cache_among(given), int(next(iter(self.selectors)))
-        past = take_over(cache, first).get_seq_length() if cache is not None else 0
-        layout = Layout(
-            x, past, given.get("attention_mask"), given.get("position_ids"), partial(backbone.rope, self.model)
-        )
-        return args, kwargs | {NAME: (self.settings, layout, self.observers)}
-
-    def before_attention(self, attention: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any] | None:
-        if NAME not in kwargs:
-            return None
-        index, hidden, cache = attention.layer_idx, kwargs["hidden_states"], cache_among(kwargs)
-        selector: Any = self.selectors[str(index)]
-        if next(selector.parameters(), hidden).device != hidden.device:  # the model was moved
-            selector.to(hidden.device)
-        layer = None if cache is None else take_over(cache, index)
-        return args, kwargs | {NAME: Call(index, selector, *kwargs[NAME], hidden=hidden, cache=layer, owner=self.id)}  # type: ignore[misc]
-
 
 def checked(settings: Settings) -> Settings:
     for name, choices in CHOICES.items():
@@ -201,26 +154,3 @@ def checked(settings: Settings) -> Settings:
     if settings.mode == "gated" and settings.method in FIXED:
         raise ValueError(f"mode 'gated' is for training, and method {settings.method!r} has nothing to train")
     return settings
-
-
-def cache_among(arguments: dict[str, Any]) -> Cache | None:
-    """Its name differs between versions of Transformers."""
-    return next((each for each in arguments.values() if isinstance(each, Cache)), None)
-
-
-def attention(
-    module: nn.Module, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, **kwargs: Any
-) -> tuple[Tensor, None]:
-    call = kwargs.pop(NAME, None)
-    if isinstance(call, Call):
-        if kwargs.get("dropout") and call.settings.mode != "dense":
-            raise ValueError(f"attention_dropout must be 0 in a sparsified model, got {kwargs['dropout']}")
-        with torch.autocast(q.device.type, enabled=False):
-            out = call.attend(q.to(v.dtype), k.to(v.dtype), v)
-        if out is not None:
-            return out.transpose(1, 2), None
-    return sdpa_attention_forward(module, q, k, v, mask, **kwargs)
-
-
-AttentionInterface.register(NAME, attention)
-AttentionMaskInterface.register(NAME, sdpa_mask)

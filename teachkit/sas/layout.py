@@ -32,7 +32,7 @@ class Layout:
     def groups(self) -> list[tuple[slice, int]]:
         """Rows that can be treated together, and their start."""
         if len(set(self.starts)) == 1:
-            return [(slice(None), self.starts[0])] * (self.starts[0] < self.time)
+            return [(slice(None), self.starts[0])] if self.starts[0] < self.time else []
         return [(slice(row, row + 1), start) for row, start in enumerate(self.starts) if start < self.time]
 
     def make_tables(self, lo: int, hi: int, like: torch.dtype, device: torch.device) -> tuple[Rotary, Rotary]:

@@ -38,7 +38,8 @@ class Reading:
     v: Tensor
     settings: Settings
     selector: Selector
-    features: Callable[[], tuple[Tensor, Tensor]]  # the selector's queries and summaries
+    gate_queries: Callable[[], Tensor]  # these two are the selector's, and are made when first needed
+    summaries: Callable[[], Tensor]
 
     @cached_property
     def history(self) -> Tensor:
@@ -60,9 +61,8 @@ class Reading:
         q, k = self.up_to(chunk)
         if self.settings.method == "oracle":
             return baselines.peak_attention(q, k, self.settings.block_size)
-        queries, summaries = self.features()
         history = (k.shape[2] - 1) // self.settings.block_size
-        return pad(self.selector.score(queries[:, :, chunk], summaries[:, :, :history]), (0, 1))
+        return pad(self.selector.score(self.gate_queries()[:, :, chunk], self.summaries()[:, :, :history]), (0, 1))
 
     @cached_property
     def blocks(self) -> Tensor:
@@ -79,24 +79,13 @@ class Reading:
     def gated(self) -> Tensor:
         s, chunks = self.settings, list(self.chunks())
         if s.gate not in ablations.INNER:
-            scores = self.scores(slice(0, self.q.shape[2]))
-            return ablations.ablated_attention(
-                self.q,
-                self.k,
-                self.v,
-                scores,
-                s.block_size,
-                s.top_k,
-                s.backend,
-                gate=s.gate,
-                scope=s.scope,
-                pinned=s.pinned,
-            )
+            given = (self.q, self.k, self.v, self.scores(slice(0, self.q.shape[2])), s.block_size, s.top_k, s.backend)
+            return ablations.ablated_attention(*given, gate=s.gate, scope=s.scope, pinned=s.pinned)
 
         def select(c: slice) -> tuple[Tensor, Tensor]:
             return ablations.selection(self.scores(c), self.history[c], s.top_k, s.gate, s.scope, s.pinned, s.backend)
 
-        self.features()  # outside the checkpoints, which make each chunk's scores again for the backward pass
+        self.gate_queries(), self.summaries()  # outside the checkpoints, which run again in the backward pass
         parts = [checkpoint(select, c, use_reentrant=False) if len(chunks) > 1 else select(c) for c in chunks]
         blocks, log_gates = join([part[0] for part in parts], -1), join([part[1] for part in parts], 0)
         return block_attention(self.q, self.k, self.v, blocks, log_gates, s.block_size, s.backend)

@@ -56,7 +56,7 @@ def check_decode(
     history = None if given else (time - 1) // block_size
     checks.shape("summaries", summaries, batch=batch, kv_heads=kv_heads, blocks=history, gate_dim=gate_query.shape[2])
     checks.same("dtype", gate_query=gate_query, summaries=summaries)
-    extents = torch.arange(0, time + 1, time, device=q.device).repeat(batch, 1)
+    extents = torch.arange(0, time + 1, time, device=q.device).expand(batch, 2).contiguous()
     for name, each in given.items():
         checks.shape(name, each, integer=True, batch=batch)
         extents[:, int(name == "lengths")] = each

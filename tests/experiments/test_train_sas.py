@@ -8,7 +8,7 @@ import torch
 from torch.testing import assert_close
 
 from teachkit import sas, storage
-from teachkit.experiments import backbones, evaluate_sas, paired, train_sas
+from teachkit.experiments import backbones, evaluate_sas, paired, records, train_sas
 from teachkit.experiments.recipes_sas import preset
 from teachkit.experiments.studies_sas import VARIANTS
 from teachkit.sas import losses
@@ -172,6 +172,8 @@ def test_files_as_people_save_them_give_the_same_passages(folder):
         (b'{"text": "a"}\n{"body": "b"}', 'line 2 must have a string "text"'),
         (b'{"text": "a"}\n{"text": "b', "line 2 is not JSON"),
         (b'{"text": "a"}', "too small"),
+        (b'{"text": "a"}\n{"text": "cut \\ud83d"}', "line 2 holds half of a character"),
+        (b'{"messages": [{"role": "user", "content": null}]}', 'line 1 must have .* "content"'),
     ],
 )
 def test_bad_data_is_named_and_nothing_is_written(folder, content, message):
@@ -179,6 +181,58 @@ def test_bad_data_is_named_and_nothing_is_written(folder, content, message):
     with pytest.raises(ValueError, match=rf"bad\.jsonl.*{message}"):
         train_sas.train(small(folder), folder / "out", folder / "bad.jsonl")
     assert not (folder / "out").exists()
+
+
+def test_short_chats_are_joined_so_that_the_selector_has_a_choice(folder):
+    chats = [[{"role": "user", "content": f"{n}"}] for n in range(300)]  # 8 to 10 tokens each, and the budget is 32
+    (folder / "chat.jsonl").write_text("\n".join(json.dumps({"messages": chat}) for chat in chats))
+    record = train_sas.train(small(folder, distil=0.0), folder / "out", folder / "chat.jsonl", progress=False)
+    assert min(norm for _, norm in record["values"]["curve"]) > 0
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder / "model")
+    lengths = [
+        len(Corpus(folder / "chat.jsonl", tokenizer, 96, budget).example("train", 0).tokens) for budget in (4, 32)
+    ]
+    assert lengths[0] < 10 and lengths[1] == 96
+
+
+def test_a_model_that_cannot_serve_is_refused_before_its_weights_are_read(folder):
+    transformers.GPT2Config().save_pretrained(folder / "other")
+    transformers.LlamaConfig(hidden_size=2**22, num_hidden_layers=1).save_pretrained(folder / "huge")
+    weights = folder / "model" / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-9])
+    for name, message in {"other": "got 'gpt2'", "huge": "huge in float32 needs", "model": "is cut short"}.items():
+        with pytest.raises(ValueError, match=message):
+            backbones.load_model(str(folder / name))
+
+
+KILLED_AT_A_SAVE = """
+import itertools, os, signal, sys
+from teachkit.cli import main
+from teachkit.experiments import backbones, loop
+backbones.transformers().LlamaForCausalLM
+loop.SAVE_EVERY, files, fsync = 0, itertools.count(1), os.fsync
+for last in itertools.count(1):  # each attempt gets one file further than the one before
+    if not (child := os.fork()):
+        os.fsync = lambda file: os.kill(os.getpid(), signal.SIGKILL) if next(files) == last else fsync(file)
+        main()
+    if os.waitstatus_to_exitcode(os.wait()[1]) != -signal.SIGKILL:
+        sys.exit(print(last - 1, "kills"))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_joint_training_survives_kills_inside_its_saves(folder, monkeypatch):
+    recipe, data = small(folder, "joint", steps=3), folder / "text.jsonl"
+    command = [sys.executable, "-c", KILLED_AT_A_SAVE, "train", "sas", "joint", f"--data={data}", "--device=cpu"]
+    command += [f"--set={name}={value}" for name, value in recipe.settings().items()]
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert int(subprocess.check_output([*command, f"--out={folder / 'out'}"], text=True).split()[-2]) >= 8
+    whole = train_sas.train(recipe, folder / "whole", data, "cpu", progress=False)
+    assert not list((folder / "out").rglob("*.partial"))
+    assert records.load(folder / "out" / "result.json")["values"]["step"] == whole["values"]["step"]
+    assert_close(final(folder / "out"), final(folder / "whole"))
+    kept, unbroken = (evaluate_sas.open_handle(folder / name) for name in ("out", "whole"))
+    assert_close(kept.model.state_dict(), unbroken.model.state_dict())
 
 
 def test_a_hub_data_set_gives_what_its_file_gives(folder, monkeypatch):

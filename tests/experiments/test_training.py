@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from torch.testing import assert_close
 
 from teachkit import sab, storage
 from teachkit.data import generator
-from teachkit.experiments import loop, train_sab
+from teachkit.experiments import folders, loop, train_sab
 from teachkit.experiments.evaluate_sab import evaluate
 from teachkit.experiments.recipes import PRESETS, parse_settings, preset
 from teachkit.sab import zoo
@@ -120,6 +121,30 @@ def test_a_folder_with_another_run_is_left_alone(tmp_path, finished):
     with pytest.raises(ValueError, match=r"holds another run \(k_top 5, not 3\)"):
         train_sab.train(TINY.but(k_top=3), tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_second_command_waits_for_the_folder_and_is_then_refused(tmp_path, capsys):
+    with ThreadPoolExecutor() as pool:
+        with folders.claim(tmp_path, {}, "model.safetensors"):
+            second = pool.submit(train_sab.train, TINY.but(k_top=3), tmp_path)
+            while "Waiting" not in capsys.readouterr().err:
+                assert not second.done()
+                time.sleep(0.01)
+            start(tmp_path)
+        with pytest.raises(ValueError, match="holds another run"):
+            second.result()
+
+
+def test_weights_without_a_run_are_left_alone_and_lost_ones_are_written_again(tmp_path):
+    train_sab.train(TINY, tmp_path)
+    weights = (tmp_path / "model.safetensors").read_bytes()
+    (tmp_path / "model.safetensors").unlink()
+    train_sab.train(TINY, tmp_path)
+    for name in ("result.json", "checkpoint.safetensors"):
+        (tmp_path / name).unlink()
+    with pytest.raises(ValueError, match=r"holds another run's model\.safetensors"):
+        train_sab.train(TINY.but(seed=1), tmp_path)
+    assert (tmp_path / "model.safetensors").read_bytes() == weights
 
 
 def test_a_changed_text_is_another_run(tmp_path):

@@ -327,7 +327,7 @@ def test_pasted_text_stays_text_and_a_book_is_refused(monkeypatch):
 
     pasted = records.load("sas-example")["values"]
     pasted["pieces"][0], pasted["pieces"][-1] = "<a href='x'>$y$", "<b>"
-    monkeypatch.setattr("teachkit.experiments.example.read_text", lambda *_, **__: pasted)
+    monkeypatch.setattr("teachkit.experiments.example.what_is_read", lambda *_, **__: pasted)
     draft.value = "short"
     read.click()
     assert trace(explorer, "text").text[0].startswith("&lt;a href='x'&gt;&#36;y&#36;")

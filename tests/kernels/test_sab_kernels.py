@@ -47,6 +47,7 @@ def assert_matches_reference(model, x, state=None):
         (1, 1, 1, True),
         (50, 2, 2, False),
         (2, 50, 4, True),
+        (10**30, 10**30, 10**30, True),
     ],
 )
 def test_outputs_and_all_gradients(backend, k_top, k_att, k_trunc, mental_updates):

@@ -166,10 +166,8 @@ def test_offsets_past_32_bits(backend):
 @pytest.mark.parametrize(("block_size", "dim"), [(16, 32), (20, 80)])
 def test_the_summary_update(block_size, dim):
     device, time = DEVICES["triton"], 2 * block_size + 1
-    selector, k = (
-        sas.AttnGate(2, 2, dim, block_size).to(device).requires_grad_(False),
-        draw("triton", 2, 2, time, dim, seed=0),
-    )
+    selector = sas.AttnGate(2, 2, dim, block_size).to(device).requires_grad_(False)
+    k = draw("triton", 2, 2, time, dim, seed=0)
     selector.key_norm.weight.uniform_()
     angles = torch.outer(torch.arange(time), torch.rand(dim // 2).repeat(2)).expand(2, -1, -1).to(device)
     rotary, summaries = (1.2 * angles.cos(), 1.2 * angles.sin()), k.new_zeros(2, 2, 3, dim)

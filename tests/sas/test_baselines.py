@@ -62,3 +62,12 @@ def test_the_noise_scope_draws_blocks_as_often_as_their_gates():
     scores = torch.tensor([0.6, 0.3, 0.1]).log().expand(1, 1, 4000, 3)
     blocks = sas.ablations.in_scope(scores, torch.full([4000], 3), 1, "noise", False, "auto")
     assert (blocks.flatten().bincount() / 4000).tolist() == pytest.approx([0.6, 0.3, 0.1], abs=0.03)
+
+
+@pytest.mark.parametrize(("queries", "block_size"), [(300, 16), (170, 3), (1, 16)])
+def test_streaming_in_chunks_is_one_masked_attention(queries, block_size):
+    q, k, v = torch.randn(3, 1, 2, 300, 8, dtype=torch.float64)
+    seen = [[j <= i and (j < 4 or i // block_size - j // block_size <= 2) for j in range(300)] for i in range(300)]
+    expected = (q @ k.mT / 8**0.5).masked_fill(~torch.tensor(seen), -torch.inf).softmax(-1) @ v
+    ours = baselines.streaming_attention(q[:, :, -queries:], k, v, block_size, 2)
+    assert_close(ours, expected[:, :, -queries:])

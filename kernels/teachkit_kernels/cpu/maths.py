@@ -1,7 +1,10 @@
 """What the CPU kernels share: compiler settings, activations that vectorise, and a small matrix product."""
 
 import math
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numba
@@ -14,7 +17,7 @@ from teachkit_kernels.cpu import simd
 Array: TypeAlias = NDArray[Any]
 
 FAST = {"contract", "reassoc", "nsz"}  # sums may be reordered; NaN and infinity keep their meaning
-kernel = numba.njit(nogil=True, cache=True, fastmath=FAST, error_model="numpy")
+SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 # Helpers are inlined. Otherwise a fresh compile calls their own copies and a cached one the kernel's, which LLVM has
 # optimised twice; the two round differently, and a resumed run would drift from an unbroken one.
 INNER = {"fastmath": FAST, "error_model": "numpy", "forceinline": True, "no_cpython_wrapper": True}
@@ -24,6 +27,15 @@ helper = numba.njit(**INNER, _nrt=False)  # cannot allocate, and so need not cou
 ONE, TWO = np.float32(1), np.float32(2)  # a Python literal would turn float32 arithmetic into float64
 PANEL = simd.register_lanes()
 TAYLOR = tuple(np.float32(1 / math.factorial(power)) for power in range(7, -1, -1))
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiled on first use, and cached. Numba misses a change in a helper's file, so the name has every file's sum."""
+    function.__qualname__ += f"_{SOURCES:08x}"
+    compiled = numba.njit(function, nogil=True, fastmath=FAST, error_model="numpy")
+    with suppress(RuntimeError):  # neither the installation nor the home folder can be written
+        compiled.enable_caching()
+    return compiled
 
 
 def exp(x: Any) -> Any:

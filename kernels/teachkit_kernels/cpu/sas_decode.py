@@ -179,10 +179,8 @@ def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) ->
     *shape, candidates = scores.shape
     blocks = np.empty((scores.shape[:-1].numel(), min(top_k, candidates)), np.int64)
     if blocks.size:
-        rows, counts = (
-            exact(scores).reshape(-1, candidates),
-            history.expand(shape).flatten().long().contiguous().numpy(),
-        )
+        rows = exact(scores).reshape(-1, candidates)
+        counts = history.expand(shape).flatten().long().contiguous().numpy()
         most = rows.size // WORTH_A_THREAD
         threads.split(lambda lo, hi: select_range(lo, hi, rows, counts, pinned, blocks), len(rows), most)
     return torch.from_numpy(blocks.reshape(*shape, blocks.shape[1]))

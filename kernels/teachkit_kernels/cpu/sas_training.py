@@ -84,12 +84,8 @@ def forward_part(
 ) -> None:  # fmt: skip
     """The online softmax: each row keeps its highest logit so far, and sums that are relative to it."""
     group, queries, dim = q.shape
-    rows, gate, shift, sums = (
-        np.zeros((4, PANEL), np.int32),
-        aligned((PANEL,), q),
-        aligned((PANEL,), q),
-        aligned((PANEL,), q),
-    )
+    rows = np.zeros((4, PANEL), np.int32)
+    gate, shift, sums = aligned((PANEL,), q), aligned((PANEL,), q), aligned((PANEL,), q)
     q_panel, tile, mixed = aligned((1, dim, PANEL), q), aligned((block_size, PANEL), q), aligned((PANEL, dim), q)
     v_panels = pack(v[:block_size])
     for span in range(part, pairs.spans, parts):
@@ -131,12 +127,8 @@ def backward_part(
 ) -> None:  # fmt: skip
     """With p the attention and δ = do·o: d logit = p (do·v - δ), and a gate's gradient is the sum over its block."""
     group, queries, dim = q.shape
-    rows, gate, shift, sums = (
-        np.zeros((4, PANEL), np.int32),
-        aligned((PANEL,), q),
-        aligned((PANEL,), q),
-        aligned((PANEL,), q),
-    )
+    rows = np.zeros((4, PANEL), np.int32)
+    gate, shift, sums = aligned((PANEL,), q), aligned((PANEL,), q), aligned((PANEL,), q)
     panel, mixed, k_panels = aligned((1, dim, PANEL), q), aligned((PANEL, dim), q), pack(k[:block_size])
     tile, d_tile, row_panels = aligned((block_size, PANEL), q), aligned((block_size, PANEL), q), pack(mixed)
     for span in range(part, pairs.spans, parts):

@@ -157,10 +157,8 @@ def step_backward(
     d_h += matvec(credit.queries + credit_row * width, transposed.query, width, n, HIDDEN)
 
     i, f, g, o = four_gates(tape.gates + row * 4 * n, n, HIDDEN)
-    c_before, squashed = (
-        get(tape.cells + row * n, n, HIDDEN),
-        tanh(get(tape.cells + (row + sizes.batch) * n, n, HIDDEN)),
-    )
+    c_before = get(tape.cells + row * n, n, HIDDEN)
+    squashed = tanh(get(tape.cells + (row + sizes.batch) * n, n, HIDDEN))
     d_c += d_h * o * (1 - squashed * squashed)
     d_i, d_f, d_g = d_c * g * i * (1 - i), d_c * c_before * f * (1 - f), d_c * i * (1 - g * g)
     put_gates(credit.logits + credit_row * 4 * n, d_i, d_f, d_g, d_h * squashed * o * (1 - o), n)

@@ -17,11 +17,9 @@ def score_kernel(
     queries: tensor, summaries: tensor, strides: Strides, scores: tensor, kv_heads: int, count: int,
     DIM: constexpr, WIDTH: constexpr, BLOCKS: constexpr,
 ) -> None:  # fmt: skip
-    unit, block, d = (
-        tl.program_id(0).to(tl.int64),
-        tl.program_id(1) * BLOCKS + tl.arange(0, BLOCKS),
-        tl.arange(0, WIDTH),
-    )
+    unit = tl.program_id(0).to(tl.int64)
+    block = tl.program_id(1) * BLOCKS + tl.arange(0, BLOCKS)
+    d = tl.arange(0, WIDTH)
     query = tl.load(queries + unit * DIM + d, d < DIM, 0).to(tl.float32)
     pointers = (
         head_of(summaries, strides, kv_heads) + block.to(tl.int64)[:, None] * strides.time + d[None, :] * strides.dim
@@ -81,11 +79,9 @@ def merge_kernel(
         )
         higher = tl.maximum(peak, tl.max(sizes, 0))
         shrink, weights = tl.exp(peak - higher), tl.exp(sizes - higher)
-        peak, total, mixed = (
-            higher,
-            total * shrink + tl.sum(weights, 0),
-            mixed * shrink + tl.sum(tile * weights[:, None], 0),
-        )
+        peak = higher
+        total = total * shrink + tl.sum(weights, 0)
+        mixed = mixed * shrink + tl.sum(tile * weights[:, None], 0)
     tl.store(out + head * DIM + d, mixed / total, d < DIM)
 
 
@@ -99,16 +95,9 @@ def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
     if count:
         with torch.cuda.device_of(summaries):
             score_kernel[batch * kv_heads, triton.cdiv(count, blocks)](
-                gate_query.contiguous(),
-                summaries,
-                Strides(*summaries.stride()),
-                scores,
-                kv_heads,
-                count,
-                dim,
-                padded(dim),
-                blocks,
-            )
+                gate_query.contiguous(), summaries, Strides(*summaries.stride()), scores,
+                kv_heads, count, dim, padded(dim), blocks,
+            )  # fmt: skip
     return scores
 
 

@@ -55,19 +55,8 @@ def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) ->
         out = out.new_empty(batch, kv_heads, kept)
         with torch.cuda.device_of(scores):
             rank_kernel[batch * kv_heads, triton.cdiv(count, MINE)](
-                source,
-                history.contiguous(),
-                out,
-                count,
-                kept,
-                heat,
-                top_k,
-                kv_heads,
-                int(pinned),
-                first,
-                last,
-                MINE,
-                RIVALS,
-            )
+                source, history.contiguous(), out, count, kept, heat, top_k, kv_heads,
+                int(pinned), first, last, MINE, RIVALS,
+            )  # fmt: skip
         source, count, first = out, kept, False
     return out

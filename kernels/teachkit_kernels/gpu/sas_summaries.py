@@ -46,10 +46,8 @@ def summary_kernel(
     total = tl.zeros([WIDTH], tl.float32)
     for first in range(0, BLOCK, 16):
         within = tl.minimum(first + tl.arange(0, 16), BLOCK - 1)[:, None]
-        keys, table = (
-            head_of(k, k_strides, kv_heads) + (end - 1 - BLOCK + within) * k_strides.time,
-            (row * BLOCK + within) * DIM,
-        )
+        keys = head_of(k, k_strides, kv_heads) + (end - 1 - BLOCK + within) * k_strides.time
+        table = (row * BLOCK + within) * DIM
         c, s = tl.load(cos + table + d[None, :] % DIM), tl.load(sin + table + d[None, :] % DIM)
         x, other = tl.load(keys + d[None, :] % DIM * k_strides.dim), tl.load(keys + partner[None, :] * k_strides.dim)
         plain = (x * c - sign[None, :] * other * s) / (c * c + s * s)  # the key before RoPE
