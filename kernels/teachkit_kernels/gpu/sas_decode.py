@@ -43,7 +43,7 @@ def attend_kernel(
     )
     within, head, d = tl.program_id(2) * TOKENS + tl.arange(0, TOKENS), tl.arange(0, HEADS), tl.arange(0, WIDTH)
     token = start + block * BLOCK + within
-    visible = (block >= 0) & (within < BLOCK) & (token >= 0) & (token < end)
+    visible = (within < BLOCK) & (token >= tl.maximum(start, 0)) & (token < end)  # an empty slot lies before the start
     mask, live = visible[:, None] & (d < DIM)[None, :], (head < GROUP)[:, None] & (d < DIM)[None, :]
     keys = tl.load(
         head_of(k, k_strides, kv_heads) + token[:, None] * k_strides.time + d[None, :] * k_strides.dim, mask, 0

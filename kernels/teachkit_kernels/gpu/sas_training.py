@@ -70,9 +70,10 @@ def forward_kernel(
     ROWS: constexpr, TOKENS: constexpr, WIDTH: constexpr,
 ) -> None:  # fmt: skip
     begin, end = tl.load(bounds + tl.program_id(0)) * GROUP, tl.load(bounds + tl.program_id(0) + 1) * GROUP
+    if begin == end:
+        return
     token, offsets, mask = key_tile(sizes, BLOCK, TOKENS, DIM, WIDTH)
-    keys = tl.load(k + offsets, mask & (begin < end), 0)
-    values = tl.load(v + offsets, mask & (begin < end), 0)
+    keys, values = tl.load(k + offsets, mask, 0), tl.load(v + offsets, mask, 0)
     for first in range(begin, end, ROWS):
         pair, row, position, gate = row_tile(order, gates, first, end, sizes, GROUP, ROWS)
         pointers, live = rows_of(q, row, position, DIM, WIDTH)
@@ -107,11 +108,11 @@ def backward_kernel(
         queries, d_o = tl.load(pointers, live, 0), tl.load(rows_of(d_out, row, position, DIM, WIDTH)[0], live, 0)
         logits = gated_logits(queries, keys, gate, position, token, DIM)
         weights = tl.exp(logits - tl.load(lse + row, position >= 0, 0)[:, None])
+        d_values = tl.dot(tl.trans(weights.to(keys.dtype)), d_o, d_values, input_precision="ieee")
         d_weights = tl.dot(d_o, tl.trans(values), input_precision="ieee")
         d_logits = weights * (d_weights - tl.load(delta + row, position >= 0, 0)[:, None])
         tl.atomic_add(d_gates + pair, tl.sum(d_logits, 1), position >= 0, sem="relaxed")
         scaled = (d_logits * DIM**-0.5).to(keys.dtype)
-        d_values = tl.dot(tl.trans(weights.to(keys.dtype)), d_o, d_values, input_precision="ieee")
         d_keys = tl.dot(tl.trans(scaled), queries, d_keys, input_precision="ieee")
         share = tl.dot(scaled, keys, input_precision="ieee")
         tl.atomic_add(rows_of(d_q, row, position, DIM, WIDTH)[0], share, live, sem="relaxed")
