@@ -49,7 +49,7 @@ def memory(needed: float, device: torch.device | str, request: str, idle: bool =
     else:
         total, free, *_ = psutil.virtual_memory()
     if needed > (0.8 * free if idle else total):
-        room = f"{free / 1e9:.1f} GB is free" if idle else f"the {device} has {total / 1e9:.1f} GB"
+        room = f"{free / 1e9:.1f} GB is free" if idle else f"device {str(device)!r} has {total / 1e9:.1f} GB"
         raise ValueError(f"{request} needs {needed / 1e9:,.1f} GB, and {room}: ask for less")
 
 

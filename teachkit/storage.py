@@ -20,8 +20,8 @@ VERSIONS = {"model": 1, "checkpoint": 1, "gates": 1, "record": 1, "figures": 1}
 @contextmanager
 def scratch(folder: Path) -> Iterator[Path]:
     """A hidden folder for files that are not whole yet."""
-    partial = folder / f".teachkit-{uuid.uuid4().hex}.partial"
-    partial.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    (partial := folder / f".teachkit-{uuid.uuid4().hex}.partial").mkdir()
     try:
         yield partial
     finally:
