@@ -14,7 +14,7 @@ from teachkit.sas import fused, shapes
 from teachkit.sas.gates import select
 from teachkit.sas.selector import score_blocks
 
-__all__ = ["attend", "decode_attention", "dense_decode", "history_of", "score", "select", "stages_for"]
+__all__ = ["attend", "decode_attention", "dense_decode", "history_of", "score", "select", "stages_for", "step"]
 
 
 def decode_attention(
@@ -28,7 +28,16 @@ def decode_attention(
     With `starts` or `lengths`, row r is k[r, :, starts[r] : lengths[r]], and its summaries come first in its row.
     """
     extents = shapes.check_decode(q, k, v, gate_query, summaries, block_size, top_k, starts, lengths)
+    return step(q, k, v, gate_query, summaries, extents, block_size, top_k, pinned, backend)
+
+
+def step(
+    q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, extents: Tensor, block_size: int,
+    top_k: int, pinned: bool, backend: str,
+) -> Tensor:  # fmt: skip
     stages = stages_for(backend, q, k, v, gate_query)
+    if hasattr(stages, "can_fuse") and stages.can_fuse(summaries):  # the lines below, as one CPU kernel
+        return stages.fused_step(q, k, v, gate_query, summaries, extents, block_size, top_k, pinned)
     scores = stages.score(gate_query, summaries)  # grows with the context
     blocks = stages.select(scores, history_of(extents, block_size), top_k, pinned)  # grows with the context
     return stages.attend(q, k, v, blocks, extents, block_size)  # does not

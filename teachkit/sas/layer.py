@@ -52,11 +52,9 @@ class Call:
         s, extents = self.settings, self.layout.extents.to(v.device)
         with torch.no_grad():
             query = features.queries(slice(None), self.layout.past)
-            if type(self.selector).score is Selector.score:  # a plain product, which has a kernel
-                scores = decode.stages_for(s.backend, query).score(query[:, :, 0], summaries)
-            else:
-                scores = self.selector.score(query, summaries)[:, :, 0]
-        stages = decode.stages_for(s.backend, q, k, v)
+        if type(self.selector).score is Selector.score:  # a plain product, which has a kernel
+            return decode.step(q, k, v, query[:, :, 0], summaries, extents, s.block_size, s.top_k, s.pinned, s.backend)
+        stages, scores = decode.stages_for(s.backend, q, k, v), self.selector.score(query, summaries)[:, :, 0]
         blocks = stages.select(scores, decode.history_of(extents, s.block_size), s.top_k, s.pinned)
         return stages.attend(q, k, v, blocks, extents, s.block_size)
 

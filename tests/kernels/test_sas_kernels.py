@@ -113,6 +113,15 @@ def test_decode(backend, time, block_size, top_k, group, dim):
     assert_step_matches(step_case(backend, time, block_size, group, dim, batch=1), block_size, top_k, backend)
 
 
+@pytest.mark.parametrize("fused", [True, False])
+@pytest.mark.parametrize(("dtype", "atol"), [(torch.float64, 1e-7), (torch.float32, 1e-5), (torch.bfloat16, 0.01)])
+def test_the_cpu_step_in_one_call_and_in_three(monkeypatch, fused, dtype, atol):
+    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.can_fuse", lambda _: fused)
+    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.WORTH_A_THREAD", 1)
+    rows = {"starts": torch.tensor([0, 21, 100]), "lengths": torch.tensor([130, 102, 101])}
+    assert_step_matches(step_case("cpu", 130, 16, 3, 32, batch=3, dtype=dtype), 16, 3, "cpu", atol, pinned=True, **rows)
+
+
 @both
 def test_decode_in_half_precision(backend):
     assert_step_matches(step_case(backend, 200, 32, 4, 64, dtype=HALF[backend]), 32, 2, backend, atol=0.01)

@@ -1,5 +1,7 @@
 """The three stages of a decode step on the CPU. Memory bounds them, so each reads its input once, where it lies."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -93,6 +95,17 @@ def attend_range(
         )
 
 
+@kernel
+def step_range(
+    lo: int, hi: int, scoring: tuple[Any, ...], history: Array, pinned: bool, blocks: Array, attending: tuple[Any, ...]
+) -> None:
+    """Some KV heads through all three stages. The tuples are the arguments of the first and the last."""
+    scores = scoring[-1].reshape(len(history), -1)
+    score_range(lo * scores.shape[1], hi * scores.shape[1], *scoring)
+    select_range(lo, hi, scores, history, pinned, blocks)
+    attend_range(lo, hi, *attending)
+
+
 @helper
 def four(memory: Array, base: int, step: int, tokens: Array, j: int, dim: int) -> tuple[int, int, int, int]:
     """Where the next four tokens are."""
@@ -166,13 +179,34 @@ def exact(tensor: Tensor) -> Array:
     return tensor.detach().to(torch.promote_types(tensor.dtype, torch.float32)).contiguous().numpy()
 
 
-def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
+def scoring(gate_query: Tensor, summaries: Tensor) -> tuple[Any, ...]:
+    """The arguments of `score_range`. The last is its output."""
     queries = exact(gate_query)
-    scores = np.empty(summaries.shape[:3], queries.dtype)
-    if scores.size:
-        memory, most = in_place(summaries), summaries.numel() // WORTH_A_THREAD
-        threads.split(lambda lo, hi: score_range(lo, hi, queries, *memory, scores), scores.size, most)
-    return torch.from_numpy(scores)
+    return queries, *in_place(summaries), np.empty(summaries.shape[:3], queries.dtype)
+
+
+def attending(
+    q: Tensor, k: Tensor, v: Tensor, blocks: Array, extents: Tensor, block_size: int, parts: int
+) -> tuple[Any, ...]:
+    """The arguments of `attend_range`. The last two are its outputs."""
+    batch, kv_heads, time, dim = k.shape
+    queries = exact(q).reshape(batch, kv_heads, -1, dim) * dim**-0.5
+    mixed = np.zeros((batch, kv_heads, parts, *queries.shape[2:]), queries.dtype)
+    lse = np.empty(mixed.shape[:4], queries.dtype)
+    return queries, *in_place(k), *in_place(v), time, blocks, extents.numpy(), block_size, mixed, lse
+
+
+def threads_for(k: Tensor, top_k: int, block_size: int) -> int:
+    batch, kv_heads, _, dim = k.shape
+    return batch * kv_heads * (top_k + 1) * block_size * dim * 2 // WORTH_A_THREAD
+
+
+def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
+    if summaries.numel() == 0:
+        return summaries.new_empty(summaries.shape[:3], dtype=torch.promote_types(summaries.dtype, torch.float32))
+    given = scoring(gate_query, summaries)
+    threads.split(lambda lo, hi: score_range(lo, hi, *given), given[-1].size, summaries.numel() // WORTH_A_THREAD)
+    return torch.from_numpy(given[-1])
 
 
 def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) -> Tensor:
@@ -187,15 +221,34 @@ def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) ->
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, block_size: int) -> Tensor:
-    batch, kv_heads, time, dim = k.shape
-    queries = exact(q).reshape(batch, kv_heads, -1, dim) * dim**-0.5
-    most = batch * kv_heads * (blocks.shape[2] + 1) * block_size * dim * 2 // WORTH_A_THREAD
-    parts = threads.parts(batch * kv_heads, most)
-    mixed = np.zeros((batch, kv_heads, parts, *queries.shape[2:]), queries.dtype)
-    lse = np.empty(mixed.shape[:4], queries.dtype)
-    given = (queries, *in_place(k), *in_place(v), time, blocks.contiguous().numpy(), extents.numpy(), block_size)
-    threads.split(lambda lo, hi: attend_range(lo, hi, *given, mixed, lse), batch * kv_heads * parts, most)
+    units, most = len(k) * k.shape[1], threads_for(k, blocks.shape[2], block_size)
+    parts = threads.parts(units, most)
+    given = attending(q, k, v, blocks.contiguous().numpy(), extents, block_size, parts)
+    threads.split(lambda lo, hi: attend_range(lo, hi, *given), units * parts, most)
+    mixed, lse = given[-2:]
     if parts > 1:
         shares = np.exp(lse - lse.max(2, keepdims=True))[..., None]
         mixed = (mixed * shares).sum(2) / shares.sum(2)
     return torch.from_numpy(mixed.reshape(q.shape)).to(q.dtype)
+
+
+def can_fuse(summaries: Tensor) -> bool:
+    """Whether whole KV heads share the work out evenly. Otherwise each stage has to cut its own up more finely."""
+    batch, kv_heads, history, _ = summaries.shape
+    return history > 0 and threads.parts(batch * kv_heads, most=2) == 1
+
+
+def fused_step(
+    q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, extents: Tensor, block_size: int,
+    top_k: int, pinned: bool,
+) -> Tensor:  # fmt: skip
+    """The three stages in one call, so that the threads meet once."""
+    batch, kv_heads, candidates, _ = summaries.shape
+    blocks = np.empty((batch, kv_heads, min(top_k, candidates)), np.int64)
+    start, end = extents.numpy().T
+    history = ((end - start - 1) // block_size).repeat(kv_heads)
+    last = attending(q, k, v, blocks, extents, block_size, parts=1)
+    given = (scoring(gate_query, summaries), history, pinned, blocks.reshape(len(history), -1), last)
+    most = threads_for(k, blocks.shape[2], block_size) + summaries.numel() // WORTH_A_THREAD
+    threads.split(lambda lo, hi: step_range(lo, hi, *given), len(history), most)
+    return torch.from_numpy(last[-2].reshape(q.shape)).to(q.dtype)
