@@ -15,7 +15,7 @@ from teachkit.sas.reading import Reading, Settings
 from teachkit.sas.selector import Selector
 
 Observer = Callable[[Reading], object]
-READS_EVERY_KEY = ("oracle", "streaming")
+WITHOUT_SUMMARIES = ("oracle", "streaming")
 
 
 @dataclass
@@ -34,15 +34,17 @@ class Call:
     def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor | None:
         """None where dense attention is the answer."""
         s, layout = self.settings, self.layout
+        covered = s.mode != "gated" and (layout.time - min(layout.starts) - 1) // s.block_size <= s.top_k
+        if covered and not self.observers and s.method != "retrieval":  # summaries can wait; its own keys cannot
+            return None
         features = Features(self.selector, layout, q, k, self.hidden, self.cache)
         if self.cache and s.mode in ("sparse", "decode"):
             features.update(self.cache, self.owner, s.backend)
         one_step = q.shape[2] == 1 and layout.past > 0
-        covered = features.history(min(layout.starts), layout.time) <= s.top_k
-        dense = s.mode == "dense" or (s.mode == "decode" and not one_step) or (s.mode != "gated" and covered)
+        dense = covered or s.mode == "dense" or (s.mode == "decode" and not one_step)
         if dense and not self.observers:
             return None
-        plain = not self.observers and s.method not in READS_EVERY_KEY and max(layout.starts) < layout.time
+        plain = not self.observers and s.method not in WITHOUT_SUMMARIES and max(layout.starts) < layout.time
         if one_step and plain and features.kept is not None:
             return self.step(q, k, v, features, features.kept)
         return self.read(q, k, v, features, dense)
