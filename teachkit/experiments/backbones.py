@@ -37,7 +37,7 @@ def load_part(part: str, name: str, **options: Any) -> Any:
 
 def load_config(name: str) -> Any:
     config = recall_model().config if name == RECALL_MODEL else load_part("Config", name)
-    backbone.check_family(config)
+    backbone.check_family(config.model_type)
     return config
 
 

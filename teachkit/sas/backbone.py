@@ -13,13 +13,15 @@ FAMILIES = ("llama", "qwen2", "qwen3", "olmo3")
 SAME_WEIGHTS = 0.005  # rounding to bfloat16 moves the sample by a third of this
 
 
-def check_family(config: Any) -> None:
-    if (family := getattr(config, "model_type", type(config).__name__)) not in FAMILIES:
+def check_family(family: str) -> None:
+    if family not in FAMILIES:
         raise ValueError(f"model must be a Transformers model of type {', '.join(FAMILIES)}, got {family!r}")
 
 
 def check(model: Any) -> None:
-    check_family(model.config if hasattr(getattr(model, "base_model", None), "config") else model)
+    check_family(model.config.model_type if hasattr(model, "base_model") else type(model).__name__)
+    if not hasattr(model.base_model, "layers"):
+        raise ValueError(f"model must be the Transformers model itself, got a {type(model).__name__} around it")
     kind = model.base_model.rotary_emb.rope_type
     # The other kinds change their frequencies with the length, so a cached key's rotation cannot be undone.
     checks.one_of(
