@@ -10,7 +10,7 @@ from typing import NamedTuple
 from teachkit.experiments import paired, records
 from teachkit.experiments.markdown import markdown
 from teachkit.experiments.report_sas import capped, trial
-from teachkit.experiments.studies_sas import DENSE, DISTILLED, QUEST, SAS
+from teachkit.experiments.studies_sas import DENSE, DISTILLED, QUEST, SAS, UNCAPPED
 
 REPRODUCED, REDUCED, DIFFERS, UNTRIED = "reproduced", "reproduced at reduced scale", "differs", "not attempted"
 
@@ -86,8 +86,10 @@ def sas_claims() -> Iterator[Claim]:
     yield beats(10, "Softmax gates beat raw logits", "54.4 against 18.8", full, "raw logits")
     yield beats(10, "Soft gates beat straight-through", "54.4 against 46.0", full, "straight-through")
     yield beats(9, "Full scope learns faster than sparse, early on", "stated", full, "sparse scope (SAS)")
-    yield beats(13, "SAS beats distillation, with our recipe", "50.41 against 39.84", SAS, DISTILLED)
-    yield beats(13, "The same, with the paper's recipe", "50.41 against 39.84", "SAS, the paper's recipe", DISTILLED)
+    headline = "50.41 against 39.84"
+    yield beats(13, "SAS beats distillation, with the paper's recipe", headline, "SAS, the paper's recipe", DISTILLED)
+    yield beats(13, "The same, with our recipe and the paper's gate", headline, UNCAPPED, DISTILLED)
+    yield beats(13, "The same, with our recipe and our capped gate", headline, SAS, DISTILLED)
     yield beats(12, "SAS beats Quest, with our recipe", "not in the slides", SAS, QUEST)
     yield Claim(14, "Gains on AIME, LongBench and BFCL", "up to 15.5, 0.9 and 3.5 points")
     yield Claim(15, "The introduction gives +3.2 on LongBench", "its Table 3 gives +0.4")
@@ -95,11 +97,19 @@ def sas_claims() -> Iterator[Claim]:
     ours, theirs = (trial(record, "coverage at top_k 7")[label] for label in (SAS, DISTILLED))
     mass = [mean(each["mass"]) for each in (ours, theirs)]
     yield Claim(
-        18, "SAS covers less attention mass", "a plot", "{:.1%} against {:.1%}".format(*mass), mass[0] < mass[1]
+        18,
+        "SAS (our recipe) covers less attention mass",
+        "a plot",
+        "{:.1%} against {:.1%}".format(*mass),
+        mass[0] < mass[1],
     )
     recall = [each["recall"] for each in (ours, theirs)]
     yield Claim(
-        19, "SAS has more union recall", "a plot", "{:.1%} against {:.1%}".format(*recall), recall[0] > recall[1]
+        19,
+        "SAS (our recipe) has more union recall",
+        "a plot",
+        "{:.1%} against {:.1%}".format(*recall),
+        recall[0] > recall[1],
     )
     caps = [capped(trial(record, "generation")[label]) for label in (SAS, DISTILLED)]
     yield Claim(

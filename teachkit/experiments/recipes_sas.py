@@ -22,19 +22,19 @@ class GateRecipe(Fields):
     pinned: bool = True
     method: str = "attngate"
     init: str = "attention"
-    gate: str = "softmax"
+    gate: str = "capped"
     scope: str = "full"
     distil: float = 0.5
-    steps: int = 100
+    steps: int = 300
     batch_size: int = 1
-    learning_rate: float = 4e-5
+    learning_rate: float = 1e-4
     distil_rate: float = 5e-4
-    norm_rate: float = 250.0
+    norm_rate: float = 30.0
     backbone_rate: float = 0.0
     warmup: float = 0.03
     clip: float = 1.0
     precision: str = "float32"
-    validate_every: int = 50
+    validate_every: int = 75
     validation_size: int = 8
     seed: int = 0
 
@@ -82,6 +82,7 @@ OURS = GateRecipe()
 AS_PUBLISHED: dict[str, Any] = {
     "pinned": False,
     "init": "xavier",
+    "gate": "softmax",
     "scope": "sparse",
     "distil": 0.0,
     "learning_rate": 1e-3,
@@ -90,13 +91,14 @@ AS_PUBLISHED: dict[str, Any] = {
 RECALL = GateRecipe(
     model=RECALL_MODEL, length=128, block_size=8, top_k=2, pinned=False, init="xavier", distil=0.0, steps=200,
     batch_size=16, learning_rate=1e-2, distil_rate=1e-2, norm_rate=1.0, validate_every=10, validation_size=32,
+    gate="softmax",
 )  # fmt: skip
 
 PRESETS = {
     "recall": RECALL,
     "small": OURS,
     "distil": OURS.but(distil=1.0, norm_rate=1.0),
-    "joint": OURS.but(method="retrieval", backbone_rate=0.5, norm_rate=1.0, distil=0.0),
+    "joint": OURS.but(method="retrieval", gate="softmax", backbone_rate=0.2, norm_rate=1.0, distil=0.0),
     "qwen3-paper": GateRecipe(
         model="Qwen/Qwen3-4B", length=32768, block_size=64, top_k=31, steps=2930, batch_size=32, precision="bfloat16",
         validate_every=200, validation_size=32, **AS_PUBLISHED,

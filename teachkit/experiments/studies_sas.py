@@ -28,12 +28,8 @@ class GateStudy:
 
 
 DENSE, FLOOR, QUEST, DISTILLED, SAS = "dense", "first block + window", "Quest", "distillation", "SAS, our recipe"
-START = "our start, untrained"
-QUICKLY: dict[str, Any] = {
-    "precision": "bfloat16",
-    "validation_size": 4,
-    "seed": 10,
-}  # the recipes were chosen on seeds 0 and 1
+START, UNCAPPED = "our start, untrained", "our recipe, the paper's gate"
+QUICKLY: dict[str, Any] = {"precision": "bfloat16", "validation_size": 4, "seed": 10}  # tuned on other seeds
 MAIN = OURS.but(**QUICKLY)
 RIVALS = (QUEST, DISTILLED, SAS)
 SHORT = MAIN.but(**AS_PUBLISHED).but(
@@ -55,7 +51,12 @@ STUDIES = {
     "smollm2-135m": GateStudy(
         "Gates for SmolLM2-135M that read an eighth of the context",
         MAIN,
-        [(DISTILLED, preset("distil", **QUICKLY)), (SAS, MAIN), ("SAS, the paper's recipe", MAIN.but(**AS_PUBLISHED))],
+        [
+            (SAS, MAIN),
+            (DISTILLED, preset("distil", **QUICKLY)),
+            (UNCAPPED, MAIN.but(gate="softmax")),
+            ("SAS, the paper's recipe", MAIN.but(**AS_PUBLISHED)),
+        ],
         {
             DENSE: {},
             "oracle": BASELINES["oracle"],
@@ -66,7 +67,7 @@ STUDIES = {
             START: {"method": "attngate", "pinned": True},
         },
         {
-            "loss": Trial("loss", 32),
+            "loss": Trial("loss", 48),
             **{f"loss at top_k {k}": Trial("loss", 8, (FLOOR, *RIVALS), top_k=k) for k in (3, 15)},
             "loss at 4096": Trial("loss", 6, (DENSE, FLOOR, *RIVALS), top_k=31, length=4096),
             "needles": Trial("needles", 4, (DENSE, *RIVALS)),

@@ -82,7 +82,7 @@ def stated(row: dict[int | str, float], unit: str) -> str:
 
 
 TRACE = f"{MEASURED} a trace of copy-100 at k_top {{k_top}}, k_att {{k_att}}, k_trunc {{k_trunc}}."
-SMALL = f"{MEASURED} SmolLM2-135M, small budget, one seed."
+SMALL = f"{MEASURED} SmolLM2-135M, small budget, capped gates, one seed."
 SHORT = f"{MEASURED} SmolLM2-135M, first block pinned, one seed, means over 10 steps."
 WHOLE = f"{MEASURED} {{values[0][shape]}}, {{hardware}}"
 BARE, ASIDE = {"l": 2, "r": 2, "t": 24, "b": 22}, {"l": 50, "r": 108, "t": 24, "b": 62}
@@ -137,7 +137,7 @@ SLIDES = {
         "The protocol of Fig. 5(b) on SmolLM2-135M, with the union's size. "
         "The oracle is the Top-K of the distillation target.",
         (396, 116),
-        f"{REPORTED} SAS's is higher. {MEASURED} it is lower, on SmolLM2-135M with a small budget.",
+        SMALL,
     ),
     "sas/fig6-generation": Slide(
         lambda load: selectors.generation_figure(load("smollm2-135m")),

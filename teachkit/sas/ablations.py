@@ -1,4 +1,9 @@
-"""The paper's Table 1: each way to train the selector is a `gate` and a `scope`. SAS is ("softmax", "sparse")."""
+"""The paper's Table 1: each way to train the selector is a `gate` and a `scope`. SAS is ("softmax", "sparse").
+
+The "capped" gate is not in that table: it is our recipe's.
+"""
+
+import math
 
 import torch
 from torch import Tensor
@@ -9,10 +14,20 @@ from teachkit.sas import fused, shapes
 from teachkit.sas.attention import attention_logits, attention_weights, block_attention, mix, per_token, positions
 from teachkit.sas.gates import gated_blocks, log_gates, of_blocks
 
+
+def capped_log_gates(scores: Tensor, gated: Tensor, budget: int) -> Tensor:
+    """Ours: g = min(1, budget × softmax(s)). The gates share out the budget of blocks, where SAS's share out 1.
+
+    So the best blocks keep the weight that they have under hard Top-K, and a frozen backbone is disturbed less.
+    """
+    return (log_gates(scores, gated) + math.log(max(budget, 1))).clamp(max=0)
+
+
 INNER = {  # log g, added to the logits of the blocks that have a gate
-    "softmax": log_gates,
-    "sigmoid": lambda scores, gated: logsigmoid(scores.where(gated, 0)).where(gated, 0),
-    "raw": lambda scores, gated: scores.where(gated, 0),
+    "softmax": lambda scores, gated, _: log_gates(scores, gated),
+    "sigmoid": lambda scores, gated, _: logsigmoid(scores.where(gated, 0)).where(gated, 0),
+    "raw": lambda scores, gated, _: scores.where(gated, 0),
+    "capped": capped_log_gates,
 }
 GATES, SCOPES = (*INNER, "outer", "straight-through"), ("sparse", "full", "noise")
 
@@ -50,7 +65,7 @@ def selection(
 ) -> tuple[Tensor, Tensor]:
     """The blocks and their log-gates, for a gate inside the softmax."""
     blocks = in_scope(scores, history, top_k, scope, pinned, backend)
-    return blocks, of_blocks(INNER[gate](scores, gated_blocks(scores, history, pinned)), blocks)
+    return blocks, of_blocks(INNER[gate](scores, gated_blocks(scores, history, pinned), top_k - pinned), blocks)
 
 
 def in_scope(scores: Tensor, history: Tensor, top_k: int, scope: str, pinned: bool, backend: str) -> Tensor:

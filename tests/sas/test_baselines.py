@@ -71,3 +71,20 @@ def test_streaming_in_chunks_is_one_masked_attention(queries, block_size):
     expected = (q @ k.mT / 8**0.5).masked_fill(~torch.tensor(seen), -torch.inf).softmax(-1) @ v
     ours = baselines.streaming_attention(q[:, :, -queries:], k, v, block_size, 2)
     assert_close(ours, expected[:, :, -queries:])
+
+
+def test_the_capped_gate_by_hand():
+    """The softmax is (4, 2, 1, 1) / 8. Three times that is (1.5, 0.75, 0.375, 0.375), and the first is cut to 1."""
+    shares, values = torch.tensor([4, 2, 1, 1]).double() / 8, torch.tensor(VALUES[:4]).double()
+    weights, gradient = one_query(shares.log().tolist(), [0] * 4, 3, "capped", "full")
+    assert_close(weights, torch.tensor([1, 0.75, 0.375, 0.375, 1]).double() / 3.5)
+    d_log_gates = weights[:4] * (values - weights[:4] @ values) * torch.tensor([0, 1, 1, 1])
+    assert_close(gradient, d_log_gates - shares * d_log_gates.sum())
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_capped_gates_are_hard_top_k_once_the_scores_are_decided(pinned):
+    q, k, scores = tensors((1, 2, 1, 8), (1, 1, 41, 8), (1, 1, 1, 11))
+    scores = torch.full_like(scores, -100).index_fill(-1, torch.tensor([2, 7] if pinned else [2, 5, 7]), 0)
+    capped = sas.ablated_attention(q, k, k, scores, 4, 3, "reference", gate="capped", scope="full", pinned=pinned)
+    assert_close(capped, sas.sparse_attention(q, k, k, scores, 4, 3, "reference", pinned=pinned))
