@@ -152,7 +152,7 @@ SLIDES = {
         (196, 114),
         WHOLE,
         f"{REPORTED}<br>Qwen3-4B<br>{stated(BATCH_1, '×')}",
-        ASIDE,
+        ASIDE | {"t": 32},
     ),
     "sas/fig7b-budget": Slide(
         lambda load: decode.speed_up_figure(load("bench-generate")),
