@@ -93,12 +93,13 @@ RECALL = GateRecipe(
     batch_size=16, learning_rate=1e-2, distil_rate=1e-2, norm_rate=1.0, validate_every=10, validation_size=32,
     gate="softmax",
 )  # fmt: skip
+JOINT = OURS.but(method="retrieval", gate="softmax", learning_rate=4e-5, backbone_rate=0.5, norm_rate=1.0, distil=0.0)
 
 PRESETS = {
     "recall": RECALL,
     "small": OURS,
     "distil": OURS.but(distil=1.0, norm_rate=1.0),
-    "joint": OURS.but(method="retrieval", gate="softmax", backbone_rate=0.2, norm_rate=1.0, distil=0.0),
+    "joint": JOINT,
     "qwen3-paper": GateRecipe(
         model="Qwen/Qwen3-4B", length=32768, block_size=64, top_k=31, steps=2930, batch_size=32, precision="bfloat16",
         validate_every=200, validation_size=32, **AS_PUBLISHED,
