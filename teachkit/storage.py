@@ -83,22 +83,22 @@ def save_tensors(path: Path, kind: str, tensors: dict[str, Tensor], content: dic
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Any]:
+def opened(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """A safetensors file and its description."""
     try:
         with safe_open(path, "pt") as file:
-            yield file
+            yield file, decode(kind, (file.metadata() or {}).get("teachkit", "{}"), path)
     except SafetensorError as error:
         raise ValueError(f"{path} is cut short or is not a safetensors file: {error}") from None
 
 
 def load_description(path: Path, kind: str) -> dict[str, Any]:
-    with opened(path) as file:
-        return decode(kind, (file.metadata() or {}).get("teachkit", "{}"), path)
+    with opened(path, kind) as (_, description):
+        return description
 
 
 def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    description = load_description(path, kind)
-    with opened(path) as file:
+    with opened(path, kind) as (file, description):
         return {name: file.get_tensor(name).clone() for name in file.keys()}, description  # noqa: SIM118
 
 

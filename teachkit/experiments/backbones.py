@@ -36,7 +36,7 @@ def load_part(part: str, name: str, **options: Any) -> Any:
 
 
 def load_config(name: str) -> Any:
-    config = recall_model().config if name == RECALL_MODEL else load_part("Config", name)
+    config = recall_config() if name == RECALL_MODEL else load_part("Config", name)
     backbone.check_family(config.model_type)
     return config
 
@@ -69,15 +69,18 @@ def load_source(name: str, data: str | Path | None, length: int, budget: int = 0
     return Corpus(data, load_part("Tokenizer", name), length, budget)
 
 
-def recall_model() -> Any:
+def recall_config() -> Any:
     """A real Qwen3 with two layers, whose config says that it needs no tokenizer."""
-    config = transformers().Qwen3Config(
+    return transformers().Qwen3Config(
         vocab_size=Recall.VOCABULARY, hidden_size=48, intermediate_size=48, num_hidden_layers=2, num_attention_heads=2,
         num_key_value_heads=1, head_dim=32, rope_parameters={"rope_type": "default", "rope_theta": 1e6}, task="recall",
         name_or_path=RECALL_MODEL,
     )  # fmt: skip
+
+
+def recall_model() -> Any:
     with drawing_from(generator(0, "weights")):
-        return transformers().Qwen3ForCausalLM(config)
+        return transformers().Qwen3ForCausalLM(recall_config())
 
 
 @torch.no_grad()

@@ -30,10 +30,14 @@ def accelerator_for(device: str | None) -> "Accelerator":
     return Accelerator(cpu=device == "cpu" or not torch.cuda.is_available())
 
 
+def rows_at_once(recipe: GateRecipe, micro_batch: int | None) -> int:
+    return micro_batch or max(1, TOKENS // recipe.length)
+
+
 def require_room(recipe: GateRecipe, micro_batch: int | None, device: torch.device) -> None:
     """About the least that training needs: the weights, and what one forward pass keeps for the backward pass."""
     config, size = backbones.load_config(recipe.model), getattr(torch, recipe.precision).itemsize
-    rows = min(recipe.batch_size, micro_batch or max(1, TOKENS // recipe.length))
+    rows = min(recipe.batch_size, rows_at_once(recipe, micro_batch))
     token = size * (4 * config.hidden_size + 3 * config.intermediate_size)  # in one layer
     if recipe.distil < 1 and recipe.gate not in ablations.INNER:
         token += 12 * config.num_attention_heads * recipe.length
@@ -77,7 +81,7 @@ def start(
         groups.append(list(model.parameters()))
         trained["backbone"] = nn.ParameterList(model.parameters())  # which holds tied weights once
     optimizer = torch.optim.AdamW([{"params": group} for group in groups], weight_decay=0, fused=True)
-    size = micro_batch or max(1, TOKENS // recipe.length)
+    size = rows_at_once(recipe, micro_batch)
     held_out = source.held_out("validation", recipe.validation_size)
 
     def total(values: Tensor) -> Tensor:
