@@ -13,6 +13,8 @@ dependencies:
   - anywidget>=0.9
   - plotly>=6.1
   - python-kaleido>=1.0
+  - pandas>=2.2
+  - pyarrow
   - psutil
   - safetensors
   - tqdm

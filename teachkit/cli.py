@@ -55,10 +55,11 @@ def train_sab(
     device: Device = "cpu",
 ) -> None:
     """Train SAB or a baseline. The same command goes on with a run that was stopped."""
-    from teachkit.experiments import recipes, report
-    from teachkit.experiments.train_sab import train
+    from teachkit.experiments.sab import recipes, report
+    from teachkit.experiments.sab.training import train
+    from teachkit.experiments.settings import parse_settings
 
-    recipe = recipes.preset(preset, **recipes.parse_settings(settings or []))
+    recipe = recipes.preset(preset, **parse_settings(settings or []))
     out = out or default_folder(preset, settings or [])
     values = train(recipe, out, data, device)["values"]
     print(f"Test, with the weights of step {values['best_step']} of {values['step']}: {report.scores(values['test'])}")
@@ -82,11 +83,12 @@ def train_sas(
     device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
 ) -> None:
     """Train SAS gates. The same command goes on with a run that was stopped, and runs under `accelerate launch`."""
-    from teachkit.experiments import recipes, recipes_sas
-    from teachkit.experiments.train_sas import accelerator_for, train
+    from teachkit.experiments.sas import recipes as recipes_sas
+    from teachkit.experiments.sas.training import accelerator_for, train
+    from teachkit.experiments.settings import parse_settings
 
     preset = preset or ("small" if data or model not in (None, recipes_sas.RECALL_MODEL) else "recall")
-    recipe = recipes_sas.preset(preset, **recipes.parse_settings(settings or []) | ({"model": model} if model else {}))
+    recipe = recipes_sas.preset(preset, **parse_settings(settings or []) | ({"model": model} if model else {}))
     out = out or default_folder(f"sas-{preset}", [*(settings or []), *([Path(model).name] if model else [])])
     values = train(recipe, out, data, device, gates=gates, micro_batch=micro_batch)["values"]
     first, *_, last = (row["loss"] for row in values["history"])
@@ -115,7 +117,10 @@ def evaluate(
     cap: Annotated[int | None, Option(help="SAS: the most tokens to generate.", show_default="96")] = None,
 ) -> None:
     """Test a trained model on held-out data. SAS is tested with hard Top-K, beside the dense model."""
-    from teachkit.experiments import evaluate_sab, evaluate_sas, report, report_sas
+    from teachkit.experiments.sab import evaluation as evaluate_sab
+    from teachkit.experiments.sab import report
+    from teachkit.experiments.sas import evaluation as evaluate_sas
+    from teachkit.experiments.sas import report as report_sas
 
     options = {
         "measure": measure,
@@ -149,15 +154,14 @@ def reproduce(
     device: Device = "cpu",
 ) -> None:
     """Run a study again, and print it beside the paper's numbers. A stopped study goes on where it was."""
-    from teachkit.experiments import records, report
-    from teachkit.experiments.reproduce import TITLES, reproduce
+    from teachkit.experiments import records, registry
 
     if name is None:
-        print("\n".join(f"{name:14} {title}" for name, title in TITLES.items()))
+        print("\n".join(f"{name:16} {study.title}" for name, study in registry.STUDIES.items()))
     elif shipped:
-        print(report.table(records.load(name)))
+        print(registry.table(records.load(name)))
     else:
-        show(reproduce(name, results, data, device, jobs))
+        show(registry.reproduce(name, results, data, device, jobs))
 
 
 @bench_app.callback(invoke_without_command=True)
@@ -177,7 +181,7 @@ def bench(context: typer.Context, results: Results = Path("results"), device: De
 def bench_sab(results: Results = Path("results"), device: Device = "cpu") -> None:
     """SAB's fused path against plain autograd and nn.LSTM, forward and backward."""
     from teachkit.experiments import records
-    from teachkit.experiments.bench_sab import bench_sab
+    from teachkit.experiments.bench.sab import bench_sab
 
     show(records.file(bench_sab(device), results))
 
@@ -190,7 +194,7 @@ def bench_decode(
 ) -> None:
     """One layer's decode step: dense, a plain PyTorch gather, and SAS's kernels."""
     from teachkit.experiments import records
-    from teachkit.experiments.bench_decode import in_full
+    from teachkit.experiments.bench.decode import in_full
 
     show(records.file(in_full(longest, device), results))
 
@@ -203,7 +207,7 @@ def bench_attention(
 ) -> None:
     """One layer's attention in training, forward and backward: dense against SAS's kernels."""
     from teachkit.experiments import records
-    from teachkit.experiments.bench_attention import bench_attention
+    from teachkit.experiments.bench.attention import bench_attention
 
     show(records.file(bench_attention(context, device), results))
 
@@ -216,7 +220,7 @@ def bench_generate(
 ) -> None:
     """A whole model's time for each token, dense against sparse."""
     from teachkit.experiments import records
-    from teachkit.experiments.bench_generate import bench_generate
+    from teachkit.experiments.bench.generate import bench_generate
 
     show(records.file(bench_generate(context, device), results))
 
@@ -234,7 +238,7 @@ def figures(
     data: Data = None,
 ) -> None:
     """Write slide figures. With no names and no deck, list them."""
-    from teachkit.experiments.recipes import parse_settings
+    from teachkit.experiments.settings import parse_settings
     from teachkit.figures import build, catalogue
 
     if not names and not deck:
@@ -264,9 +268,9 @@ def doctor() -> None:
 
 
 def show(path: Path) -> None:
-    from teachkit.experiments import records, report
+    from teachkit.experiments import records, registry
 
-    print(f"{report.table(records.load(path))}\n\nSaved in {path}")
+    print(f"{registry.table(records.load(path))}\n\nSaved in {path}")
 
 
 def main() -> None:

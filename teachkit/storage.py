@@ -14,6 +14,10 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 ASSETS = Path(__file__).parent / "assets"
+MODEL_FILE = "model.safetensors"
+GATES_FILE = "gates.safetensors"
+ATTN_GATES_FILE = "attn_gate_weights.pth"  # in the format of SAS's authors
+BACKBONE_FOLDER = "backbone"
 VERSIONS = {"model": 1, "checkpoint": 1, "gates": 1, "record": 1, "figures": 1}
 
 
@@ -34,9 +38,22 @@ def sweep(folder: Path) -> None:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def write_folder(folder: Path, write: Callable[[Path], object]) -> None:
-    """`write` fills a folder, whose files then move in. Even after a kill, each is the old one or the new one."""
-    with scratch(folder) as partial:
+@contextmanager
+def writing(target: Path) -> Iterator[None]:
+    """Makes a failed write name what was being written. A full disk names no path, and other errors the scratch."""
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise OSError(f"could not write {target}: {cause}") from error
+
+
+def write_folder(folder: Path, write: Callable[[Path], object], name: str = "") -> None:
+    """`write` fills a folder, whose files then move in. Even after a kill, each is the old one or the new one.
+
+    `name` is that of the file, if only one is written.
+    """
+    with writing(folder / name), scratch(folder) as partial:
         write(partial)
         for path in sorted(path for path in partial.rglob("*") if path.is_file()):
             with path.open("r+b") as file:
@@ -47,7 +64,7 @@ def write_folder(folder: Path, write: Callable[[Path], object]) -> None:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    write_folder(path.parent, lambda partial: (partial / path.name).write_bytes(data))
+    write_folder(path.parent, lambda partial: (partial / path.name).write_bytes(data), path.name)
 
 
 def encode(kind: str, content: dict[str, Any]) -> str:

@@ -1,18 +1,12 @@
-from dataclasses import replace
 from importlib.metadata import version
 
 import pytest
 import torch
 
-from teachkit import doctor, lab, sab, storage
-from teachkit.experiments import bench_attention, bench_generate, records, studies, studies_sas
-from teachkit.experiments.bench_decode import bench_decode
-from teachkit.experiments.bench_sab import bench_sab
-from teachkit.experiments.recipes import preset
-from teachkit.experiments.report import table
-from teachkit.experiments.reproduce import TITLES
-from teachkit.sas import files
-from teachkit.sas.traffic import SMOLLM2
+from teachkit import doctor, storage
+from teachkit.experiments import records
+from teachkit.experiments.sas import studies as studies_sas
+from teachkit.sas.hf import files
 
 
 def test_train_then_eval(teachkit):
@@ -74,57 +68,6 @@ def test_errors_are_one_line_and_leave_nothing_behind(teachkit, tmp_path, comman
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_reproduce_reports_every_seed(teachkit, tmp_path, monkeypatch, jobs):
-    tiny = preset(length=3, hidden_size=4, steps=3)
-    runs = studies.seeds(2, {"fine": tiny, "wild": tiny.but(learning_rate=float("inf"))})
-    monkeypatch.setitem(studies.STUDIES, "tiny", studies.Study("Tiny", runs, test_lengths=(3, 6)))
-    monkeypatch.setitem(TITLES, "tiny", "Tiny")
-    printed = teachkit(f"reproduce tiny --jobs {jobs}")
-    (path,) = tmp_path.glob("results/*/tiny.json")
-    first, second, *_ = records.load(path)["values"]
-    assert f"{100 * first['transfer']['6']:.1f}, {100 * second['transfer']['6']:.1f}" in printed
-    assert "diverged, diverged" in printed
-
-
-@pytest.mark.parametrize("name", studies.STUDIES)
-def test_each_shipped_record_was_made_by_its_study(teachkit, name):
-    runs = records.load(name)["values"]
-    for run, (label, recipe) in zip(runs, studies.STUDIES[name].runs, strict=True):
-        assert run["label"] == label
-        assert recipe.settings().items() <= run["recipe"].items()
-    assert runs[0]["label"] in teachkit(f"reproduce {name} --shipped")
-
-
-def test_the_shipped_model_is_the_one_in_its_record():
-    (run,) = records.load("copy-100")["values"]
-    assert sab.zoo.read("copy-100")[1]["settings"] == run["recipe"]
-    assert sab.snapshots("copy-100") == run["recipe"]["snapshot_at"]
-
-
-def test_benchmarks_make_records():
-    record = bench_sab(cases=((5, 2, 8),), seconds=0)
-    assert record["values"][0]["difference"] < 1e-4
-    assert "| 5 " in table(record)
-    assert "| 8K " in table(bench_decode(8192, seconds=0))
-    assert "| 512 " in table(bench_attention.bench_attention(512, shapes=[SMOLLM2], seconds=0))
-
-
-def test_the_whole_model_benchmarks_run():
-    shape = replace(SMOLLM2, layers=1)
-    model = bench_generate.random_model(shape, "cpu")
-    for measure in (bench_generate.through_generate, bench_generate.under_a_graph):
-        times = measure(model, shape, 300, 2, [128])
-        assert set(times) == {None, 128} and min(times.values()) > 0
-
-
-@pytest.mark.filterwarnings("ignore:flex_attention called without")
-def test_flex_attention_is_given_the_same_selection():
-    q, k, scores = torch.randn(1, 4, 128, 16), torch.randn(1, 2, 128, 16), torch.randn(1, 2, 128, 8)
-    ours = bench_attention.sas.gated_attention(q, k, k, scores, 16, 2)
-    torch.testing.assert_close(bench_attention.flex(scores, 16, 2)(q, k, k, scores), ours)
-
-
 def test_train_then_eval_of_gates(teachkit):
     trained = teachkit("train sas --set steps=3")
     assert "Saved in runs/sas-recall-steps=3" in trained
@@ -160,15 +103,3 @@ def test_doctor_names_a_kernel_that_is_wrong(teachkit, monkeypatch, capsys):
 def test_without_transformers_the_message_says_what_to_install(teachkit, monkeypatch):
     monkeypatch.setattr("teachkit.optional.find_spec", lambda name: None)
     assert teachkit("train sas").endswith("pip install transformers accelerate")
-
-
-def test_lab_copies_what_is_missing_and_keeps_what_was_edited(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(lab, "PACKAGED", lab.CLONED)  # as if installed from a wheel
-    folder = lab.prepare(None)
-    start, second, *_ = sorted(folder.iterdir())
-    start.write_text("mine")
-    second.unlink()
-    lab.prepare(None)
-    assert (folder.name, start.name, start.read_text()) == ("teachkit-lessons", lab.START, "mine")
-    assert second.read_bytes() == (lab.CLONED / second.name).read_bytes()

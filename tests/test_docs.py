@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from teachkit.experiments import recipes_sas, records, report
-from teachkit.experiments.recipes import PRESETS, Recipe
-from teachkit.experiments.studies import STUDIES
+from teachkit.experiments import records, registry
+from teachkit.experiments.sab.recipes import PRESETS, Recipe
+from teachkit.experiments.sas import recipes as recipes_sas
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -20,11 +20,9 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     assert (tmp_path / "runs" / "example" / "result.json").exists()
 
 
-@pytest.mark.parametrize(
-    "name", [*(name for name in STUDIES if name != "sweep"), *sorted(set(report.TABLES) - {"sas-example"})]
-)
+@pytest.mark.parametrize("name", sorted(set(registry.STUDIES) - {"sweep", "sas-example"}))
 def test_tables_are_those_of_the_shipped_records(name):
-    assert report.table(records.load(name)) in page("sab-results.md") + page("sas-results.md") + page("benchmarks.md")
+    assert registry.table(records.load(name)) in page("sab-results.md") + page("sas-results.md") + page("benchmarks.md")
 
 
 def test_every_preset_and_field_is_documented():

@@ -72,7 +72,7 @@ def test_a_failed_export_leaves_the_old_file(teachkit, tmp_path, monkeypatch):
 
 def test_remeasure_draws_from_a_new_record(teachkit, tmp_path, monkeypatch):
     fresh = SHIPPED("bench-decode") | {"hardware": "Abacus"}
-    monkeypatch.setattr("teachkit.experiments.bench_decode.in_full", lambda: fresh)
+    monkeypatch.setattr("teachkit.experiments.bench.studies.in_full", lambda device: fresh)
     teachkit("figures fig7c-breakdown --remeasure --format html")
     assert "one layer, Abacus" in (tmp_path / "figures/sas/fig7c-breakdown.html").read_text(encoding="utf-8")
     assert (tmp_path / "results/abacus/bench-decode.json").exists()

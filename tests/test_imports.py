@@ -41,7 +41,7 @@ def test_imports_run_one_way():
     [
         ("import teachkit.cli", {"torch"}),
         (
-            "import teachkit.sab, teachkit.sas, teachkit.experiments.reproduce, teachkit.experiments.bench_attention",
+            "import teachkit.sab, teachkit.sas, teachkit.experiments.registry",
             {"plotly", "ipywidgets", "IPython", "numba", "triton", "transformers", "datasets"},
         ),
         (  # so no first picture waits for a compiler, or needs a library that is optional

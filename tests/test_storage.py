@@ -7,34 +7,15 @@ import pytest
 import torch
 
 from teachkit import sab, storage
-from teachkit.experiments import records, train_sas
-from teachkit.experiments.backbones import validate
-from teachkit.experiments.evaluate_sab import evaluate
-from teachkit.experiments.evaluate_sas import open_handle
-from teachkit.experiments.recipes import preset
-from teachkit.experiments.recipes_sas import GateRecipe
-from teachkit.experiments.train_sab import train
+from teachkit.experiments import records
+from teachkit.experiments.sas import training as train_sas
+from teachkit.experiments.sas.backbones import validate
+from teachkit.experiments.sas.corpus import Recall
+from teachkit.experiments.sas.evaluation import open_handle
+from teachkit.experiments.sas.recipes import GateRecipe
 from teachkit.plots import export
-from teachkit.sas.corpus import Recall
 
 STORED = Path(__file__).parent / "fixtures" / "v1"
-
-
-def test_a_stored_model_scores_what_its_record_says():
-    assert evaluate(STORED)["loss"] == pytest.approx(
-        records.load(STORED / "result.json")["values"]["test"]["loss"], 1e-3
-    )
-
-
-def test_a_stored_checkpoint_resumes(tmp_path):
-    shutil.copy(STORED / "checkpoint.safetensors", tmp_path)
-    record = records.load(STORED / "result.json")
-    recipe = {
-        name: value for name, value in record["settings"].items() if name not in ("input_size", "output_size", "data")
-    }
-    values = train(preset(**recipe), tmp_path)["values"]
-    assert values["history"][:2] == record["values"]["history"][:2]
-    assert values["test"]["loss"] == pytest.approx(record["values"]["test"]["loss"], 1e-3)
 
 
 def test_damaged_foreign_and_newer_files_are_named(tmp_path, monkeypatch):
@@ -60,7 +41,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 
     storage.write_atomically(tmp_path / "a", b"old")
     monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(OSError, match="no space"):
+    with pytest.raises(OSError, match=r"could not write .*/a: no space"):
         storage.write_atomically(tmp_path / "a", b"new")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 

@@ -1,8 +1,10 @@
-"""A run's folder belongs to one run: the same settings take it up again, and any others are refused."""
+"""A run's folder belongs to one run: the same request takes it up again, and any other is refused."""
 
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +12,51 @@ from filelock import FileLock, Timeout
 
 from teachkit import storage
 from teachkit.experiments import records
-from teachkit.sab.zoo import MODEL_FILE
-from teachkit.sas import files
+from teachkit.experiments.settings import AnyRecipe, Fields, Request
 
-CHECKPOINT, RESULT = "checkpoint.safetensors", "result.json"
-WEIGHTS = (MODEL_FILE, files.OURS, files.THEIRS, files.BACKBONE)
+CHECKPOINT = "checkpoint.safetensors"
+RESULT = "result.json"
+WEIGHTS = (storage.MODEL_FILE, storage.GATES_FILE, storage.ATTN_GATES_FILE, storage.BACKBONE_FOLDER)
+FIRST_PRESETS = storage.ASSETS / "presets-0.1.json"  # release 0.1 stored a run's settings without its request
+
+
+def recipe_to_run(recipe: AnyRecipe, folder: Path) -> AnyRecipe:
+    """The folder's own recipe if the same request started its run, and otherwise the one given."""
+    stored = stored_settings(folder)
+    if stored is None or recipe.request is None or not started_by(recipe.request, stored):
+        return recipe
+    return replace(recipe.from_settings(stored), request=recipe.request)
+
+
+def started_by(request: Request, stored: dict[str, Any]) -> bool:
+    if "request" in stored:
+        return stored["request"] == asdict(request)
+    first_preset = json.loads(FIRST_PRESETS.read_bytes()).get(request.preset)
+    return first_preset is not None and (first_preset | request.changes).items() <= stored.items()
+
+
+def settings_of(recipe: Fields, **inputs: Any) -> dict[str, Any]:
+    """All that a run stores of how it was started. `inputs` describe what it was given, such as its data."""
+    return recipe.settings() | inputs | {"request": recipe.request and asdict(recipe.request)}
+
+
+def stored_settings(folder: Path) -> dict[str, Any] | None:
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file: choose a folder for the output")
+    if (folder / RESULT).exists():
+        return records.load(folder / RESULT)["settings"]
+    if (folder / CHECKPOINT).exists():
+        return storage.load_description(folder / CHECKPOINT, "checkpoint")["settings"]
+    return None
 
 
 @contextmanager
-def claim(folder: Path, settings: dict[str, Any], weights: str, writes: bool = True) -> Iterator[records.Record | None]:
-    """Keeps other commands out of the folder while a run goes on in it. Gives the run's record if it has `finished`."""
-    if (record := finished(folder, settings, weights)) or not writes:
+def claim(
+    folder: Path, recipe: Fields, settings: dict[str, Any], weights: str, writes: bool = True
+) -> Iterator[records.Stored | None]:
+    """Keeps other commands out of the folder while a run goes on in it. Gives the run's record if it has finished."""
+    record = finished(folder, recipe, settings, weights)
+    if record or not writes:
         yield record
         return
     folder.mkdir(parents=True, exist_ok=True)
@@ -32,22 +68,19 @@ def claim(folder: Path, settings: dict[str, Any], weights: str, writes: bool = T
         held = lock.acquire()
     with held:
         storage.sweep(folder)
-        storage.sweep(folder / files.BACKBONE)
-        yield finished(folder, settings, weights)
+        storage.sweep(folder / storage.BACKBONE_FOLDER)
+        yield finished(folder, recipe, settings, weights)
 
 
-def finished(folder: Path, settings: dict[str, Any], weights: str) -> records.Record | None:
+def finished(folder: Path, recipe: Fields, settings: dict[str, Any], weights: str) -> records.Stored | None:
     """The run's record, if it has finished and its `weights` are still there. Another run's folder is refused."""
-    if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file: choose a folder for the output")
-    if (folder / RESULT).exists():
-        record = records.load(folder / RESULT)
-        require_same(record["settings"], settings, folder)
-        if (folder / weights).exists():
-            return record
-    if (folder / CHECKPOINT).exists():
-        require_same(storage.load_description(folder / CHECKPOINT, "checkpoint")["settings"], settings, folder)
-    elif found := [name for name in WEIGHTS if (folder / name).exists()]:
+    stored = stored_settings(folder)
+    if stored is not None:
+        require_same(recipe.ADDED_FIELDS | stored, settings, folder)
+    if (folder / RESULT).exists() and (folder / weights).exists():
+        return records.load(folder / RESULT)
+    found = [name for name in WEIGHTS if (folder / name).exists()]
+    if found and not (folder / CHECKPOINT).exists():
         raise ValueError(f"{folder} holds another run's {found[0]}: choose another output folder")
     return None
 
@@ -56,7 +89,7 @@ def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: Path) -
     changes = [
         "other data" if name == "data" else f"{name} {stored.get(name)!r}, not {value!r}"
         for name, value in wanted.items()
-        if stored.get(name) != value
+        if name != "request" and stored.get(name) != value
     ]
     if changes:
         raise ValueError(f"{folder} holds another run ({'; '.join(changes[:3])}): choose another output folder")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from tqdm import tqdm
 
 from teachkit import storage
 from teachkit.experiments.folders import CHECKPOINT
+from teachkit.experiments.interrupts import Interrupts
 
 SAVE_EVERY = 15  # seconds, and that many again for each second that a save takes
 STALL = 20  # skipped updates leave the weights as they are, so after this many in a row there is no way on
@@ -56,10 +58,13 @@ class Training:
         self.progress = Progress()
         self.kept: dict[str, Tensor] = {}  # weights under "best/" and "step/N/"
         self.checkpoint = self.folder and self.folder / CHECKPOINT
+        self.interrupts = Interrupts()
+        self.updating = False  # the weights, the optimizer and the step are then out of line with each other
         if self.checkpoint and self.checkpoint.exists():
             self.restore(self.checkpoint)
+            self.validate_if_due()
         else:
-            self.look()
+            self.validate_if_due()
             self.save()
 
     @property
@@ -67,32 +72,35 @@ class Training:
         return self.progress.step >= self.steps or self.solved(self.progress.history[-1])
 
     def __iter__(self) -> Generator[Progress, None, None]:
-        due, whole = time.monotonic() + SAVE_EVERY, True
+        next_save = time.monotonic() + SAVE_EVERY
         try:
             while not self.finished:
                 started = time.monotonic()
                 loss = self.compute_gradient()
-                if started > due:  # only now are these weights known to give a finite loss
+                if started > next_save:  # only now are these weights known to give a finite loss
                     saving = time.monotonic()
                     self.save()
-                    due = started + SAVE_EVERY * (1 + time.monotonic() - saving)
-                whole = False
-                self.update(loss)
-                self.look()
+                    next_save = started + SAVE_EVERY * (1 + time.monotonic() - saving)
+                with self.interrupts.held_back():
+                    self.updating = True
+                    self.update(loss)
+                    self.updating = False
+                self.validate_if_due()
                 self.progress.seconds += time.monotonic() - started
-                whole = True
                 yield self.progress
-        except (KeyboardInterrupt, GeneratorExit):
-            if whole:
+        except (KeyboardInterrupt, SystemExit, GeneratorExit):
+            if not self.updating:
                 self.save()
             raise
         self.save()
 
     def run(self, metric: str, progress: bool) -> None:
-        bar = tqdm(self, total=self.steps, initial=self.progress.step, disable=not progress, leave=False, unit="step")
-        with bar:
-            for now in bar:
+        """Trains to the end. Ctrl-C and SIGTERM save the run before they stop it."""
+        bar = tqdm(total=self.steps, initial=self.progress.step, disable=not progress, leave=False, unit="step")
+        with self.interrupts.caught(), bar, closing(iter(self)) as steps:
+            for now in steps:
                 bar.set_postfix({f"validation {metric}": now.history[-1][metric]}, refresh=False)
+                bar.update()
 
     def summary(self) -> dict[str, Any]:
         return asdict(self.progress) | {"parameters": sum(each.numel() for each in self.model.parameters())}
@@ -127,18 +135,21 @@ class Training:
                 self.progress.rewinds += 1
         self.progress.step += 1
 
-    def look(self) -> None:
-        """Validate and keep weights, if it is time to."""
-        step, history = self.progress.step, self.progress.history
+    def validate_if_due(self) -> None:
+        """Validates and keeps weights, if it is time to. A validation that was interrupted is still due."""
+        step = self.progress.step
+        history = self.progress.history
         if step in self.snapshot_at:
             self.keep(f"step/{step}")
-        if step % self.validate_every == 0 or step == self.steps:
-            row = {"step": step, **self.validate()}
-            self.require_finite(torch.tensor(row["loss"]))
-            if self.solved(row) or all(row["loss"] < earlier["loss"] for earlier in history):
-                self.keep("best")
-                self.progress.best_step = step
-            history.append(row)
+        due = step % self.validate_every == 0 or step == self.steps
+        if not due or (history and history[-1]["step"] == step):
+            return
+        row = {"step": step, **self.validate()}
+        self.require_finite(torch.tensor(row["loss"]))
+        if self.solved(row) or all(row["loss"] < earlier["loss"] for earlier in history):
+            self.keep("best")
+            self.progress.best_step = step
+        history.append(row)
 
     def keep(self, name: str) -> None:
         weights = {key: value.to("cpu", copy=True) for key, value in self.model.state_dict().items()}

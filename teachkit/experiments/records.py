@@ -4,15 +4,48 @@ import hashlib
 import json
 import platform
 import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import torch
 
 from teachkit import __version__, storage
 
-Record = dict[str, Any]
+Stored = dict[str, Any]  # a record, or a part of one, as its JSON file holds it
+Load = Callable[[str], Stored]  # from a study's name to its record
+Values = TypeVar("Values")
+
+
+@dataclass(frozen=True)
+class Record(Generic[Values]):
+    """A record that has been parsed. Each kind of study has its own class for the `values`."""
+
+    name: str
+    date: str
+    hardware: str
+    threads: int
+    versions: dict[str, str]
+    settings: dict[str, Any]
+    values: Values
+
+
+def parse(stored: Stored, parse_values: Callable[[Any], Values]) -> Record[Values]:
+    return replace(Record(**stored), values=parse_values(stored["values"]))
+
+
+def method_of(row: Stored) -> str:
+    """The key of the method that made a study's row. It stays the same when a legend is reworded.
+
+    A row may have only its label, from which the key then follows: "SAB (5, 5)" has the key "sab-5-5".
+    """
+    return row.get("method") or slug(row["label"])
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
 
 
 def hardware(device: str = "cpu") -> str:
@@ -23,7 +56,7 @@ def hardware(device: str = "cpu") -> str:
     return f"{get_host_cpu_name()} CPU"
 
 
-def make(name: str, settings: dict[str, Any], values: Any, device: str = "cpu") -> Record:
+def make(name: str, settings: dict[str, Any], values: Any, device: str = "cpu") -> Stored:
     return {
         "name": name,
         "date": date.today().isoformat(),
@@ -37,7 +70,7 @@ def make(name: str, settings: dict[str, Any], values: Any, device: str = "cpu") 
 
 def folder(results: Path, hardware: str) -> Path:
     """Records of different hardware never replace each other."""
-    return results / re.sub(r"[^a-z0-9]+", "-", hardware.lower()).strip("-")
+    return results / slug(hardware)
 
 
 def run_folder(home: Path, kind: str, settings: dict[str, Any]) -> Path:
@@ -45,21 +78,21 @@ def run_folder(home: Path, kind: str, settings: dict[str, Any]) -> Path:
     return home / "runs" / f"{kind}-{hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]}"
 
 
-def save(record: Record, path: Path) -> None:
+def save(record: Stored, path: Path) -> None:
     storage.save_json(path, "record", record)
 
 
-def file(record: Record, results: Path) -> Path:
+def file(record: Stored, results: Path) -> Path:
     """Save the record in its place under `results`."""
     path = folder(results, record["hardware"]) / f"{record['name']}.json"
     save(record, path)
     return path
 
 
-def load(source: str | Path) -> Record:
+def load(source: str | Path) -> Stored:
     """A shipped record by its name, or any record by its path."""
     shipped = {path.stem: path for path in (storage.ASSETS / "records").glob("*.json")}
-    path = shipped.get(source, Path(source)) if isinstance(source, str) else source
+    path = shipped.get(source, Path(source).expanduser()) if isinstance(source, str) else source
     if not path.is_file():
         raise ValueError(f"source must be a record's path or one of {', '.join(sorted(shipped))}, got {str(source)!r}")
     return storage.load_json(path, "record")

@@ -1,22 +1,14 @@
 """Controls bound to plot functions. Each function here returns a widget: make it a cell's last line."""
 
-from teachkit.explorers.copying import attention_maps, budget_sweep, gradient_paths
-from teachkit.explorers.decode import bytes_moved, decode_breakdown
 from teachkit.explorers.explorer import EXPLORERS, Explorer, named, source
-from teachkit.explorers.kernels import online_softmax, tile_skipping, top_k_by_rank
 from teachkit.explorers.live import LiveGates, LiveTraining
-from teachkit.explorers.studies import (
-    ablation_runs,
-    failed_seeds,
-    length_transfer,
-    memory_cost,
-    needles,
-    released_code,
-    sab_tables,
-    sas_tables,
-    selector_results,
-)
-from teachkit.explorers.text import real_text
+from teachkit.explorers.sab.copying import attention_maps, gradient_paths
+from teachkit.explorers.sab.results import failed_seeds, length_transfer, memory_cost, released_code, sab_tables
+from teachkit.explorers.sab.sweep import budget_sweep
+from teachkit.explorers.sas.decode import bytes_moved, decode_breakdown
+from teachkit.explorers.sas.kernels import online_softmax, tile_skipping, top_k_by_rank
+from teachkit.explorers.sas.reading import real_text
+from teachkit.explorers.sas.results import ablation_runs, needles, sas_tables, selector_results
 from teachkit.explorers.weights import both_papers, gate_gradients, gates, threshold
 
 __all__ = [

@@ -6,15 +6,18 @@ from dataclasses import asdict
 import ipywidgets as widgets
 
 from teachkit import sab
-from teachkit.experiments import backbones, records, train_sab, train_sas
-from teachkit.experiments.recipes import Recipe, preset
-from teachkit.experiments.recipes_sas import RECALL, GateRecipe
-from teachkit.experiments.studies_sas import VARIANTS
-from teachkit.explorers.copying import MODEL, show_attention
+from teachkit.experiments import records
+from teachkit.experiments.sab import training as train_sab
+from teachkit.experiments.sab.recipes import Recipe, preset
+from teachkit.experiments.sas import backbones
+from teachkit.experiments.sas import training as train_sas
+from teachkit.experiments.sas.recipes import RECALL, GateRecipe
+from teachkit.experiments.sas.studies import VARIANTS
 from teachkit.explorers.explorer import choice
+from teachkit.explorers.sab.copying import MODEL, show_attention
 from teachkit.explorers.trainer import Trainer
-from teachkit.plots.copying import History
-from teachkit.plots.selectors import SOFTMAX, training_figure
+from teachkit.plots.sab.copying import History
+from teachkit.plots.sas.selectors import SOFTMAX, training_figure
 
 PATIENCE = 10  # validations in a row
 
@@ -70,7 +73,7 @@ class LiveGates(Trainer):
     def show_recorded(self) -> None:
         self.show(self.recorded[self.variant.value], "recorded")
 
-    def show(self, run: records.Record, when: str) -> None:
+    def show(self, run: records.Stored, when: str) -> None:
         runs = [self.recorded[SOFTMAX] | {"label": f"{SOFTMAX} (recorded)"}, run]
         how = f"the tiny recall model, {when}, reading {self.recipe.top_k} of 15 blocks."
         self.picture.draw(lambda: training_figure(runs, self.recipe.steps, how))

@@ -8,20 +8,24 @@ from typing import Any
 import plotly.graph_objects as go
 
 from teachkit import checks
-from teachkit.experiments import records
+from teachkit.experiments import records, registry
+from teachkit.experiments.records import Load
 from teachkit.figures.catalogue import SLIDES
 from teachkit.plots import export
-from teachkit.plots.tables import Load
 
 SHIPPED: Load = cache(records.load)
 INCLUDE = re.compile(r"\\includegraphics\*?\s*(?:\[[^\]]*\])?\s*\{([^}]+)\}")
 
 
 def build(
-    names: list[str], deck: Path | None = None, settings: dict[str, Any] | None = None,
+    names: list[str],
+    deck: Path | None = None,
+    settings: dict[str, Any] | None = None,
     formats: list[str] | None = None,
-    out: Path | None = None, load: Load = SHIPPED, force: bool = False,
-) -> list[Path]:  # fmt: skip
+    out: Path | None = None,
+    load: Load = SHIPPED,
+    force: bool = False,
+) -> list[Path]:
     """Returns the files. Without `formats`, each figure is written as its deck includes it."""
     for each in formats or ():
         checks.one_of(export.FORMATS, format=each)
@@ -82,15 +86,9 @@ def included(deck: Path) -> dict[Path, str]:
 
 def remeasured(results: Path, data: str | None) -> Load:
     """Makes each record that a figure asks for. Only the studies of real data are given `data`."""
-    from teachkit.experiments.bench_decode import in_full
-    from teachkit.experiments.bench_generate import bench_generate
-    from teachkit.experiments.reproduce import reproduce
 
     @cache
-    def load(name: str) -> records.Record:
-        if name.startswith("bench-"):
-            return records.load(records.file(in_full() if name == "bench-decode" else bench_generate(), results))
-        real = name in ("ptb", "pfashion", "smollm2-135m", "sas-ablations")
-        return records.load(reproduce(name, results, data if real else None))
+    def load(name: str) -> records.Stored:
+        return records.load(registry.reproduce(name, results, data if registry.STUDIES[name].needs_data else None))
 
     return load

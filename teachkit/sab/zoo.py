@@ -11,6 +11,7 @@ from teachkit import checks, storage
 from teachkit.sab.baselines import LSTM, Transformer
 from teachkit.sab.model import SAB
 from teachkit.sab.released import ReleasedSAB
+from teachkit.storage import MODEL_FILE
 
 MODELS: dict[str, tuple[type[nn.Module], dict[str, Any]]] = {  # the class, and the settings that the name fixes
     "sab": (SAB, {}),
@@ -22,7 +23,7 @@ MODELS: dict[str, tuple[type[nn.Module], dict[str, Any]]] = {  # the class, and 
     "lstm-truncated": (LSTM, {}),
     "transformer": (Transformer, {}),
 }
-PRETRAINED, MODEL_FILE = ("copy-100", "copy-200"), "model.safetensors"
+PRETRAINED = ("copy-100", "copy-200")
 
 
 def build(settings: dict[str, Any]) -> nn.Module:

@@ -10,7 +10,7 @@ from teachkit.sas.gates import log_gates, top_blocks
 from teachkit.sas.selector import AttnGate
 
 if TYPE_CHECKING:
-    from teachkit.sas.handle import Handle, sparsify
+    from teachkit.sas.hf.handle import Handle, sparsify
 
 __all__ = [
     "AttnGate",
@@ -31,6 +31,6 @@ def __getattr__(name: str) -> Any:
     if name not in ("Handle", "sparsify"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     optional.require("transformers")
-    from teachkit.sas import handle
+    from teachkit.sas.hf import handle
 
     return getattr(handle, name)

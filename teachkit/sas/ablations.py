@@ -33,9 +33,18 @@ GATES, SCOPES = (*INNER, "outer", "straight-through"), ("sparse", "full", "noise
 
 
 def ablated_attention(
-    q: Tensor, k: Tensor, v: Tensor, scores: Tensor, block_size: int = 64, top_k: int = 32, backend: str = "auto",
-    *, gate: str = "softmax", scope: str = "sparse", pinned: bool = False,
-) -> Tensor:  # fmt: skip
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scores: Tensor,
+    block_size: int = 64,
+    top_k: int = 32,
+    backend: str = "auto",
+    *,
+    gate: str = "softmax",
+    scope: str = "sparse",
+    pinned: bool = False,
+) -> Tensor:
     """The outer and straight-through gates have no kernel, and hold a [queries, time] matrix for each head."""
     shapes.check_attention(q, k, v, scores, block_size, top_k)
     checks.one_of(GATES, gate=gate)

@@ -13,9 +13,16 @@ from teachkit.sas.gates import gated_blocks, log_gates, of_blocks
 
 
 def gated_attention(
-    q: Tensor, k: Tensor, v: Tensor, scores: Tensor, block_size: int = 64, top_k: int = 32, backend: str = "auto",
-    *, pinned: bool = False,
-) -> Tensor:  # fmt: skip
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scores: Tensor,
+    block_size: int = 64,
+    top_k: int = 32,
+    backend: str = "auto",
+    *,
+    pinned: bool = False,
+) -> Tensor:
     """Training: softmax(q Kᵀ + log g) V over the selected blocks. The loss reaches the scores through log g."""
     shapes.check_attention(q, k, v, scores, block_size, top_k)
     history = positions(q, k) // block_size
@@ -25,9 +32,16 @@ def gated_attention(
 
 
 def sparse_attention(
-    q: Tensor, k: Tensor, v: Tensor, scores: Tensor, block_size: int = 64, top_k: int = 32, backend: str = "auto",
-    *, pinned: bool = False,
-) -> Tensor:  # fmt: skip
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scores: Tensor,
+    block_size: int = 64,
+    top_k: int = 32,
+    backend: str = "auto",
+    *,
+    pinned: bool = False,
+) -> Tensor:
     """Inference: the same blocks with no gates. Only the ranking matters, so the scores get no gradient."""
     shapes.check_attention(q, k, v, scores, block_size, top_k)
     blocks = fused.select(scores, positions(q, k) // block_size, top_k, pinned, backend)
@@ -35,9 +49,14 @@ def sparse_attention(
 
 
 def block_attention(
-    q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, log_gates: Tensor | None = None, block_size: int = 64,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    blocks: Tensor,
+    log_gates: Tensor | None = None,
+    block_size: int = 64,
     backend: str = "auto",
-) -> Tensor:  # fmt: skip
+) -> Tensor:
     """Attention over a given selection: distinct `blocks` and their `log_gates`, [batch, kv_heads, queries, top_k].
 
     An entry that is not in the query's history, such as -1, is an empty slot.

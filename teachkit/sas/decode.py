@@ -18,9 +18,19 @@ __all__ = ["attend", "decode_attention", "dense_decode", "history_of", "score", 
 
 
 def decode_attention(
-    q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, block_size: int = 64, top_k: int = 32,
-    backend: str = "auto", *, pinned: bool = False, starts: Tensor | None = None, lengths: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    gate_query: Tensor,
+    summaries: Tensor,
+    block_size: int = 64,
+    top_k: int = 32,
+    backend: str = "auto",
+    *,
+    pinned: bool = False,
+    starts: Tensor | None = None,
+    lengths: Tensor | None = None,
+) -> Tensor:
     """Attention for the last of the `time` positions in k and v. Of those it reads top_k blocks and its own.
 
     q is [batch, heads, 1, dim]; gate_query is [batch, kv_heads, gate_dim];
@@ -32,9 +42,17 @@ def decode_attention(
 
 
 def step(
-    q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, extents: Tensor, block_size: int,
-    top_k: int, pinned: bool, backend: str,
-) -> Tensor:  # fmt: skip
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    gate_query: Tensor,
+    summaries: Tensor,
+    extents: Tensor,
+    block_size: int,
+    top_k: int,
+    pinned: bool,
+    backend: str,
+) -> Tensor:
     stages = stages_for(backend, q, k, v, gate_query)
     if hasattr(stages, "can_fuse") and stages.can_fuse(summaries):  # the lines below, as one CPU kernel
         return stages.fused_step(q, k, v, gate_query, summaries, extents, block_size, top_k, pinned)

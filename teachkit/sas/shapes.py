@@ -43,9 +43,16 @@ def check_selection(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, log_gates: 
 
 
 def check_decode(
-    q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, block_size: int, top_k: int,
-    starts: Tensor | None, lengths: Tensor | None,
-) -> Tensor:  # fmt: skip
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    gate_query: Tensor,
+    summaries: Tensor,
+    block_size: int,
+    top_k: int,
+    starts: Tensor | None,
+    lengths: Tensor | None,
+) -> Tensor:
     """Returns each row's start and end, [batch, 2]. On a GPU their values go unchecked, which would wait for it."""
     check_common(q, k, v, block_size)
     checks.at_least(1, top_k=top_k)

@@ -8,11 +8,13 @@ import torch
 from torch.testing import assert_close
 
 from teachkit import sas, storage
-from teachkit.experiments import backbones, evaluate_sas, paired, records, train_sas
-from teachkit.experiments.recipes_sas import preset
-from teachkit.experiments.studies_sas import VARIANTS
-from teachkit.sas import losses
-from teachkit.sas.corpus import Batch, Corpus, Recall
+from teachkit.experiments import records
+from teachkit.experiments.sas import backbones, losses
+from teachkit.experiments.sas import evaluation as evaluate_sas
+from teachkit.experiments.sas import training as train_sas
+from teachkit.experiments.sas.corpus import Batch, Corpus, Recall
+from teachkit.experiments.sas.recipes import preset
+from teachkit.experiments.sas.studies import VARIANTS
 
 transformers = pytest.importorskip("transformers")
 BRIEF = {"steps": 6, "batch_size": 4, "validate_every": 3, "validation_size": 4}
@@ -208,7 +210,8 @@ def test_a_model_that_cannot_serve_is_refused_before_its_weights_are_read(folder
 KILLED_AT_A_SAVE = """
 import itertools, os, signal, sys
 from teachkit.cli import main
-from teachkit.experiments import backbones, loop
+from teachkit.experiments import loop
+from teachkit.experiments.sas import backbones
 backbones.transformers().LlamaForCausalLM
 loop.SAVE_EVERY, files, fsync = 0, itertools.count(1), os.fsync
 for last in itertools.count(1):  # each attempt gets one file further than the one before
@@ -248,11 +251,3 @@ def test_token_losses_are_those_of_transformers(language_model):
     model, tokens = language_model(), torch.arange(1, 30)[None]
     ours = losses.token_losses(model, Batch(tokens[:, :-1], tokens[:, 1:]))[0].mean()
     assert_close(ours, model(tokens, labels=tokens).loss)
-
-
-def test_intervals_are_paired():
-    noisy = torch.randn(50, generator=torch.Generator().manual_seed(0)).double()
-    assert paired.difference((noisy + 0.01).tolist(), noisy.tolist()) == pytest.approx((0.01, 0.01, 0.01))
-    assert paired.gap_closed(*((noisy + shift).tolist() for shift in (1, 4, 0))) == pytest.approx((0.75,) * 3)
-    _, low, high = paired.difference(noisy.tolist(), [0] * 50)
-    assert high - low == pytest.approx(2 * 1.96 * float(noisy.std()) / 50**0.5, rel=0.1)

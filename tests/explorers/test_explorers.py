@@ -1,28 +1,22 @@
 """Drives each explorer from code. Jupyter swallows a callback's exception, so these look at the figure itself."""
 
-import itertools
 import json
 import re
 import shlex
 import time
 
-import ipywidgets as widgets
 import numpy as np
 import plotly.graph_objects as go
 import pytest
 
 from teachkit import explorers
 from teachkit.experiments import records
-from teachkit.experiments.recipes import preset
-from teachkit.experiments.recipes_sas import RECALL
+from teachkit.experiments.sab.recipes import preset
+from teachkit.experiments.sas.recipes import RECALL
 from teachkit.explorers.explorer import slider
 from teachkit.explorers.live import locked_on
-from teachkit.plots import export, tables
-
-
-def trace(explorer, name):
-    assert explorer.picture.figure is not None, explorer.picture.problem.value
-    return next(each for each in explorer.picture.figure.data if each.name == name)
+from teachkit.plots import export
+from tests.explorers.driver import drive, trace
 
 
 def scores_of(values):
@@ -57,25 +51,6 @@ def check_attention(explorer, delay, k_top, k_att, **_):
     assert set(attention.sum(1).round(3)) == {0, 1}
 
 
-def check_sweep(explorer, **budgets):
-    (run,) = [
-        run for run in records.load("sweep")["values"] if (budgets | {"seed": 10}).items() <= run["recipe"].items()
-    ]
-    assert list(trace(explorer, "seed 10").y) == [row["accuracy"] for row in run["history"]]
-
-
-def check_breakdown(explorer, run, **_):
-    assert trace(explorer, "dense").x[-1] == (64 * 1024 if run == "This machine" else 512 * 1024)
-    stages = [trace(explorer, name) for name in ("attention", "scoring", "Top-K")]
-    assert np.sum([stage.y for stage in stages], 0) == pytest.approx(1)
-    assert np.sum([stage.customdata for stage in stages], 0) == pytest.approx(trace(explorer, "sparse").y)
-    assert trace(explorer, "reported Top-K").y == (0.21, 0.9)
-
-
-def check_bytes(explorer, context, batch, bandwidth, **_):
-    assert trace(explorer, "K and V").y[0] == pytest.approx(36 * 8 * 128 * 4 * context * batch / bandwidth / 1e6)
-
-
 def check_gate_gradients(explorer, gate, scope, top_k, **_):
     weights, gradient = trace(explorer, "weight").y, trace(explorer, "gradient").y
     everything = scope == "full" and gate in ("softmax", "sigmoid", "raw", "outer")
@@ -87,60 +62,6 @@ def check_both(explorer, k, **values):
     scores, (sab_weights, _, d_sab, d_sas) = scores_of(values), (each.y for each in explorer.figure.data)
     assert np.count_nonzero(sab_weights) <= k and np.count_nonzero(d_sab) <= k + 1
     assert (sum(d_sab), sum(d_sas), len(d_sas)) == pytest.approx((0, 0, len(scores)), abs=1e-9)
-
-
-def check_table(paper):
-    def check(explorer, table):
-        stated = tables.TABLES[f"{paper}/{table}"][0].rows.values()
-        outlined = [each for each in explorer.figure.data if each.marker.line.width]
-        drawn = [value for each in outlined for value in (each.x if each.orientation == "h" else each.y)]
-        assert sorted(drawn) == sorted(value for row in stated for key, value in row.items() if key != "tokens")
-
-    return check
-
-
-def runs_of(study, label, seed=0):
-    runs = records.load(study)["values"]
-    return [run for run in runs if run["label"] == label and (not seed or run["recipe"]["seed"] == seed)]
-
-
-def check_transfer(explorer, seed):
-    far = np.mean([run["transfer"]["5000"] for run in runs_of("transfer", "curriculum", seed)])
-    assert (trace(explorer, "curriculum").y[-1], *trace(explorer, "reported SAB").y) == pytest.approx((far, 0.41))
-
-
-def check_seeds(explorer, seed, start):
-    assert trace(explorer, "accuracy").y[-1] == runs_of("lock-in", start, seed)[0]["history"][-1]["accuracy"]
-
-
-def check_released(explorer, k_top, **_):
-    assert [np.count_nonzero(each.y) for each in explorer.figure.data[2:]] == [k_top, k_top - 1]
-    assert "and 0% of the released code's" in explorer.figure.layout.title.text
-
-
-def check_cost(explorer, k_att, **_):
-    assert trace(explorer, "memories scored").y[-1] == pytest.approx(10_000**2 / 2 / k_att, rel=0.01)
-
-
-def check_ablation(explorer, variant):
-    assert list(explorer.figure.data[-1].y) == [row["loss"] for row in runs_of("sas-ablations", variant)[0]["history"]]
-
-
-def check_results(explorer, top_k, view):
-    trials = runs_of("smollm2-135m", "SAS, our recipe")[0]["trials"]
-    if view == "mass covered":
-        assert list(trace(explorer, "SAS, our recipe").y) == trials[f"coverage at top_k {top_k}"]["mass"]
-    elif view == "union recall":
-        assert trace(explorer, "SAS, our recipe").y[1] == trials["coverage at top_k 7"]["recall"]
-    elif view == "loss":
-        assert explorer.figure.data[0].y[-1] == "first block + window" or top_k == 7
-    else:
-        assert explorer.figure.data[0].y == (19418,)
-
-
-def check_needles(explorer, length):
-    found = runs_of("smollm2-135m", "dense")[0]["trials"]["needles"]["found"][str(length)]
-    assert list(trace(explorer, "dense").y) == list(found.values())
 
 
 def check_text(explorer, before_end, layer, group, **_):
@@ -172,20 +93,8 @@ CHECKS = {
     "gates": check_gates,
     "gradient_paths": check_paths,
     "attention_maps": check_attention,
-    "budget_sweep": check_sweep,
-    "decode_breakdown": check_breakdown,
-    "bytes_moved": check_bytes,
     "gate_gradients": check_gate_gradients,
     "both_papers": check_both,
-    "sab_tables": check_table("sab"),
-    "sas_tables": check_table("sas"),
-    "length_transfer": check_transfer,
-    "failed_seeds": check_seeds,
-    "released_code": check_released,
-    "memory_cost": check_cost,
-    "ablation_runs": check_ablation,
-    "selector_results": check_results,
-    "needles": check_needles,
     "real_text": check_text,
     "online_softmax": check_online,
     "tile_skipping": check_tiles,
@@ -193,36 +102,9 @@ CHECKS = {
 }
 
 
-def extremes(control):
-    if isinstance(control, widgets.Checkbox):
-        return [False, True]
-    if isinstance(control, widgets.Textarea):
-        return [""]
-    if isinstance(control, widgets.IntSlider):
-        return [control.min, control.max]
-    options = control.options if isinstance(control, widgets.Dropdown) else (control.options[0], control.options[-1])
-    return [option[1] if isinstance(option, tuple) else option for option in options]
-
-
-@pytest.mark.parametrize("name", explorers.EXPLORERS)
+@pytest.mark.parametrize("name", CHECKS)
 def test_every_extreme_corner_and_preset(name):
-    explorer, check = explorers.EXPLORERS[name](), CHECKS[name]
-    assert len(explorer.buttons) > 1
-    opening, ends = explorer.picture.canvas.json, {key: extremes(control) for key, control in explorer.controls.items()}
-    for key, control in explorer.controls.items():
-        for control.value in ends[key]:
-            check(explorer, **explorer.values)
-        explorer.buttons["Reset"].click()
-        assert explorer.picture.canvas.json == opening
-    corners = list(itertools.product(*ends.values()))
-    for corner in corners[:: 1 if len(corners) <= 32 else 7]:
-        explorer.set(**dict(zip(ends, corner, strict=True)))
-        check(explorer, **explorer.values)
-    for preset_name, button in explorer.buttons.items():
-        button.click()
-        check(explorer, **explorer.values)
-        assert (explorer.picture.canvas.json == opening) == (preset_name == "Reset")
-    assert any(stamp in opening for stamp in ("Measured here:", "Reported by the paper:", "Schematic:"))
+    drive(name, CHECKS[name])
 
 
 def test_the_gates_open_on_the_slides_example():
@@ -321,13 +203,13 @@ def test_pasted_text_stays_text_and_a_book_is_refused(monkeypatch):
     explorer = explorers.real_text()
     draft, read = explorer.children[0].children
     draft.value = "word " * 100_000
-    monkeypatch.setattr("teachkit.experiments.example.language_model", lambda: pytest.fail("the model was loaded"))
+    monkeypatch.setattr("teachkit.experiments.sas.example.language_model", lambda: pytest.fail("the model was loaded"))
     read.click()
     assert "640 tokens at most" in explorer.picture.problem.value
 
     pasted = records.load("sas-example")["values"]
     pasted["pieces"][0], pasted["pieces"][-1] = "<a href='x'>$y$", "<b>"
-    monkeypatch.setattr("teachkit.experiments.example.what_is_read", lambda *_, **__: pasted)
+    monkeypatch.setattr("teachkit.experiments.sas.example.what_is_read", lambda *_, **__: pasted)
     draft.value = "short"
     read.click()
     assert trace(explorer, "text").text[0].startswith("&lt;a href='x'&gt;&#36;y&#36;")

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from teachkit import sas
-from teachkit.sas import reading
+from teachkit.sas.hf import reading
 
 transformers = pytest.importorskip("transformers")
 FAMILIES = ["llama", "qwen2", "qwen3", "olmo3"]
@@ -165,7 +165,7 @@ def test_a_step_leaves_the_cache_in_place_and_summarises_one_block_at_most(langu
 
 
 def test_the_cache_grows_past_its_room(language_model, monkeypatch):
-    monkeypatch.setattr("teachkit.sas.cache.HEADROOM", 3)
+    monkeypatch.setattr("teachkit.sas.hf.cache.HEADROOM", 3)
     model = language_model()
     sparse(model)
     assert_close(stepwise(model, TOKENS, range(1, 37)), model(TOKENS).logits, **CLOSE)

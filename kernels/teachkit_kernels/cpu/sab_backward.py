@@ -124,9 +124,18 @@ def write_backward(m: int, collected: Credit, from_key: Array, d_h: Array) -> No
 
 @helper
 def read_backward(
-    lo: int, t: int, stored: int, softmax: bool, w3: Array, tape: Tape,
-    from_output: Array, credit: Credit, d_queries: Array, d_w3: Array, scratch: Scratch,
-) -> None:  # fmt: skip
+    lo: int,
+    t: int,
+    stored: int,
+    softmax: bool,
+    w3: Array,
+    tape: Tape,
+    from_output: Array,
+    credit: Credit,
+    d_queries: Array,
+    d_w3: Array,
+    scratch: Scratch,
+) -> None:
     hidden, d_s = len(scratch.d_s), scratch.d_s
     clear(d_queries)
     for r in range(len(d_queries)):

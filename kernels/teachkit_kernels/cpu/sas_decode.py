@@ -64,9 +64,20 @@ def select_range(lo: int, hi: int, scores: Array, history: Array, pinned: bool, 
 
 @kernel
 def attend_range(
-    lo: int, hi: int, q: Array, k: Array, k_strides: tuple[int, ...], v: Array, v_strides: tuple[int, ...], time: int,
-    blocks: Array, extents: Array, block_size: int, mixed: Array, lse: Array,
-) -> None:  # fmt: skip
+    lo: int,
+    hi: int,
+    q: Array,
+    k: Array,
+    k_strides: tuple[int, ...],
+    v: Array,
+    v_strides: tuple[int, ...],
+    time: int,
+    blocks: Array,
+    extents: Array,
+    block_size: int,
+    mixed: Array,
+    lse: Array,
+) -> None:
     """Each item is a part of one KV head's blocks. It gives that part's attention output and log-sum-exp."""
     _, kv_heads, parts, group, _ = mixed.shape
     slots = blocks.shape[2] + 1
@@ -239,9 +250,16 @@ def can_fuse(summaries: Tensor) -> bool:
 
 
 def fused_step(
-    q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, extents: Tensor, block_size: int,
-    top_k: int, pinned: bool,
-) -> Tensor:  # fmt: skip
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    gate_query: Tensor,
+    summaries: Tensor,
+    extents: Tensor,
+    block_size: int,
+    top_k: int,
+    pinned: bool,
+) -> Tensor:
     """The three stages in one call, so that the threads meet once."""
     batch, kv_heads, candidates, _ = summaries.shape
     blocks = np.empty((batch, kv_heads, min(top_k, candidates)), np.int64)

@@ -79,9 +79,20 @@ def exponentiate(logits: Array, shift: Array) -> None:
 
 @kernel
 def forward_part(
-    unit: int, part: int, parts: int, q: Array, k: Array, v: Array, gates: Array, pairs: Pairs, block_size: int,
-    scale: float, out: Array, peak: Array, total: Array,
-) -> None:  # fmt: skip
+    unit: int,
+    part: int,
+    parts: int,
+    q: Array,
+    k: Array,
+    v: Array,
+    gates: Array,
+    pairs: Pairs,
+    block_size: int,
+    scale: float,
+    out: Array,
+    peak: Array,
+    total: Array,
+) -> None:
     """The online softmax: each row keeps its highest logit so far, and sums that are relative to it."""
     group, queries, dim = q.shape
     rows = np.zeros((4, PANEL), np.int32)
@@ -122,9 +133,24 @@ def forward_part(
 
 @kernel
 def backward_part(
-    unit: int, part: int, parts: int, q: Array, k: Array, v: Array, gates: Array, pairs: Pairs, block_size: int,
-    scale: float, lse: Array, delta: Array, d_out: Array, d_q: Array, d_k: Array, d_v: Array, d_gates: Array,
-) -> None:  # fmt: skip
+    unit: int,
+    part: int,
+    parts: int,
+    q: Array,
+    k: Array,
+    v: Array,
+    gates: Array,
+    pairs: Pairs,
+    block_size: int,
+    scale: float,
+    lse: Array,
+    delta: Array,
+    d_out: Array,
+    d_q: Array,
+    d_k: Array,
+    d_v: Array,
+    d_gates: Array,
+) -> None:
     """With p the attention and δ = do·o: d logit = p (do·v - δ), and a gate's gradient is the sum over its block."""
     group, queries, dim = q.shape
     rows = np.zeros((4, PANEL), np.int32)

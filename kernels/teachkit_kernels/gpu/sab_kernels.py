@@ -84,9 +84,18 @@ def stored_before(t: int, budgets: Budgets) -> int:
 
 @triton.jit
 def forward(
-    weights: Weights, budgets: Budgets, tape: Tape, sizes: Sizes, scratch: tensor,
-    SOFTMAX: constexpr, HIDDEN: constexpr, SCORE: constexpr, MEMORIES: constexpr, SLOTS: constexpr, ROWS: constexpr,
-) -> None:  # fmt: skip
+    weights: Weights,
+    budgets: Budgets,
+    tape: Tape,
+    sizes: Sizes,
+    scratch: tensor,
+    SOFTMAX: constexpr,
+    HIDDEN: constexpr,
+    SCORE: constexpr,
+    MEMORIES: constexpr,
+    SLOTS: constexpr,
+    ROWS: constexpr,
+) -> None:
     """scratch: [batch, 5 * hidden + memories]."""
     b, n, width = tl.program_id(0).to(tl.int64), sizes.hidden, sizes.score
     memory, keys = tape.memory + b * sizes.memories * n, tape.keys + b * sizes.memories * width
@@ -131,10 +140,25 @@ def forward(
 
 @triton.jit
 def step_backward(
-    t: int, b: tensor, PASS: constexpr, d_h: tensor, d_s: tensor, d_c: tensor,
-    transposed: Weights, budgets: Budgets, tape: Tape, sizes: Sizes, credit: Credit, scratch: tensor,
-    SOFTMAX: constexpr, HIDDEN: constexpr, SCORE: constexpr, MEMORIES: constexpr, SLOTS: constexpr, ROWS: constexpr,
-) -> tuple[tensor, tensor]:  # fmt: skip
+    t: int,
+    b: tensor,
+    PASS: constexpr,
+    d_h: tensor,
+    d_s: tensor,
+    d_c: tensor,
+    transposed: Weights,
+    budgets: Budgets,
+    tape: Tape,
+    sizes: Sizes,
+    credit: Credit,
+    scratch: tensor,
+    SOFTMAX: constexpr,
+    HIDDEN: constexpr,
+    SCORE: constexpr,
+    MEMORIES: constexpr,
+    SLOTS: constexpr,
+    ROWS: constexpr,
+) -> tuple[tensor, tensor]:
     """Undo step t's read and cell, into `credit`. Returns the gradients of the earlier c and of W3."""
     n, width, row, stored = sizes.hidden, sizes.score, t * sizes.batch + b, stored_before(t, budgets)
     credit_row, credit_m = row + PASS * sizes.time * sizes.batch, (PASS * sizes.batch + b) * sizes.memories
@@ -149,10 +173,25 @@ def step_backward(
         total = tl.sum(get(terms, count, SLOTS))
     s = get(tape.features + (row + sizes.batch) * 2 * n + n, n, HIDDEN)
     d_query, d_w3 = read.backward(
-        memory, keys, credit.memory + credit_m * n, credit.keys + credit_m * width,
-        tape.chosen + row * (budgets.k_top + 1), terms, total, count, query, w3, s, d_h + d_s, n, width,
-        SOFTMAX, HIDDEN, SCORE, ROWS,
-    )  # fmt: skip
+        memory,
+        keys,
+        credit.memory + credit_m * n,
+        credit.keys + credit_m * width,
+        tape.chosen + row * (budgets.k_top + 1),
+        terms,
+        total,
+        count,
+        query,
+        w3,
+        s,
+        d_h + d_s,
+        n,
+        width,
+        SOFTMAX,
+        HIDDEN,
+        SCORE,
+        ROWS,
+    )
     put(credit.queries + credit_row * width, d_query, width)
     d_h += matvec(credit.queries + credit_row * width, transposed.query, width, n, HIDDEN)
 
@@ -167,10 +206,22 @@ def step_backward(
 
 @triton.jit
 def backward(
-    transposed: Weights, budgets: Budgets, tape: Tape, sizes: Sizes, credit: Credit,
-    d_features: tensor, d_w3s: tensor, scratch: tensor, MENTAL_UPDATES: constexpr,
-    SOFTMAX: constexpr, HIDDEN: constexpr, SCORE: constexpr, MEMORIES: constexpr, SLOTS: constexpr, ROWS: constexpr,
-) -> None:  # fmt: skip
+    transposed: Weights,
+    budgets: Budgets,
+    tape: Tape,
+    sizes: Sizes,
+    credit: Credit,
+    d_features: tensor,
+    d_w3s: tensor,
+    scratch: tensor,
+    MENTAL_UPDATES: constexpr,
+    SOFTMAX: constexpr,
+    HIDDEN: constexpr,
+    SCORE: constexpr,
+    MEMORIES: constexpr,
+    SLOTS: constexpr,
+    ROWS: constexpr,
+) -> None:
     """transposed.cell is [4 * hidden, hidden]. d_w3s: [batch, score]. scratch: [batch, memories]."""
     b, n, width = tl.program_id(0).to(tl.int64), sizes.hidden, sizes.score
     nothing = tl.zeros([HIDDEN], d_w3s.dtype.element_ty)
@@ -186,14 +237,46 @@ def backward(
                 d_h += collected
             else:
                 d_w3 += step_backward(
-                    t, b, 1, collected, nothing, nothing, transposed, budgets, tape, sizes, credit, scratch,
-                    SOFTMAX, HIDDEN, SCORE, MEMORIES, SLOTS, ROWS,
-                )[1]  # fmt: skip
+                    t,
+                    b,
+                    1,
+                    collected,
+                    nothing,
+                    nothing,
+                    transposed,
+                    budgets,
+                    tape,
+                    sizes,
+                    credit,
+                    scratch,
+                    SOFTMAX,
+                    HIDDEN,
+                    SCORE,
+                    MEMORIES,
+                    SLOTS,
+                    ROWS,
+                )[1]
         d_h += get(d_features + row * 2 * n, n, HIDDEN)
         d_c, more = step_backward(
-            t, b, 0, d_h, get(d_features + row * 2 * n + n, n, HIDDEN), d_c, transposed, budgets, tape, sizes, credit,
-            scratch, SOFTMAX, HIDDEN, SCORE, MEMORIES, SLOTS, ROWS,
-        )  # fmt: skip
+            t,
+            b,
+            0,
+            d_h,
+            get(d_features + row * 2 * n + n, n, HIDDEN),
+            d_c,
+            transposed,
+            budgets,
+            tape,
+            sizes,
+            credit,
+            scratch,
+            SOFTMAX,
+            HIDDEN,
+            SCORE,
+            MEMORIES,
+            SLOTS,
+            ROWS,
+        )
         d_w3 += more
         if (budgets.elapsed + t) % budgets.k_trunc == 0:
             d_h, d_c = nothing, nothing

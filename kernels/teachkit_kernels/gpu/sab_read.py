@@ -23,9 +23,16 @@ def tile(base: tensor, rows: tensor, live: tensor, width: int, WIDTH: constexpr)
 
 @triton.jit
 def score(
-    keys: tensor, query: tensor, w3: tensor, scratch: tensor, stored: int, width: int,
-    SCORE: constexpr, MEMORIES: constexpr, ROWS: constexpr,
-) -> tensor:  # fmt: skip
+    keys: tensor,
+    query: tensor,
+    w3: tensor,
+    scratch: tensor,
+    stored: int,
+    width: int,
+    SCORE: constexpr,
+    MEMORIES: constexpr,
+    ROWS: constexpr,
+) -> tensor:
     """W3 tanh(W1 m + W2 ĥ) for every memory, and -inf past the last."""
     for start in range(0, stored, ROWS):
         m = start + tl.arange(0, ROWS)
@@ -80,9 +87,16 @@ def listed(chosen: tensor, places: tensor, live: tensor, SOFTMAX: constexpr) -> 
 
 @triton.jit
 def summarise(
-    memory: tensor, chosen: tensor, terms: tensor, total: tensor, count: int, hidden: int,
-    SOFTMAX: constexpr, HIDDEN: constexpr, ROWS: constexpr,
-) -> tensor:  # fmt: skip
+    memory: tensor,
+    chosen: tensor,
+    terms: tensor,
+    total: tensor,
+    count: int,
+    hidden: int,
+    SOFTMAX: constexpr,
+    HIDDEN: constexpr,
+    ROWS: constexpr,
+) -> tensor:
     """s = Σ α m."""
     s = tl.zeros([HIDDEN], total.dtype)
     for start in range(0, count, ROWS):
@@ -94,10 +108,25 @@ def summarise(
 
 @triton.jit
 def backward(
-    memory: tensor, keys: tensor, d_memory: tensor, d_keys: tensor, chosen: tensor, terms: tensor,
-    total: tensor, count: int, query: tensor, w3: tensor, s: tensor, d_s: tensor, hidden: int, width: int,
-    SOFTMAX: constexpr, HIDDEN: constexpr, SCORE: constexpr, ROWS: constexpr,
-) -> tuple[tensor, tensor]:  # fmt: skip
+    memory: tensor,
+    keys: tensor,
+    d_memory: tensor,
+    d_keys: tensor,
+    chosen: tensor,
+    terms: tensor,
+    total: tensor,
+    count: int,
+    query: tensor,
+    w3: tensor,
+    s: tensor,
+    d_s: tensor,
+    hidden: int,
+    width: int,
+    SOFTMAX: constexpr,
+    HIDDEN: constexpr,
+    SCORE: constexpr,
+    ROWS: constexpr,
+) -> tuple[tensor, tensor]:
     """Add to `d_memory` and `d_keys`. Returns the gradients of the query and of W3."""
     total = tl.where(total == 0, 1, total)
     mean = tl.sum(d_s * s)  # Σ α dα

@@ -14,9 +14,16 @@ __all__ = ["attend", "score", "select", "update_summaries"]
 
 @triton.jit
 def score_kernel(
-    queries: tensor, summaries: tensor, strides: Strides, scores: tensor, kv_heads: int, count: int,
-    DIM: constexpr, WIDTH: constexpr, BLOCKS: constexpr,
-) -> None:  # fmt: skip
+    queries: tensor,
+    summaries: tensor,
+    strides: Strides,
+    scores: tensor,
+    kv_heads: int,
+    count: int,
+    DIM: constexpr,
+    WIDTH: constexpr,
+    BLOCKS: constexpr,
+) -> None:
     unit = tl.program_id(0).to(tl.int64)
     block = tl.program_id(1) * BLOCKS + tl.arange(0, BLOCKS)
     d = tl.arange(0, WIDTH)
@@ -30,11 +37,24 @@ def score_kernel(
 
 @triton.jit
 def attend_kernel(
-    q: tensor, k: tensor, k_strides: Strides, v: tensor, v_strides: Strides,
-    blocks: tensor, extents: tensor,
-    shares: tensor, lse: tensor, kv_heads: int, time: int,
-    GROUP: constexpr, BLOCK: constexpr, DIM: constexpr, HEADS: constexpr, TOKENS: constexpr, WIDTH: constexpr,
-) -> None:  # fmt: skip
+    q: tensor,
+    k: tensor,
+    k_strides: Strides,
+    v: tensor,
+    v_strides: Strides,
+    blocks: tensor,
+    extents: tensor,
+    shares: tensor,
+    lse: tensor,
+    kv_heads: int,
+    time: int,
+    GROUP: constexpr,
+    BLOCK: constexpr,
+    DIM: constexpr,
+    HEADS: constexpr,
+    TOKENS: constexpr,
+    WIDTH: constexpr,
+) -> None:
     """One tile of one selected block, for all the heads of a group. Slot 0 is the query's own block."""
     unit, slot, slots = tl.program_id(0).to(tl.int64), tl.program_id(1), tl.num_programs(1)
     start, end = tl.load(extents + unit // kv_heads * 2), tl.minimum(tl.load(extents + unit // kv_heads * 2 + 1), time)
@@ -95,9 +115,16 @@ def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
     if count:
         with torch.cuda.device_of(summaries):
             score_kernel[batch * kv_heads, triton.cdiv(count, blocks)](
-                gate_query.contiguous(), summaries, Strides(*summaries.stride()), scores,
-                kv_heads, count, dim, padded(dim), blocks,
-            )  # fmt: skip
+                gate_query.contiguous(),
+                summaries,
+                Strides(*summaries.stride()),
+                scores,
+                kv_heads,
+                count,
+                dim,
+                padded(dim),
+                blocks,
+            )
     return scores
 
 
@@ -109,10 +136,23 @@ def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, blo
     shares, lse = (q.new_empty(batch, heads, parts, *last, dtype=torch.float32) for last in ([dim], []))
     with torch.cuda.device_of(q):
         attend_kernel[grid](
-            q.contiguous(), k, Strides(*k.stride()), v, Strides(*v.stride()),
-            blocks.contiguous() if blocks.numel() else extents, extents,
-            shares, lse, kv_heads, time, heads // kv_heads, block_size, dim,
-            padded(heads // kv_heads), tokens, padded(dim),
-        )  # fmt: skip
+            q.contiguous(),
+            k,
+            Strides(*k.stride()),
+            v,
+            Strides(*v.stride()),
+            blocks.contiguous() if blocks.numel() else extents,
+            extents,
+            shares,
+            lse,
+            kv_heads,
+            time,
+            heads // kv_heads,
+            block_size,
+            dim,
+            padded(heads // kv_heads),
+            tokens,
+            padded(dim),
+        )
         merge_kernel[(batch * heads,)](shares, lse, out, parts, dim, padded(dim), min(64, 8192 // padded(dim)))
     return out

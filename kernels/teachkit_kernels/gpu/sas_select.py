@@ -26,9 +26,20 @@ def entrants(source: tensor, index: tensor, count: int, history: tensor, pinned:
 
 @triton.jit
 def rank_kernel(
-    source: tensor, histories: tensor, out: tensor, count: int, kept: int, heat: int, top_k: int, kv_heads: int,
-    pinned: int, FIRST: constexpr, LAST: constexpr, MINE: constexpr, RIVALS: constexpr,
-) -> None:  # fmt: skip
+    source: tensor,
+    histories: tensor,
+    out: tensor,
+    count: int,
+    kept: int,
+    heat: int,
+    top_k: int,
+    kv_heads: int,
+    pinned: int,
+    FIRST: constexpr,
+    LAST: constexpr,
+    MINE: constexpr,
+    RIVALS: constexpr,
+) -> None:
     row, index = tl.program_id(0).to(tl.int64), tl.program_id(1) * MINE + tl.arange(0, MINE)
     history, number = tl.load(histories + row // kv_heads), tl.program_id(1) * MINE // heat
     mine, rank = entrants(source + row * count, index, count, history, pinned, FIRST), tl.zeros([MINE], tl.int32)
@@ -55,8 +66,19 @@ def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) ->
         out = out.new_empty(batch, kv_heads, kept)
         with torch.cuda.device_of(scores):
             rank_kernel[batch * kv_heads, triton.cdiv(count, MINE)](
-                source, history.contiguous(), out, count, kept, heat, top_k, kv_heads,
-                int(pinned), first, last, MINE, RIVALS,
-            )  # fmt: skip
+                source,
+                history.contiguous(),
+                out,
+                count,
+                kept,
+                heat,
+                top_k,
+                kv_heads,
+                int(pinned),
+                first,
+                last,
+                MINE,
+                RIVALS,
+            )
         source, count, first = out, kept, False
     return out

@@ -32,10 +32,21 @@ def project(pooled: tensor, weight: tensor, DIM: constexpr, WIDTH: constexpr) ->
 
 @triton.jit
 def summary_kernel(
-    k: tensor, k_strides: Strides, extents: tensor, cos: tensor, sin: tensor, weight: tensor, norm: tensor,
-    summaries: tensor, strides: Strides, kv_heads: int, room: int, BLOCK: constexpr,
-    DIM: constexpr, WIDTH: constexpr,
-) -> None:  # fmt: skip
+    k: tensor,
+    k_strides: Strides,
+    extents: tensor,
+    cos: tensor,
+    sin: tensor,
+    weight: tensor,
+    norm: tensor,
+    summaries: tensor,
+    strides: Strides,
+    kv_heads: int,
+    room: int,
+    BLOCK: constexpr,
+    DIM: constexpr,
+    WIDTH: constexpr,
+) -> None:
     row, d = (tl.program_id(0) // kv_heads).to(tl.int64), tl.arange(0, WIDTH)
     start, end = tl.load(extents + row * 2), tl.load(extents + row * 2 + 1)
     block = (end - start - 1) // BLOCK - 1
@@ -73,7 +84,16 @@ def update_summaries(
     (batch, kv_heads, room, dim), tables = summaries.shape, (each.contiguous() for each in (cos, sin, weight, norm))
     with torch.cuda.device_of(k):
         summary_kernel[(batch * kv_heads,)](
-            k, Strides(*k.stride()), extents, *tables, summaries, Strides(*summaries.stride()),
-            kv_heads, room, cos.shape[1], dim,
-            max(16, triton.next_power_of_2(dim)), num_warps=16,
-        )  # fmt: skip
+            k,
+            Strides(*k.stride()),
+            extents,
+            *tables,
+            summaries,
+            Strides(*summaries.stride()),
+            kv_heads,
+            room,
+            cos.shape[1],
+            dim,
+            max(16, triton.next_power_of_2(dim)),
+            num_warps=16,
+        )

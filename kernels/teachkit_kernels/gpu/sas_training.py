@@ -64,11 +64,23 @@ def gated_logits(
 
 @triton.jit
 def forward_kernel(
-    q: tensor, k: tensor, v: tensor, gates: tensor, order: tensor, bounds: tensor, lse: tensor,
-    out: tensor, sizes: Sizes,
-    SECOND_PASS: constexpr, GROUP: constexpr, BLOCK: constexpr, DIM: constexpr,
-    ROWS: constexpr, TOKENS: constexpr, WIDTH: constexpr,
-) -> None:  # fmt: skip
+    q: tensor,
+    k: tensor,
+    v: tensor,
+    gates: tensor,
+    order: tensor,
+    bounds: tensor,
+    lse: tensor,
+    out: tensor,
+    sizes: Sizes,
+    SECOND_PASS: constexpr,
+    GROUP: constexpr,
+    BLOCK: constexpr,
+    DIM: constexpr,
+    ROWS: constexpr,
+    TOKENS: constexpr,
+    WIDTH: constexpr,
+) -> None:
     begin, end = tl.load(bounds + tl.program_id(0)) * GROUP, tl.load(bounds + tl.program_id(0) + 1) * GROUP
     if begin == end:
         return
@@ -91,10 +103,27 @@ def forward_kernel(
 
 @triton.jit
 def backward_kernel(
-    q: tensor, k: tensor, v: tensor, gates: tensor, order: tensor, bounds: tensor, lse: tensor, delta: tensor,
-    d_out: tensor, d_q: tensor, d_k: tensor, d_v: tensor, d_gates: tensor, sizes: Sizes,
-    GROUP: constexpr, BLOCK: constexpr, DIM: constexpr, ROWS: constexpr, TOKENS: constexpr, WIDTH: constexpr,
-) -> None:  # fmt: skip
+    q: tensor,
+    k: tensor,
+    v: tensor,
+    gates: tensor,
+    order: tensor,
+    bounds: tensor,
+    lse: tensor,
+    delta: tensor,
+    d_out: tensor,
+    d_q: tensor,
+    d_k: tensor,
+    d_v: tensor,
+    d_gates: tensor,
+    sizes: Sizes,
+    GROUP: constexpr,
+    BLOCK: constexpr,
+    DIM: constexpr,
+    ROWS: constexpr,
+    TOKENS: constexpr,
+    WIDTH: constexpr,
+) -> None:
     """With p the attention and δ = do·o: d logit = p (do·v - δ), and a gate's gradient is the sum over its block."""
     begin, end = tl.load(bounds + tl.program_id(0)) * GROUP, tl.load(bounds + tl.program_id(0) + 1) * GROUP
     if begin == end:

@@ -1,0 +1,30 @@
+"""Every study by name: what `teachkit reproduce` can run, and how each record is printed."""
+
+from pathlib import Path
+
+from teachkit import checks
+from teachkit.experiments import records
+from teachkit.experiments.bench.studies import STUDIES as BENCHMARKS
+from teachkit.experiments.sab.reproduce import STUDIES as SAB_STUDIES
+from teachkit.experiments.sas.reproduce import STUDIES as SAS_STUDIES
+from teachkit.experiments.study import Job, Study
+
+STUDIES: dict[str, Study] = {**SAB_STUDIES, **SAS_STUDIES, **BENCHMARKS}
+
+
+def reproduce(
+    name: str, results: str | Path = "results", data: str | Path | None = None, device: str = "cpu", jobs: int = 1
+) -> Path:
+    """Runs a study, and returns its record's path. The runs are kept beside it, so a stopped study goes on."""
+    checks.one_of(STUDIES, name=name)
+    checks.at_least(1, jobs=jobs)
+    checks.device(device)
+    results = Path(results).expanduser()
+    home = records.folder(results, records.hardware(device))
+    record = STUDIES[name].measure(Job(name, home, data, device, jobs))
+    return records.file(record, results)
+
+
+def table(record: records.Stored) -> str:
+    checks.one_of(STUDIES, record=record["name"])
+    return STUDIES[record["name"]].table(record)

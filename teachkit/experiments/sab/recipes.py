@@ -1,0 +1,122 @@
+"""A recipe is everything that decides a SAB training run. Presets are named recipes."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from teachkit import checks
+from teachkit.experiments.settings import Fields, from_preset
+from teachkit.sab import images, text, zoo
+
+TASKS = ("copying", "adding", "text", *text.HUB, *images.HUB)
+INITS = ("pytorch", "wide", "novelty", "reversed")
+
+
+@dataclass(frozen=True)
+class Recipe(Fields):
+    """The defaults are our small copying recipe. docs/sab-training.md explains each field."""
+
+    task: str = "copying"
+    length: int = 100
+    model: str = "sab"
+    hidden_size: int = 64
+    score_size: int = 32
+    k_top: int | None = 5
+    k_att: int = 2
+    k_trunc: int | None = 5
+    init: str = "novelty"
+    steps: int = 5000
+    batch_size: int = 32
+    learning_rate: float = 6e-3
+    scorer_rate: float = 0.1
+    beta2: float = 0.99
+    warmup: int = 300
+    decay: float = 0.3
+    clip: float = 1.0
+    curriculum: float = 0.0
+    shift_grid: bool = False
+    stop_at: float | None = 0.999
+    validate_every: int = 200
+    validation_size: int = 256
+    snapshot_at: tuple[int, ...] = ()
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        checks.one_of(TASKS, task=self.task)
+        checks.one_of(zoo.MODELS, model=self.model)
+        checks.one_of(INITS, init=self.init)
+        counts = "length hidden_size score_size k_att steps batch_size validate_every validation_size"
+        checks.at_least(1, **{name: getattr(self, name) for name in counts.split()})
+        checks.at_least(1, k_top=self.k_top, k_trunc=self.k_trunc, or_none=True)
+        checks.at_least(0, seed=self.seed, warmup=self.warmup)
+        checks.between(0, math.inf, learning_rate=self.learning_rate, scorer_rate=self.scorer_rate, clip=self.clip)
+        checks.between(0, 1, beta2=self.beta2, decay=self.decay, curriculum=self.curriculum)
+        checks.between(0, 1, stop_at=1 if self.stop_at is None else self.stop_at)
+        checks.flag(shift_grid=self.shift_grid)
+        if not isinstance(self.snapshot_at, list | tuple) or not all(
+            isinstance(step, int) for step in self.snapshot_at
+        ):
+            raise ValueError(f"snapshot_at must be a list of steps, such as [0,100], got {self.snapshot_at!r}")
+        object.__setattr__(self, "snapshot_at", tuple(self.snapshot_at))
+        if self.curriculum and self.task != "copying":
+            raise ValueError(f"curriculum is for the copying task, got task {self.task!r}")
+        if self.model == "transformer" and self.task not in images.HUB:
+            raise ValueError(f"the transformer is for the image tasks, got task {self.task!r}")
+        if self.shift_grid and self.model.startswith(("lstm", "transformer")):
+            raise ValueError(f"shift_grid is for models with a memory, got model {self.model!r}")
+
+    def rate(self, step: int) -> float:
+        """The share of the learning rate at this step: a linear rise, a plateau, and a linear fall to 0."""
+        fall = (1 - step / self.steps) / self.decay if self.decay else 1
+        return min(1, (step + 1) / max(self.warmup, 1), fall)
+
+
+COPYING = Recipe()
+CURRICULUM = COPYING.but(curriculum=0.8, steps=3200, warmup=100, learning_rate=1e-2, validate_every=100)
+ADDING = COPYING.but(task="adding", length=200, k_top=10, k_trunc=10, steps=4000, stop_at=None)
+REAL_DATA = COPYING.but(warmup=0, stop_at=None, validate_every=500, validation_size=1024)
+TEXT = REAL_DATA.but(task="text", hidden_size=192, k_trunc=10, k_att=10, steps=4000, init="wide", scorer_rate=1.0)
+IMAGES = REAL_DATA.but(length=196, k_trunc=14, k_top=10, k_att=14, steps=5000, learning_rate=3e-3)
+
+# What the paper states is in docs/sab-training.md. The rest is the default of the authors' code, or ours.
+PAPER = Recipe(
+    hidden_size=128,
+    score_size=128,
+    init="pytorch",
+    steps=200_000,
+    batch_size=64,
+    learning_rate=1e-3,
+    scorer_rate=1.0,
+    beta2=0.999,
+    warmup=0,
+    decay=0.0,
+    stop_at=None,
+    validate_every=1000,
+    validation_size=4096,
+)
+PAPER_TEXT = PAPER.but(hidden_size=1000, k_trunc=20, k_top=10, k_att=20, learning_rate=2e-3)
+PAPER_IMAGES = PAPER.but(k_top=10, steps=84_000)
+
+PRESETS = {
+    "copying": COPYING,
+    "copying-long": COPYING.but(length=300, steps=8000, learning_rate=4e-3, scorer_rate=0.07),
+    "copying-curriculum": CURRICULUM,
+    "copying-live": CURRICULUM.but(stop_at=0.995, steps=4000, curriculum=0.6),
+    "adding": ADDING,
+    "text": TEXT,
+    "ptb": TEXT.but(task="ptb"),
+    "text8": TEXT.but(task="text8", length=180),
+    "pmnist": IMAGES.but(task="pmnist"),
+    "pfashion": IMAGES.but(task="pfashion"),
+    "cifar10": IMAGES.but(task="cifar10", length=256, k_trunc=16, k_att=16),
+    "copying-paper": PAPER,
+    "adding-paper": PAPER.but(task="adding", length=200, k_top=10, k_trunc=10),
+    "ptb-paper": PAPER_TEXT.but(task="ptb", batch_size=32, steps=157_000),
+    "text8-paper": PAPER_TEXT.but(task="text8", length=180, steps=234_000),
+    "pmnist-paper": PAPER_IMAGES.but(task="pmnist", length=784, k_trunc=50, k_att=50),
+    "cifar10-paper": PAPER_IMAGES.but(task="cifar10", length=1024, k_trunc=16, k_att=16),
+}
+
+
+def preset(name: str = "copying", **changes: Any) -> Recipe:
+    return from_preset("sab", PRESETS, name, changes)

@@ -1,0 +1,1 @@
+"""The adapter that puts SAS into a Transformers model."""

@@ -1,0 +1,44 @@
+"""Drives an explorer from code. Jupyter swallows a callback's exception, so checks look at the figure itself."""
+
+import itertools
+
+import ipywidgets as widgets
+
+from teachkit import explorers
+
+
+def trace(explorer, name):
+    assert explorer.picture.figure is not None, explorer.picture.problem.value
+    return next(each for each in explorer.picture.figure.data if each.name == name)
+
+
+def extremes(control):
+    if isinstance(control, widgets.Checkbox):
+        return [False, True]
+    if isinstance(control, widgets.Textarea):
+        return [""]
+    if isinstance(control, widgets.IntSlider):
+        return [control.min, control.max]
+    options = control.options if isinstance(control, widgets.Dropdown) else (control.options[0], control.options[-1])
+    return [option[1] if isinstance(option, tuple) else option for option in options]
+
+
+def drive(name, check):
+    """Calls check(explorer, **values) at each control's ends, at corners, and under every preset."""
+    explorer = explorers.EXPLORERS[name]()
+    assert len(explorer.buttons) > 1
+    opening, ends = explorer.picture.canvas.json, {key: extremes(control) for key, control in explorer.controls.items()}
+    for key, control in explorer.controls.items():
+        for control.value in ends[key]:
+            check(explorer, **explorer.values)
+        explorer.buttons["Reset"].click()
+        assert explorer.picture.canvas.json == opening
+    corners = list(itertools.product(*ends.values()))
+    for corner in corners[:: 1 if len(corners) <= 32 else 7]:
+        explorer.set(**dict(zip(ends, corner, strict=True)))
+        check(explorer, **explorer.values)
+    for preset_name, button in explorer.buttons.items():
+        button.click()
+        check(explorer, **explorer.values)
+        assert (explorer.picture.canvas.json == opening) == (preset_name == "Reset")
+    assert any(stamp in opening for stamp in ("Measured here:", "Reported by the paper:", "Schematic:"))
