@@ -1,47 +1,60 @@
-"""SAS's method as a diagram."""
+"""Where a selector's training signal comes from, as a diagram."""
 
 import plotly.graph_objects as go
 
 from teachkit.plots import theme
-from teachkit.plots.theme import HIDDEN, Part, stroke
+from teachkit.plots.diagram import ACTIVE, FADED, GREEN, PLAIN, TRAINED, Box, Diagram, Point
 
-GREEN = "#1b8a3a"
-BOXES = {  # the centre, and half the width
-    "query and<br>block summaries": (0.95, 2, 0.92),
-    "selector<br>scores <b>s</b>": (3.1, 2, 0.7),
-    "hard Top-K<br>no gradient": (5.3, 3.1, 0.85),
-    "gates<br>log softmax(<b>s</b>)": (5.3, 0.9, 0.85),
-    "attention<br>q K<sup>T</sup> + log <b>g</b>": (7.6, 2, 0.85),
-    "LM<br>loss": (9.5, 2, 0.42),
+VIEWS = {
+    "hard Top-K alone": "With hard Top-K alone, the gradient stops before it reaches the selector",
+    "distillation": "Distillation trains the selector with a separate loss: imitate dense attention",
+    "SAS in training": "In SAS, the language model's loss reaches the selector through the gates",
+    "SAS at inference": "At inference the gates are dropped, and only the choice of blocks is used",
 }
-TO_THE_CHOICE = [(1.87, 2, 2.4, 2), (3.5, 2.58, 4.45, 3.15), (3.8, 1.75, 4.45, 1.2)]  # from x, y to x, y
-TO_THE_LOSS = [(6.15, 3.15, 7.2, 2.58), (6.15, 1.2, 6.75, 1.75), (8.45, 2.2, 9.08, 2.2)]
-BACKWARD = [(9.08, 1.8, 8.45, 1.8), (7.4, 1.42, 6.15, 0.65), (4.45, 0.65, 3.3, 1.42)]
-CAPTIONS = {
-    "blocks S": (7.1, 3.2, theme.BLUE),
-    "backward": (7.35, 0.75, GREEN),
-    "trained": (2.75, 1.15, GREEN),
-    "frozen": (7.95, 2.85, theme.GREY),
-}
+SOURCE = Box(9, 20, 17, 11)
+SELECTOR = Box(30, 20, 14, 11)
+TOP_K = Box(53, 33, 18, 10)
+LOWER = Box(53, 7, 18, 10)  # the gates, or distillation's loss
+ATTENTION = Box(76, 20, 17, 11)
+END = Box(94.5, 20, 10, 11)
 
 
-def box(text: str, x: float, y: float, half: float) -> Part:
-    fill = "#dcefee" if text.startswith(("selector", "gates")) else theme.PALE
-    return theme.shape("rect", (x - half, x + half), (y - 0.55, y + 0.55), stroke(theme.BLUE, 1), fill)
+def method_figure(view: str = "SAS in training") -> go.Figure:
+    gated = view == "SAS in training"
+    diagram = Diagram()
 
+    def backward(*points: Point) -> None:
+        diagram.arrow(*points, colour=GREEN, width=2.6)
 
-def arrow(ends: tuple[float, ...], colour: str, width: float) -> Part:
-    look = {"arrowhead": 2, "arrowwidth": width, "arrowcolor": colour, "text": ""}
-    axes = {"xref": "x", "yref": "y", "axref": "x", "ayref": "y"}
-    return dict(zip(("ax", "ay", "x", "y"), ends, strict=True)) | look | axes
+    diagram.box("query and<br>blocks of keys", SOURCE)
+    diagram.box("selector:<br>scores <b>s</b>", SELECTOR, TRAINED if gated or view == "distillation" else PLAIN)
+    diagram.arrow(SOURCE.right(), SELECTOR.left())
+    path_look = FADED if view == "distillation" else PLAIN
+    diagram.box("hard Top-K:<br>which blocks", TOP_K, path_look)
+    diagram.box("attention<br>q·k + log <b>g</b>" if gated else "attention<br>q·k", ATTENTION, path_look)
+    diagram.box("next<br>token" if view == "SAS at inference" else "model's<br>loss", END, path_look)
+    path_colour = theme.LIGHT if view == "distillation" else theme.BLUE
+    diagram.arrow(SELECTOR.top(), (SELECTOR.x, TOP_K.y), TOP_K.left(), colour=path_colour)
+    diagram.arrow(TOP_K.right(2), (ATTENTION.x + 2, TOP_K.y + 2), ATTENTION.top(2), colour=path_colour)
+    diagram.arrow(ATTENTION.right(2), END.left(2), colour=path_colour)
 
-
-def method_figure() -> go.Figure:
-    notes = [theme.ONLY.label(text, x, y) for text, (x, y, _) in BOXES.items()]
-    notes += [arrow(ends, theme.BLUE, 1.6) for ends in TO_THE_CHOICE + TO_THE_LOSS]
-    notes += [arrow(ends, GREEN, 2.6) for ends in BACKWARD]
-    notes += [theme.ONLY.label(text, x, y, colour=colour) for text, (x, y, colour) in CAPTIONS.items()]
-    shapes = [box(text, *place) for text, place in BOXES.items()]
-    axes = {"xaxis": HIDDEN | {"range": [0, 10]}, "yaxis": HIDDEN | {"range": [0.2, 3.8]}}
-    title, stamp = "The loss reaches the selector through the gates", theme.schematic("after Eq. 9 of the SAS paper.")
-    return theme.figure([], title, stamp, 400, annotations=notes, shapes=shapes, **axes)
+    if view == "hard Top-K alone":
+        backward(END.left(-2), ATTENTION.right(-2))
+        backward(ATTENTION.top(-2), (ATTENTION.x - 2, TOP_K.y - 2), (TOP_K.right()[0] + 3, TOP_K.y - 2))
+        diagram.text("<b>✕</b>", (TOP_K.right()[0] + 1.5, TOP_K.y - 2), theme.RED, size=18)
+    if gated or view == "distillation":
+        diagram.box(
+            "gates<br><b>g</b> = softmax(<b>s</b>)" if gated else "loss: how unlike<br>are the two?", LOWER, ACTIVE
+        )
+        diagram.arrow(SELECTOR.bottom(2), (SELECTOR.x + 2, LOWER.y + 2), LOWER.left(2))
+        backward(LOWER.left(-2), (SELECTOR.x - 2, LOWER.y - 2), SELECTOR.bottom(-2))
+    if gated:
+        diagram.arrow(LOWER.right(2), (ATTENTION.x - 2, LOWER.y + 2), ATTENTION.bottom(-2))
+        backward(END.left(-2), ATTENTION.right(-2))
+        backward(ATTENTION.bottom(2), (ATTENTION.x + 2, LOWER.y - 2), LOWER.right(-2))
+    if view == "distillation":
+        teacher = diagram.box("dense attention's<br>weight on each block", Box(80, LOWER.y, 21, 10))
+        diagram.arrow(teacher.left(), LOWER.right())
+    if view != "SAS at inference":
+        diagram.text("green: gradient", (0.5, 5), GREEN, "left")
+    return diagram.figure(VIEWS[view], "one layer, after Fig. 1 and Eq. 9 of the SAS paper.", 380)
