@@ -55,6 +55,7 @@ def require_room(recipe: GateRecipe, micro_batch: int | None, device: torch.devi
 def prepare(recipe: GateRecipe, device: torch.device | str, gates: str | Path | None = None) -> "sas.Handle":
     """A backbone that is trained keeps float32 weights, and runs under autocast."""
     model = backbones.load_model(recipe.model, "float32" if recipe.backbone_rate else recipe.precision, device)
+    model.requires_grad_(bool(recipe.backbone_rate))
     with drawing_from(generator(recipe.seed, "weights")):
         handle = sas.sparsify(
             model, recipe.block_size, recipe.top_k, gates=gates, method=recipe.method, pinned=recipe.pinned
@@ -64,7 +65,6 @@ def prepare(recipe: GateRecipe, device: torch.device | str, gates: str | Path | 
             selector.start_from_attention()
     handle.mode, handle.gate, handle.scope = "sparse", recipe.gate, recipe.scope
     handle.joint = bool(recipe.backbone_rate)
-    model.requires_grad_(handle.joint)
     if recipe.length > TOKENS:
         (getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable)()
         model.train()
@@ -85,8 +85,9 @@ def start(
     groups = [[p for p in handle.parameters() if (p.ndim == 1) == norms] for norms in (False, True)]
     trained = nn.ModuleDict({"selectors": handle.selectors})
     if handle.joint:
-        groups.append(list(model.parameters()))
-        trained["backbone"] = nn.ParameterList(model.parameters())  # which holds tied weights once
+        backbone = [weight for name, weight in model.named_parameters() if ".selector." not in name]
+        groups.append(backbone)
+        trained["backbone"] = nn.ParameterList(backbone)  # which holds tied weights once
     optimizer = torch.optim.AdamW([{"params": group} for group in groups], weight_decay=0, fused=True)
     size = rows_at_once(recipe, micro_batch)
     held_out = source.held_out("validation", recipe.validation_size)

@@ -1,0 +1,88 @@
+"""The needle test: five-digit numbers are hidden in held-out text, and the model is asked for each at the end."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from teachkit.data import generator
+from teachkit.experiments.sas.corpus import IGNORED, Batch
+from teachkit.experiments.sas.losses import token_losses
+
+SUBJECTS = (  # every text gets one needle about each
+    "secret number",
+    "password of the safe",
+    "winning lottery ticket",
+    "postcode of the lighthouse",
+    "serial number of the violin",
+    "population of the island",
+    "price of the painting",
+    "key to the garden gate",
+)
+NEEDLE = "\nThe {subject} is {number}.\n"
+QUESTION = "\nAs was said above, the {subject} is"
+SHORTEST = 512  # tokens, of which the needles and questions take about half
+CHARACTERS = 64  # of the held-out text are tokenised for each token that is needed, so the haystacks lie far apart
+
+
+def encode(tokenizer: Any, text: str) -> Tensor:
+    return torch.tensor(tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"], dtype=torch.long)
+
+
+def haystacks(tokenizer: Any, text: str, length: int, size: int) -> list[Tensor]:
+    """Up to `size` pieces of the text that do not overlap, each of exactly `length` tokens."""
+    tokens = encode(tokenizer, text[: CHARACTERS * size * length])
+    count = min(size, len(tokens) // length)
+    if count == 0:
+        raise ValueError(
+            f"length is {length:,}, and the test split has only {len(tokens):,} tokens: "
+            "give more data or a shorter length"
+        )
+    opening = torch.tensor(tokenizer("")["input_ids"], dtype=torch.long)  # some models expect a first token
+    stride = len(tokens) // count
+    return [torch.cat([opening, tokens[index * stride :]])[:length] for index in range(count)]
+
+
+def hide(tokenizer: Any, haystack: Tensor, random: torch.Generator) -> tuple[Batch, Tensor]:
+    """A sequence as long as the haystack, with needles at even depths and then a question about each.
+
+    The second tensor says which needle each label belongs to, counted from the start of the text, or holds -1.
+    """
+    subjects = [SUBJECTS[index] for index in torch.randperm(len(SUBJECTS), generator=random)]
+    numbers = torch.randint(10_000, 100_000, [len(subjects)], generator=random).tolist()
+    needles = [
+        encode(tokenizer, NEEDLE.format(subject=subject, number=number))
+        for subject, number in zip(subjects, numbers, strict=True)
+    ]
+
+    quiz = []
+    owners = []
+    for index in torch.randperm(len(subjects), generator=random).tolist():
+        question = encode(tokenizer, QUESTION.format(subject=subjects[index]))
+        answer = encode(tokenizer, f" {numbers[index]}")
+        quiz += [question, answer]
+        owners += [-1] * len(question) + [index] * len(answer)
+
+    room = len(haystack) + 1 - sum(map(len, needles + quiz))  # the last token is only a label
+    if room < 2 * len(needles):
+        raise ValueError(f"length {len(haystack)} leaves no room for text between the needles: give a longer one")
+    parts = []
+    for stretch, needle in zip(haystack[:room].tensor_split(len(needles)), needles, strict=True):
+        middle = len(stretch) // 2
+        parts += [stretch[:middle], needle, stretch[middle:]]
+
+    tokens = torch.cat(parts + quiz)
+    owner = torch.tensor([-1] * (len(haystack) - len(owners)) + owners)
+    return Batch(tokens[:-1], tokens[1:].masked_fill(owner < 0, IGNORED)), owner
+
+
+@torch.no_grad()
+def find_needles(model: Any, tokenizer: Any, text: str, length: int, size: int) -> list[list[bool]]:
+    """For each text and needle, whether every token of the number was the model's likeliest."""
+    found = []
+    for index, haystack in enumerate(haystacks(tokenizer, text, length, size)):
+        example, owner = hide(tokenizer, haystack, generator(length, "test", index))
+        _, right = token_losses(model, Batch.of([example], model.device))
+        right = right[0].cpu()  # [time]
+        found.append([bool(right[owner == needle].all()) for needle in range(len(SUBJECTS))])
+    return found
