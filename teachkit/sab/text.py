@@ -13,7 +13,9 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import cross_entropy
 
-from teachkit.data import SPLITS, load_dataset, ninety_five_five, read_text, split_files
+from teachkit.data import load_dataset, loader
+from teachkit.data.columns import Document
+from teachkit.data.splits import SPLITS, WHOLE, ninety_five_five
 from teachkit.sab.tasks import BATCH, Batch, Task
 
 HUB = {  # the data set, its revision and its column
@@ -28,20 +30,29 @@ def tidy(lines: Iterable[str], strip: bool) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def load_text(name: str, data: Path | None) -> dict[str, str]:
-    """A file is split 90/5/5, like Text8. A folder has one file for each split, like the Penn Treebank."""
+def load_text(name: str, data: str | Path | None, column: str | None = None) -> dict[str, str]:
+    """The text of each split. Data whose files name no splits is divided 90/5/5 by position, like Text8."""
     strip = name in HUB  # the Treebank's files pad each line with spaces
     if data is None:
         if name not in HUB:
-            raise ValueError(
-                "the text task needs data: the path of a UTF-8 file, or of a folder with train, valid and test"
-            )
-        repository, revision, column = HUB[name]
+            raise ValueError("the text task needs data: a file of text, a table with a column of text, or a folder")
+        repository, revision, hub_column = HUB[name]
         dataset = load_dataset(repository, revision=revision)
-        return {split: tidy(dataset[split][column], strip) for split in SPLITS}
-    if not data.is_dir():
-        return ninety_five_five(tidy(read_text(data).split("\n"), strip))
-    return {split: tidy(read_text(path).split("\n"), strip) for split, path in split_files(data).items()}
+        return {split: tidy(dataset[split][hub_column], strip) for split in SPLITS}
+
+    loaded = loader.load(data, column)
+    texts = {part: tidy(lines_of(documents, data), strip) for part, documents in loaded.parts.items()}
+    if WHOLE in texts:
+        texts = ninety_five_five(texts[WHOLE])
+    print(loaded.summary({split: [text] for split, text in texts.items()}), file=sys.stderr)
+    return texts
+
+
+def lines_of(documents: list[Document], data: str | Path) -> Iterator[str]:
+    for document in documents:
+        if not isinstance(document, str):
+            raise ValueError(f"{data} holds chat messages, and SAB reads text: choose a column of text with --column")
+        yield from document.replace("\r\n", "\n").split("\n")
 
 
 class Characters(Task):
@@ -52,7 +63,8 @@ class Characters(Task):
     def __init__(self, texts: dict[str, str], length: int, alphabet: str | None = None) -> None:
         """Give the `alphabet` of a trained model to evaluate it on other text."""
         found = set().union(*texts.values())
-        self.length, self.alphabet = length, alphabet or "".join(sorted(found))
+        self.length = length
+        self.alphabet = alphabet or "".join(sorted(found))
         if unknown := "".join(sorted(found - set(self.alphabet))):
             raise ValueError(f"the text has {len(unknown)} characters that the model has never seen: {unknown[:20]!r}")
         for split, text in texts.items():
@@ -66,7 +78,9 @@ class Characters(Task):
         self.codes = {split: code[np.frombuffer(text.encode("utf-32-le"), np.uint32)] for split, text in texts.items()}
 
     def segments(self, split: str, starts: Tensor) -> Batch:
-        codes = torch.from_numpy(self.codes[split])[starts[:, None] + torch.arange(self.length + 1)].long()
+        """One-hot characters from each start, with the character after each as its target."""
+        positions = starts[:, None] + torch.arange(self.length + 1)  # [batch, length + 1]
+        codes = torch.from_numpy(self.codes[split])[positions].long()
         x = torch.zeros(len(starts), self.length, self.input_size)
         return Batch(x.scatter_(2, codes[:, :-1, None], 1), codes[:, 1:])
 

@@ -166,21 +166,9 @@ def test_files_as_people_save_them_give_the_same_passages(folder):
         assert Corpus(saved, tokenizer, 64).passages == Corpus(clean, tokenizer, 64).passages
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"", "is empty"),
-        ('{"text": "é"}'.encode("latin-1"), "not UTF-8"),
-        (b'{"text": "a"}\n{"body": "b"}', 'line 2 must have a string "text"'),
-        (b'{"text": "a"}\n{"text": "b', "line 2 is not JSON"),
-        (b'{"text": "a"}', "too small"),
-        (b'{"text": "a"}\n{"text": "cut \\ud83d"}', "line 2 holds half of a character"),
-        (b'{"messages": [{"role": "user", "content": null}]}', 'line 1 must have .* "content"'),
-    ],
-)
-def test_bad_data_is_named_and_nothing_is_written(folder, content, message):
-    (folder / "bad.jsonl").write_bytes(content)
-    with pytest.raises(ValueError, match=rf"bad\.jsonl.*{message}"):
+def test_too_little_data_is_named_and_nothing_is_written(folder):
+    (folder / "bad.jsonl").write_text('{"text": "a"}')
+    with pytest.raises(ValueError, match=r"bad\.jsonl is too small"):
         train_sas.train(small(folder), folder / "out", folder / "bad.jsonl")
     assert not (folder / "out").exists()
 

@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from teachkit import checks
-from teachkit.data import generator, shuffled
-from teachkit.experiments.sas.documents import Document, load
+from teachkit.data import generator, loader, shuffled
+from teachkit.data.columns import Document
 
 IGNORED = -100
 CHARACTERS = 5  # for each token, so that a passage nearly always fills a sequence
@@ -75,7 +75,7 @@ class Corpus(Source):
 
     def __init__(self, data: str | Path, tokenizer: Any, length: int, budget: int = 0) -> None:
         self.data, self.tokenizer, self.length, self.budget = data, tokenizer, length, budget
-        self.passages = {split: cut(documents, length * CHARACTERS) for split, documents in load(data).items()}
+        self.passages = {split: cut(documents, length * CHARACTERS) for split, documents in loader.load(data).split().items()}
         for split, passages in self.passages.items():
             if not passages:
                 raise ValueError(f"{data} is too small for length={length}: nothing is left for the {split} split")
