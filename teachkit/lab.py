@@ -1,34 +1,96 @@
-"""Starts JupyterLab on the lessons."""
+"""Starts JupyterLab on the lessons, and keeps a reader's copies of them up to date."""
 
+import hashlib
+import json
 import os
+from itertools import count
 from pathlib import Path
 
-PACKAGED, CLONED = Path(__file__).parent / "lessons", Path(__file__).parents[1] / "notebooks"
+from teachkit import storage
+
+PACKAGED = Path(__file__).parent / "lessons"
+CLONED = Path(__file__).parents[1] / "notebooks"
 START = "00-start.ipynb"
+LEDGER = ".teachkit-lessons.txt"  # a line for each copy that was made: its fingerprint and its name
+FIRST_RELEASE = storage.ASSETS / "lessons-0.1.txt"  # the same for teachkit 0.1, which kept no ledger
+
+Copies = set[tuple[str, str]]  # fingerprints and names
 
 
 def lessons() -> list[Path]:
     return sorted((PACKAGED if PACKAGED.is_dir() else CLONED).glob("*.ipynb"))
 
 
+def fingerprint(notebook: Path) -> str:
+    """A digest of what the cells say. Running a notebook changes its outputs and may add an empty cell: not this."""
+    try:
+        cells = [
+            [cell["cell_type"], "".join(cell["source"]).strip()] for cell in json.loads(notebook.read_bytes())["cells"]
+        ]
+    except (ValueError, KeyError, TypeError):
+        return "unreadable"
+    written = [[kind, source] for kind, source in cells if source]
+    return hashlib.sha256(json.dumps(written).encode()).hexdigest()[:16]
+
+
+def read_ledger(path: Path) -> Copies:
+    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+    return {(digest, name) for digest, _, name in (line.partition(" ") for line in lines)}
+
+
+def is_unedited(copy: Path, known: Copies) -> bool:
+    return (fingerprint(copy), copy.name) in known
+
+
+def refresh(lesson: Path, folder: Path, known: Copies) -> Path | None:
+    """Brings one lesson up to date, and returns the file that holds its present version, if there is one."""
+    version = fingerprint(lesson)
+    own = folder / lesson.name
+    place = own
+    for attempt in count(1):
+        if not place.exists() or is_unedited(place, known) or fingerprint(place) == version:
+            break
+        place = folder / f"{lesson.stem}-new{attempt if attempt > 1 else ''}.ipynb"
+    if place.exists() and fingerprint(place) == version:
+        return place
+    if place != own:
+        if (version, own.name) in known:  # the reader has been given this version already
+            return None
+        print(f"You have edited {own}, so its new version is beside it: {place.name}")
+    storage.write_atomically(place, lesson.read_bytes())
+    return place
+
+
 def prepare(folder: Path | None) -> Path:
-    """The folder to serve. Lessons that it lacks are copied in; one that is there is never touched."""
+    """The folder to serve, with a copy of each lesson. A copy that the reader has edited is never touched."""
     if folder is None and not PACKAGED.is_dir():
         return CLONED
-    folder = folder or Path("teachkit-lessons")
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = (folder or Path("teachkit-lessons")).expanduser()
+    if any(folder.resolve() == lesson.parent.resolve() for lesson in lessons()):
+        return folder
+    known = read_ledger(FIRST_RELEASE) | read_ledger(folder / LEDGER)
+    current = set()
     for lesson in lessons():
-        if not (copy := folder / lesson.name).exists():
-            copy.write_bytes(lesson.read_bytes())
-        elif copy.read_bytes() != lesson.read_bytes():
-            print(f"Keeping your {copy}. Delete it to get this release's.")
+        place = refresh(lesson, folder, known)
+        known.add((fingerprint(lesson), lesson.name))
+        if place:
+            current.add(place)
+            known.add((fingerprint(lesson), place.name))
+    lines = [f"{digest} {name}\n" for digest, name in sorted(known)]
+    storage.write_atomically(folder / LEDGER, "".join(lines).encode())
+
+    for copy in sorted(set(folder.glob("*.ipynb")) - current):
+        if is_unedited(copy, known):
+            copy.unlink()
+            print(f"Removed {copy}, an old lesson that you had not edited.")
     return folder
 
 
 def launch(folder: Path, options: list[str]) -> None:
+    """Opens the start page in JupyterLab's simple interface, which has no side panel."""
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # this environment's kernel, over a "python3" of the user's
     from jupyterlab.labapp import LabApp
 
-    root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []  # as in most containers
-    place = [f"--ServerApp.root_dir={folder.resolve()}", f"--LabApp.default_url=/lab/tree/{START}"]
-    LabApp.launch_instance([*place, *root, *options])
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # as in most containers
+    place = [f"--ServerApp.root_dir={folder.resolve()}", f"--LabApp.default_url=/doc/tree/{START}"]
+    LabApp.launch_instance([*place, *(["--allow-root"] if is_root else []), *options])

@@ -15,17 +15,28 @@ from PIL import Image
 from teachkit import site
 from teachkit.plots import export
 
-if __name__ == "__main__":
-    notebooks = {name: site.run(Path(name)) for name in sys.argv[1:]}
-    widgets = [output for notebook in notebooks.values() for output in site.outputs(notebook) if "figure" in output]
-    figures = {
-        Path(f"{n}.png"): go.Figure(output.pop("figure")).update_layout(width=950) for n, output in enumerate(widgets)
-    }
-    for output, png in zip(widgets, export.render(figures, pixels=950).values(), strict=True):
-        Image.open(io.BytesIO(png)).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(
-            small := io.BytesIO(), "png", optimize=True
-        )
-        output.data["image/png"] = base64.b64encode(small.getvalue()).decode()
-    for name, notebook in notebooks.items():
+WIDTH = 950  # pixels
+COLOURS = 128
+
+
+def compressed(png: bytes) -> bytes:
+    image = Image.open(io.BytesIO(png)).convert("RGB").quantize(COLOURS, Image.Quantize.FASTOCTREE)
+    small = io.BytesIO()
+    image.save(small, "png", optimize=True)
+    return small.getvalue()
+
+
+def main(paths: list[Path]) -> None:
+    notebooks = {path: site.run(path) for path in paths}
+    outputs = [output for notebook in notebooks.values() for output in site.outputs(notebook) if "figure" in output]
+    by_file = {Path(f"{number}.png"): output for number, output in enumerate(outputs)}
+    figures = {file: go.Figure(output.pop("figure")).update_layout(width=WIDTH) for file, output in by_file.items()}
+    for file, png in export.render(figures, pixels=WIDTH).items():
+        by_file[file].data["image/png"] = base64.b64encode(compressed(png)).decode()
+    for path, notebook in notebooks.items():
         notebook.metadata["language_info"] = {"name": "python"}
-        nbformat.write(notebook, name)
+        nbformat.write(notebook, path)
+
+
+if __name__ == "__main__":
+    main([Path(name) for name in sys.argv[1:]])

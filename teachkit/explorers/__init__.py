@@ -1,11 +1,14 @@
 """Controls bound to plot functions. Each function here returns a widget: make it a cell's last line."""
 
-from teachkit.explorers.explorer import EXPLORERS, Explorer, named, source
+from teachkit.explorers.display import claims, results, show, source, table
+from teachkit.explorers.explorer import EXPLORERS, Explorer, named
 from teachkit.explorers.live import LiveGates, LiveTraining
 from teachkit.explorers.sab.copying import attention_maps, gradient_paths
+from teachkit.explorers.sab.diagrams import backward_routes, copying_task, sab_step
 from teachkit.explorers.sab.results import failed_seeds, length_transfer, memory_cost, released_code, sab_tables
 from teachkit.explorers.sab.sweep import budget_sweep
 from teachkit.explorers.sas.decode import bytes_moved, decode_breakdown
+from teachkit.explorers.sas.diagrams import attn_gate, block_choice, kv_cache, training_signal
 from teachkit.explorers.sas.kernels import online_softmax, tile_skipping, top_k_by_rank
 from teachkit.explorers.sas.reading import real_text
 from teachkit.explorers.sas.results import ablation_runs, needles, sas_tables, selector_results
@@ -18,14 +21,20 @@ __all__ = [
     "LiveTraining",
     "ablation_runs",
     "attention_maps",
+    "attn_gate",
+    "backward_routes",
+    "block_choice",
     "both_papers",
     "budget_sweep",
     "bytes_moved",
+    "claims",
+    "copying_task",
     "decode_breakdown",
     "failed_seeds",
     "gate_gradients",
     "gates",
     "gradient_paths",
+    "kv_cache",
     "length_transfer",
     "memory_cost",
     "named",
@@ -33,11 +42,16 @@ __all__ = [
     "online_softmax",
     "real_text",
     "released_code",
+    "results",
+    "sab_step",
     "sab_tables",
     "sas_tables",
     "selector_results",
+    "show",
     "source",
+    "table",
     "threshold",
     "tile_skipping",
     "top_k_by_rank",
+    "training_signal",
 ]

@@ -1,170 +1,162 @@
 """The one mechanism behind every explorer: named controls, bound to a function that returns a figure."""
 
-import inspect
 import json
-import shlex
-import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from html import escape
-from pathlib import Path
 from typing import Any, ParamSpec
 
 import ipywidgets as widgets
 import plotly.graph_objects as go
-from IPython.display import Markdown
 from traitlets import TraitError
 
 from teachkit import checks
-from teachkit.explorers.picture import Picture
-from teachkit.plots import export
+from teachkit.experiments.settings import parse_settings
+from teachkit.explorers.frame import Frame, button, row
+from teachkit.explorers.picture import Click
 
-P = ParamSpec("P")
-Presets = dict[str, dict[str, Any]]
-LIVE, RECORDED = "Every control recomputes the picture.", "The controls pick among recorded runs."
+Arguments = ParamSpec("Arguments")
+Values = dict[str, Any]  # by the name of the control
+Presets = dict[str, Values]
+Controls = dict[str, widgets.ValueWidget]
+
+LIVE = "Every control recomputes the picture."
+RECORDED = "The controls pick among recorded runs."
+SLIDER_WIDTH = 200  # pixels: four fit side by side in a window 1024 wide
 
 
-class Explorer(widgets.VBox):
-    """Calls plot(**values of the controls) whenever one moves. A preset is the opening values with some changed."""
+class Explorer(Frame):
+    """Calls plot(**values of the controls) whenever a control moves.
+
+    A preset is the opening values with some changed. `unused(values)` names the controls that do nothing in a view,
+    which are greyed out. `on_click(click)` gives the values that a click on the picture sets. `repeatable` says that
+    making the explorer again, with the same values, gives the same picture.
+    """
 
     def __init__(
         self,
         plot: Callable[..., go.Figure],
-        controls: dict[str, widgets.ValueWidget],
+        controls: Controls,
         presets: Presets | None = None,
         note: str = LIVE,
+        *,
+        unused: Callable[[Values], Collection[str]] | None = None,
+        on_click: Callable[[Click], Values] | None = None,
+        repeatable: bool = True,
     ) -> None:
-        self.plot, self.controls, self.picture, self.paused = plot, controls, Picture(), False
-        self.name, self.saved = "", widgets.HTML()
-        opening = self.values
-        self.presets = {name: opening | values for name, values in {"Reset": {}, **(presets or {})}.items()}
-        self.buttons = {name: button(name, lambda name=name: self.set(**self.presets[name])) for name in self.presets}
+        super().__init__()
+        self.plot = plot
+        self.controls = controls
+        self.unused = unused
+        self.repeatable = repeatable
+        self.paused = False
+        self.opening = self.values
+        self.presets = {name: self.opening | values for name, values in {"Reset": {}, **(presets or {})}.items()}
+        self.buttons = {name: button(name, partial(self.choose_preset, name)) for name in self.presets}
         for control in controls.values():
             control.observe(lambda _: self.redraw(), "value")
-        self.save_button = button("Save figure", self.save_and_tell)
-        actions = row([*self.buttons.values(), self.save_button, remark(note)])
-        super().__init__([row(controls.values()), actions, self.saved, self.picture])
+        if on_click:
+            self.picture.canvas.on("click", lambda point: self.set(**on_click(Click(**point))))
+        actions = [*self.buttons.values(), self.save_button, self.full_screen_button, remark(note)]
+        self.arrange(row(controls.values()), row(actions))
         self.redraw()
 
     @property
-    def values(self) -> dict[str, Any]:
+    def values(self) -> Values:
         return {name: control.value for name, control in self.controls.items()}
 
-    @property
-    def figure(self) -> go.Figure | None:
-        """What is on screen: None while an error is."""
-        return self.picture.figure
+    def choose_preset(self, name: str) -> None:
+        self.set(**self.presets[name])
 
     def set(self, **values: Any) -> None:
-        """Move several controls, and draw once."""
+        """Moves several controls, and draws once."""
+        for name in values:
+            checks.one_of(self.controls, control=name)
         self.paused = True
         try:
-            for name, value in values.items():
-                self.controls[name].value = value
+            for name, control in self.controls.items():  # in their order, since one may set another's range
+                if name in values:
+                    move(control, name, values[name])
         finally:
             self.paused = False
             self.redraw()
 
     def redraw(self) -> None:
-        if not self.paused:
-            self.picture.draw(lambda: self.plot(**self.values))
+        if self.paused:
+            return
+        self.saved.value = ""
+        self.picture.draw(lambda: self.plot(**self.values))
+        if self.unused:
+            unused = self.unused(self.values)
+            for name, control in self.controls.items():
+                control.disabled = name in unused
 
-    @property
-    def changes(self) -> list[str]:
-        """What differs from the opening view, as the command takes it."""
-        changed = {name: value for name, value in self.values.items() if value != self.presets["Reset"][name]}
-        return [f"{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in changed.items()]
+    def command_settings(self) -> list[str] | None:
+        if not self.repeatable or self.name not in EXPLORERS or self.picture.canvas.view:
+            return None
+        changed = {name: value for name, value in self.values.items() if value != self.opening[name]}
+        pairs = [f"{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in changed.items()]
+        survives_a_shell = parse_settings(pairs) == changed and all(pair.isprintable() for pair in pairs)
+        return pairs if survives_a_shell else None
 
-    def save(self, folder: Path = Path("figures"), formats: list[str] | None = None, force: bool = False) -> list[Path]:
-        """Each view has a file name of its own."""
-        figure, view = go.Figure(self.plot(**self.values)).update_layout(width=1000), " ".join(self.changes)
-        stem = f"{self.name}-{export.digest(view.encode())[:6]}" if view else self.name
-        paths = [folder / "explorer" / f"{stem}.{suffix}" for suffix in formats or ["pdf", "png"]]
-        export.write(dict.fromkeys(paths, figure), force)
-        return paths
 
-    def save_and_tell(self) -> None:
-        command = ["teachkit", "figures", f"explorer/{self.name}"]
-        command += [word for change in self.changes for word in ("--set", change)]
-        self.saved.value, formats, advice = "Saving…", None, ""
-        if not export.browser():
-            formats, advice, command = ["html"], f" {export.NO_BROWSER}", [*command, "--format", "html"]
-        try:
-            first, *others = self.save(formats=formats)
-        except Exception as error:  # a button's exception would show nowhere
-            self.saved.value = f"Not saved: {escape(str(error))}"
-        else:
-            names = escape(" and ".join([str(first.resolve()), *(path.suffix for path in others)]))
-            self.saved.value = f"Saved {names}.{advice} To make it again: <code>{escape(shlex.join(command))}</code>"
-
-    def __repr__(self) -> str:
-        return "An explorer: choose Run > Run All Cells in JupyterLab to use it."
+def move(control: widgets.ValueWidget, name: str, value: Any) -> None:
+    """Sets a control. Left to itself, a slider would take the nearest value in its range without a word."""
+    with suppress(TraitError):
+        control.value = value
+    if control.value != value:
+        raise ValueError(f"{name} must be a value that its control offers, such as {control.value!r}, got {value!r}")
 
 
 EXPLORERS: dict[str, Callable[..., Explorer]] = {}
 
 
-def registered(make: Callable[P, Explorer]) -> Callable[P, Explorer]:
+def registered(make: Callable[Arguments, Explorer]) -> Callable[Arguments, Explorer]:
     """Gives an explorer the name that `teachkit figures` knows it by."""
 
     @wraps(make)
-    def named_explorer(*args: P.args, **kwargs: P.kwargs) -> Explorer:
+    def make_named(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Explorer:
         explorer = make(*args, **kwargs)
         explorer.name = make.__name__
+        if args or kwargs:  # such as the reader's own model, which a command cannot name
+            explorer.repeatable = False
         return explorer
 
-    EXPLORERS[make.__name__] = named_explorer
-    return named_explorer
+    EXPLORERS[make.__name__] = make_named
+    return make_named
 
 
-def named(name: str, values: dict[str, Any]) -> Explorer:
+def named(name: str, values: Values) -> Explorer:
+    """A registered explorer, with its controls at values from the command line."""
     checks.one_of(EXPLORERS, explorer=name)
     explorer = EXPLORERS[name]()
     for setting in values:
         checks.one_of(explorer.controls, setting=setting)
-    for setting, control in explorer.controls.items():  # in their order, since one may set another's range
-        value = values.get(setting, control.value)
-        value = str(value) if isinstance(control.value, str) else value
-        with suppress(TraitError):
-            control.value = value
-        if control.value != value:
-            raise ValueError(
-                f"{setting} must be a value that its control offers, such as {control.value!r}, got {value!r}"
-            )
+    as_text = {setting: str(value) for setting, value in values.items() if isinstance(explorer.opening[setting], str)}
+    explorer.set(**values | as_text)
     return explorer
 
 
 def look(width: int | None = None) -> dict[str, Any]:
-    """A control whose whole description shows."""
-    layout = {"width": f"{width}px" if width else "auto", "margin": "2px 24px 2px 0"}
+    """The options that give a control its width, and show its whole description."""
+    layout = {"width": f"{width}px" if width else "auto", "margin": "1px 12px 1px 0"}
     return {"layout": layout, "style": {"description_width": "initial"}}
+
+
+def slider(description: str, options: Iterable[Any], value: Any, width: int | None = None) -> widgets.SelectionSlider:
+    """`options` are values, or (label, value) pairs. By default, a long description makes the slider wider."""
+    width = width or SLIDER_WIDTH + 6 * max(0, len(description) - 8)
+    return widgets.SelectionSlider(description=description, options=list(options), value=value, **look(width))
 
 
 def choice(description: str, options: Iterable[Any], value: Any) -> widgets.Dropdown:
     return widgets.Dropdown(description=description, options=list(options), value=value, **look())
 
 
-def row(children: Iterable[widgets.Widget]) -> widgets.Box:
-    return widgets.Box(list(children), layout={"flex_flow": "row wrap", "align_items": "center"})
-
-
-def button(text: str, action: Callable[..., object]) -> widgets.Button:
-    control = widgets.Button(description=text, layout={"width": "auto"})
-    control.on_click(lambda _: action())
-    return control
+def toggle(description: str, value: bool) -> widgets.Checkbox:
+    return widgets.Checkbox(value, description=description, indent=False, **look())
 
 
 def remark(text: str) -> widgets.HTML:
-    return widgets.HTML(f"<i>{text}</i>", layout={"margin": "0 0 0 1em"})
-
-
-def slider(description: str, options: Iterable[Any], value: Any, width: int = 262) -> widgets.SelectionSlider:
-    """Options are values, or (label, value) pairs."""
-    return widgets.SelectionSlider(description=description, options=list(options), value=value, **look(width))
-
-
-def source(*functions: Callable[..., Any]) -> Markdown:
-    """The package's own code, so that a lesson never retypes it. A Triton kernel keeps its function in `fn`."""
-    code = "\n\n".join(textwrap.dedent(inspect.getsource(getattr(function, "fn", function))) for function in functions)
-    return Markdown(f"```python\n{code.replace('  # fmt: skip', '')}```")
+    return widgets.HTML(f"<i>{escape(text)}</i>", layout={"margin": "0 0 0 1em"})

@@ -1,7 +1,10 @@
 """A widget that shows a plotly figure, or the reason why there is none."""
 
 from collections.abc import Callable
+from functools import cache
 from html import escape
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import anywidget
 import ipywidgets as widgets
@@ -9,47 +12,90 @@ import plotly.graph_objects as go
 import traitlets
 from plotly.offline import get_plotlyjs
 
-RENDER = """
-export default {
-  render({ model, el }) {
-    const plot = el.appendChild(document.createElement("div"));
-    const draw = () => {
-      const figure = JSON.parse(model.get("json"));
-      plot.style.height = `${figure.layout?.height ?? 0}px`;
-      globalThis.Plotly.react(plot, { ...figure, config: { displaylogo: false } });
-    };
-    const resize = new ResizeObserver(() => plot.offsetWidth && globalThis.Plotly.Plots.resize(plot));
-    model.on("change:json", draw);
-    draw();
-    resize.observe(el);
-    return () => { resize.disconnect(); globalThis.Plotly.purge(plot); };
-  },
-};
-"""
+ALERT_STYLE = "padding: 1em; color: #7a1020; background: #fdecee; border-left: 4px solid #b2182b"
+
+
+def static(name: str) -> str:
+    return (Path(__file__).parent / "static" / name).read_text(encoding="utf-8")
+
+
+class Click(NamedTuple):
+    """The point of a figure that the reader clicked."""
+
+    trace: str  # its name
+    x: Any
+    y: Any
+    data: Any  # the point's customdata
+
+
+class Library(anywidget.AnyWidget):
+    """An invisible widget that brings plotly.js to the page. The script is plotly's own: nothing is downloaded."""
+
+    _esm = f"""if (!globalThis.teachkitLoaded) {{
+        globalThis.teachkitLoaded = true;
+        {get_plotlyjs()}
+        {static("page.js")}
+    }}
+    export default {{ render() {{}} }};"""
+    _css = static("page.css")
+
+
+@cache
+def library() -> Library:
+    """The kernel's only Library. It weighs 5 MB, so every picture shares it."""
+    return Library(layout={"display": "none"})
 
 
 class Canvas(anywidget.AnyWidget):
-    """Swaps the whole figure in one message. A FigureWidget takes one for each trace, and flickers between them."""
+    """A figure that is swapped whole, in one message. A FigureWidget takes one for each trace, and flickers."""
 
-    _esm = f"if (!globalThis.Plotly) {{\n{get_plotlyjs()}\n}}\n{RENDER}"  # plotly's own copy: nothing is downloaded
+    _esm = static("canvas.js")
     json = traitlets.Unicode("{}").tag(sync=True)
+    view = traitlets.Dict().tag(sync=True)  # what the reader changed: "ranges" by axis, and "visible" by trace
+
+    def on(self, event: str, action: Callable[[Any], None]) -> None:
+        """Calls `action` with what the page sends for each "click" or "still"."""
+
+        def receive(widget: Canvas, message: dict[str, Any], buffers: object) -> None:
+            if event in message:
+                action(message[event])
+
+        self.on_msg(receive)
 
 
 class Picture(widgets.VBox):
     def __init__(self) -> None:
-        self.canvas, self.problem = Canvas(), widgets.HTML()
+        self.canvas = Canvas(layout={"overflow": "hidden"})
+        self.problem = widgets.HTML()
         self.figure: go.Figure | None = None
-        super().__init__([self.problem, self.canvas])
+        super().__init__([library(), self.problem, self.canvas], layout={"flex": "none"})
 
     def draw(self, plot: Callable[[], go.Figure]) -> None:
         try:
-            self.figure = plot()
-            self.canvas.json, self.problem.value = self.figure.to_json(), ""
-            self.canvas.layout.display = None
+            figure = plot()
         except Exception as error:  # Jupyter would hide it in a log, and leave the old picture up
             self.fail(error)
+            return
+        self.figure = figure
+        self.problem.value = ""
+        self.canvas.layout.display = None
+        with self.canvas.hold_sync():
+            self.canvas.json = figure.to_json()
+            self.canvas.view = {}
 
     def fail(self, error: Exception) -> None:
-        self.figure, self.canvas.layout.display = None, "none"
-        style = "padding: 1em; color: #7a1020; background: #fdecee; border-left: 4px solid #b2182b"
-        self.problem.value = f'<div role="alert" style="{style}">{type(error).__name__}: {escape(str(error))}</div>'
+        self.figure = None
+        self.canvas.layout.display = "none"
+        message = f"{type(error).__name__}: {escape(str(error))}"
+        self.problem.value = f'<div role="alert" style="{ALERT_STYLE}">{message}</div>'
+
+    def as_on_screen(self) -> go.Figure:
+        """A copy of the figure with the reader's zoom, and without the series that they have hidden."""
+        if self.figure is None:
+            raise ValueError("there is no picture, only an error")
+        figure = go.Figure(self.figure)
+        for axis, ends in self.canvas.view.get("ranges", {}).items():
+            figure.update_layout({axis: {"range": ends, "autorange": False}})
+        for trace, visible in zip(figure.data, self.canvas.view.get("visible", []), strict=False):
+            trace.visible = visible
+        return figure

@@ -7,22 +7,23 @@ from contextlib import closing
 import ipywidgets as widgets
 
 from teachkit.experiments.loop import Progress, Training
-from teachkit.explorers.explorer import button, look, row
-from teachkit.explorers.picture import Picture
+from teachkit.explorers.explorer import look
+from teachkit.explorers.frame import Frame, button, row
 
 
-class Trainer(widgets.VBox):
+class Trainer(Frame):
     """A subclass gives `train` and `show_recorded`."""
 
     def __init__(self, seed: int, *settings: widgets.ValueWidget) -> None:
+        super().__init__()
         self.stopping, self.thread = threading.Event(), threading.Thread()
         self.seed = widgets.BoundedIntText(seed, min=0, max=9999, description="seed", **look())
         self.settings = [self.seed, *settings]
         actions = {"Train": self.start, "Stop": self.stop, "Another seed": self.reseed, "Recorded run": self.go_back}
         self.buttons = {name: button(name, action) for name, action in actions.items()}
         self.buttons["Train"].button_style = "primary"
-        self.status, self.picture = widgets.Label(), Picture()
-        super().__init__([row([*self.buttons.values(), *self.settings]), self.status, self.picture])
+        self.status = widgets.Label()
+        self.arrange(row([*self.buttons.values(), *self.settings]), self.status)
         self.go_back()
         self.enable(running=False)
 

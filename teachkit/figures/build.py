@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import plotly.graph_objects as go
+import plotly.io
 
 from teachkit import checks
 from teachkit.experiments import records, registry
@@ -26,40 +27,74 @@ def build(
     load: Load = SHIPPED,
     force: bool = False,
 ) -> list[Path]:
-    """Returns the files. Without `formats`, each figure is written as its deck includes it."""
+    """Writes the figures, and returns their files. Without `formats`, each is written as its deck includes it."""
     for each in formats or ():
         checks.one_of(export.FORMATS, format=each)
     if deck and (names or out):
         raise ValueError("--deck chooses the figures and their folder: leave out the names and --out")
-    settings, folder = settings or {}, out or Path("figures")
+    settings = settings or {}
+    out = out and out.expanduser()
+    folder = out or Path("figures")
+    if names and all(name.endswith(".json") for name in names):
+        if settings:
+            raise ValueError("a saved view has no settings to change: leave out --set")
+        return [path for name in names for path in write_saved_view(Path(name).expanduser(), formats, out, force)]
     if names and all(name.startswith("explorer/") for name in names):
-        from teachkit.explorers import named
+        return [path for name in names for path in write_explorer(name, settings, formats, folder, force)]
 
-        explorers = (named(name.removeprefix("explorer/"), settings) for name in names)
-        return [path for each in explorers for path in each.save(folder, formats, force)]
-    places = included(deck) if deck else {folder / f"{name}.{SLIDES[name].suffix}": name for name in expand(names)}
-    places = {
-        path.with_suffix(f".{each}"): name for path, name in places.items() for each in formats or [path.suffix[1:]]
-    }
+    if deck:
+        places = included(deck.expanduser())
+    else:
+        places = {folder / f"{name}.{SLIDES[name].suffix}": name for name in expand(names)}
+    if formats:
+        places = {path.with_suffix(f".{suffix}"): name for path, name in places.items() for suffix in formats}
+    write_slides(places, settings, load, force)
+    return list(places)
+
+
+def write_saved_view(source: Path, formats: list[str] | None, out: Path | None, force: bool) -> list[Path]:
+    """Draws a view that Save figure kept as plotly's JSON. By default the files go beside it."""
+    try:
+        figure = plotly.io.from_json(source.read_bytes())
+    except ValueError:
+        figure = go.Figure()
+    if figure.layout.width is None:
+        raise ValueError(f"{source} is not a view that an explorer's Save figure button wrote")
+    paths = [(out or source.parent) / f"{source.stem}.{suffix}" for suffix in formats or export.DEFAULT_FORMATS]
+    export.write(dict.fromkeys(paths, figure), force)
+    return paths
+
+
+def write_explorer(
+    name: str, settings: dict[str, Any], formats: list[str] | None, folder: Path, force: bool
+) -> list[Path]:
+    from teachkit.explorers import named
+
+    return named(name.removeprefix("explorer/"), settings).save(folder, formats, force)
+
+
+def write_slides(places: dict[Path, str], settings: dict[str, Any], load: Load, force: bool) -> None:
+    """`places` gives the name of the slide figure for each file."""
+    known = sorted({setting for name in places.values() for setting in SLIDES[name].defaults})
     for setting in settings:
-        known = sorted({key for name in places.values() for key in SLIDES[name].defaults})
         checks.one_of(known or ["(these figures have none)"], setting=setting)
     export.check(list(places), force)
 
     @cache
     def draw(name: str) -> go.Figure:
-        return SLIDES[name].draw(
-            load, **{key: value for key, value in settings.items() if key in SLIDES[name].defaults}
-        )
+        slide = SLIDES[name]
+        own_settings = {setting: value for setting, value in settings.items() if setting in slide.defaults}
+        return slide.draw(load, **own_settings)
 
     export.write({path: draw(name) for path, name in places.items()}, force)
-    return list(places)
 
 
 def expand(names: list[str]) -> list[str]:
+    """The slide figures that these names stand for. A name is a figure, a paper, or "all"."""
     chosen = []
     for name in names:
-        if not (found := [each for each in SLIDES if name in ("all", each, *each.split("/"))]):
+        found = [each for each in SLIDES if name in ("all", each, *each.split("/"))]
+        if not found:
             raise ValueError(
                 f"there is no slide figure {name!r}: `teachkit figures` lists them, "
                 "and explorers go in a command of their own"
@@ -69,10 +104,11 @@ def expand(names: list[str]) -> list[str]:
 
 
 def included(deck: Path) -> dict[Path, str]:
-    """File names are ASCII in any encoding that LaTeX reads, so the rest of the deck need not decode."""
-    text = re.sub(r"(?<!\\)%.*", "", deck.read_text(encoding="utf-8", errors="replace"))
+    """The slide figures that a deck includes, by the file that it reads."""
+    text = deck.read_text(encoding="utf-8", errors="replace")  # file names are ASCII in any encoding that LaTeX reads
+    without_comments = re.sub(r"(?<!\\)%.*", "", text)
     places = {}
-    for path in dict.fromkeys(Path(each.strip()) for each in INCLUDE.findall(text)):
+    for path in dict.fromkeys(Path(each.strip()) for each in INCLUDE.findall(without_comments)):
         alike = [name for name in SLIDES if name.endswith(f"/{path.stem}")]
         name = alike[0] if len(alike) == 1 else f"{path.parent.name}/{path.stem}"
         if name in SLIDES and (path.suffix or ".pdf")[1:] in export.FORMATS:
@@ -89,6 +125,7 @@ def remeasured(results: Path, data: str | None) -> Load:
 
     @cache
     def load(name: str) -> records.Stored:
-        return records.load(registry.reproduce(name, results, data if registry.STUDIES[name].needs_data else None))
+        study_data = data if registry.STUDIES[name].needs_data else None
+        return records.load(registry.reproduce(name, results, study_data))
 
     return load

@@ -13,6 +13,7 @@ from teachkit.plots.theme import Panel, Part
 
 Series = Mapping[Any, float | Sequence[float]]  # x -> y, or x -> one y for each seed
 DASHES = ("solid", "solid", "solid", "dash", "dash", "dot", "dot", "dashdot")  # so that colour is not the only cue
+LABEL_ROOM = 0.22  # beyond the longest bar, as a share of the bars' span
 
 
 @dataclass
@@ -26,29 +27,62 @@ class Chart:
     reported: bool = False  # outlined
     width: float = 1
 
+    @property
+    def has_bars(self) -> bool:
+        return self.kind in ("bar", "row")
+
 
 def by_seed(y: float | Sequence[float]) -> Sequence[float]:
     return y if isinstance(y, Sequence) else [y]
 
 
+def whiskers(points: list[Sequence[float]], colour: str) -> Part:
+    """From each point's lowest seed to its highest."""
+    above = [abs(max(seeds) - mean(seeds)) for seeds in points]
+    below = [abs(mean(seeds) - min(seeds)) for seeds in points]
+    return {"array": above, "arrayminus": below, "thickness": 1.2, "width": 3, "color": colour}
+
+
 def series_trace(panel: Panel, chart: Chart, name: str, colour: str, dash: str) -> Part:
-    """Several seeds show as their mean, with whiskers from the lowest to the highest."""
-    seeds = [by_seed(each) for each in chart.series[name].values()]
-    along, up = ("y", "x") if chart.kind == "row" else ("x", "y")
-    middle, places = [mean(each) for each in seeds], list(chart.series[name])
-    common: Part = {"name": name, "legendgroup": name, up: middle, "hovertemplate": f"%{{{along}}}: %{{{up}:.4g}}"}
-    if spread := any(len(each) > 1 for each in seeds):
-        above, below = ([abs(end(each) - m) for each, m in zip(seeds, middle, strict=True)] for end in (max, min))
-        common[f"error_{up}"] = {"array": above, "arrayminus": below, "thickness": 1.2, "width": 3}
-        common[f"error_{up}"]["color"] = theme.GREY if chart.kind in ("bar", "row") else colour
-    if chart.kind in ("line", "curve"):
+    """One series. Several seeds show as their mean, with whiskers."""
+    places = list(chart.series[name])
+    points = [by_seed(y) for y in chart.series[name].values()]
+    has_seeds = any(len(seeds) > 1 for seeds in points)
+    place_axis = "y" if chart.kind == "row" else "x"
+    value_axis = "x" if chart.kind == "row" else "y"
+    trace: Part = {
+        "name": name,
+        "legendgroup": name,
+        value_axis: [mean(seeds) for seeds in points],
+        "hovertemplate": f"%{{{place_axis}}}: %{{{value_axis}:.4g}}",
+        "hoverlabel": {"namelength": -1},
+    }
+    if has_seeds:
+        trace[f"error_{value_axis}"] = whiskers(points, theme.GREY if chart.has_bars else colour)
+    if not chart.has_bars:
         mode = "lines+markers" if chart.kind == "line" else "lines"
-        return panel.trace("scatter", x=places, mode=mode, line=theme.stroke(colour, 2.2, dash=dash), **common)
-    marker = theme.outlined(colour) if chart.reported else {"color": colour}
-    common |= {along: [str(place) for place in places], "marker": marker}
-    if chart.digits and not spread:
-        common |= {"texttemplate": f"%{{{up}:{chart.digits}}}", "constraintext": "none", **theme.OUTSIDE}
-    return panel.trace("bar", orientation="h" if chart.kind == "row" else "v", **common)
+        return panel.trace("scatter", x=places, mode=mode, line=theme.stroke(colour, 2.2, dash=dash), **trace)
+
+    trace[place_axis] = [str(place) for place in places]
+    trace["marker"] = theme.outlined(colour) if chart.reported else {"color": colour}
+    if chart.digits and not has_seeds:
+        trace |= {"texttemplate": f"%{{{value_axis}:{chart.digits}}}", **theme.OUTSIDE}
+        trace["constraintext"] = "outside"  # a label that is wider than its bar shrinks, and so never overprints
+    return panel.trace("bar", orientation="h" if chart.kind == "row" else "v", **trace)
+
+
+def panels_of(charts: Sequence[Chart]) -> list[Panel]:
+    gap = 0.11 if len(charts) < 3 else 0.085
+    if charts[0].kind == "row":  # only the first has labels at its side
+        gap = 0.04
+    unit = (1 - gap * (len(charts) - 1)) / sum(chart.width for chart in charts)
+    panels = []
+    left = 0.0
+    for number, chart in enumerate(charts, 1):
+        right = min(1, left + unit * chart.width)
+        panels.append(Panel(number, (left, right)))
+        left = right + gap
+    return panels
 
 
 def side_by_side(
@@ -63,31 +97,35 @@ def side_by_side(
     names = list(dict.fromkeys(name for chart in charts for name in chart.series))
     looks = dict(zip(names, cycle(zip(theme.PALETTE, DASHES, strict=True)), strict=False))
     looks |= {name: (colour, "solid") for name, colour in (colours or {}).items()}
-    gap = 0.04 if charts[0].kind == "row" else 0.11 if len(charts) < 3 else 0.085
-    unit, left = (1 - gap * (len(charts) - 1)) / sum(chart.width for chart in charts), 0.0
-    traces: list[Part] = []
+    awaiting_legend = set(names) - {""} if len(names) > 1 else set()
+    traces = []
     notes = layout.pop("annotations", [])
-    for number, chart in enumerate(charts, 1):
-        panel = Panel(number, (left, min(1, left + unit * chart.width)), (0, 1))
-        left += unit * chart.width + gap
+    for chart, panel in zip(charts, panels_of(charts), strict=True):
         for name in chart.series:
-            first = len(names) > 1 and all(trace["name"] != name for trace in traces) and bool(name)
-            traces.append(series_trace(panel, chart, name, *looks[name]) | {"showlegend": first})
-        layout |= panel.axes(*axes_of(chart, charts, number))
+            traces.append(series_trace(panel, chart, name, *looks[name]) | {"showlegend": name in awaiting_legend})
+            awaiting_legend.discard(name)
+        layout |= panel.axes(*axes_of(chart, charts))
         notes.append(panel.heading(chart.heading))
     return theme.figure(traces, title, stamp, height, annotations=notes, **layout)
 
 
-def axes_of(chart: Chart, charts: Sequence[Chart], number: int) -> tuple[Part, Part]:
-    if chart.kind in ("line", "curve"):
+def axes_of(chart: Chart, charts: Sequence[Chart]) -> tuple[Part, Part]:
+    if not chart.has_bars:
         return {"zeroline": False, **chart.x}, {"zeroline": False, **chart.y}
-    values = [y for series in chart.series.values() for each in series.values() for y in by_seed(each)]
-    low, high = min([0, *values]), max([0, *values])
-    room = 0.22 * ((high - low) or 1)  # for the labels
-    scale = chart.x if chart.kind == "row" else chart.y
-    scale = scale if scale.get("type") == "log" else {"range": [low - room * (low < 0), high + room]} | scale
     if chart.kind == "bar":
-        return {"type": "category", **chart.x}, scale
+        return {"type": "category", **chart.x}, value_axis_of(chart, chart.y)
     rows = list(dict.fromkeys(str(row) for each in charts for series in each.series.values() for row in series))
     order = {"type": "category", "categoryorder": "array", "categoryarray": rows, "range": [len(rows) - 0.5, -0.5]}
-    return scale, order | {"showticklabels": number == 1, "ticksuffix": " "} | chart.y
+    labels = {"showticklabels": chart is charts[0], "ticksuffix": " "}
+    return value_axis_of(chart, chart.x), order | labels | chart.y
+
+
+def value_axis_of(chart: Chart, given: Part) -> Part:
+    """The axis along which bars grow, with room for their labels."""
+    if given.get("type") == "log":
+        return given
+    values = [y for series in chart.series.values() for point in series.values() for y in by_seed(point)]
+    low = min([0, *values])
+    high = max([0, *values])
+    room = LABEL_ROOM * ((high - low) or 1)
+    return {"range": [low - room if low < 0 else 0, high + room]} | given

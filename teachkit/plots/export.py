@@ -8,7 +8,10 @@ import plotly.graph_objects as go
 
 from teachkit import storage
 
-FORMATS, LEDGER = ("pdf", "svg", "png", "html"), ".teachkit-figures.json"
+FORMATS = ("pdf", "svg", "png", "html")
+DEFAULT_FORMATS = ("pdf", "png")  # of an explorer's view
+IMAGE_SUFFIXES = (".pdf", ".svg", ".png")  # a browser draws these
+LEDGER = ".teachkit-figures.json"
 NO_BROWSER = "PDF, SVG and PNG need Chrome or Chromium: run plotly_get_chrome to install one. HTML needs none."
 
 
@@ -23,39 +26,57 @@ def digest(data: bytes) -> str:
 
 
 def ledger(folder: Path) -> dict[str, list[str]]:
-    return storage.load_json(folder / LEDGER, "figures")["files"] if (folder / LEDGER).exists() else {}
+    """The digests of the files that teachkit wrote to this folder, by file name."""
+    if not (folder / LEDGER).exists():
+        return {}
+    return storage.load_json(folder / LEDGER, "figures")["files"]
+
+
+def is_foreign(path: Path) -> bool:
+    """Whether the file is there, and is not as teachkit wrote it."""
+    return path.exists() and digest(path.read_bytes()) not in ledger(path.parent).get(path.name, [])
 
 
 def check(paths: list[Path], force: bool) -> None:
-    if any(path.suffix != ".html" for path in paths) and not browser():
+    """Refuses files that cannot be written, before any time goes into drawing them."""
+    if any(path.suffix in IMAGE_SUFFIXES for path in paths) and not browser():
         raise ValueError(NO_BROWSER)
-    foreign = [p for p in paths if p.exists() and digest(p.read_bytes()) not in ledger(p.parent).get(p.name, [])]
+    foreign = [path for path in paths if is_foreign(path)]
     if foreign and not force:
         more = f" and {len(foreign) - 1} more" if len(foreign) > 1 else ""
         raise ValueError(f"teachkit did not write {foreign[0]}{more}, or it was edited: move it, or pass --force")
 
 
 def render(figures: dict[Path, go.Figure], pixels: int = 1500) -> dict[Path, bytes]:
-    """One browser draws them all. Without `mathjax=False` it would wait for the network."""
-    pages = {path: figure for path, figure in figures.items() if path.suffix == ".html"}
-    files = {path: figure.to_html(config={"displaylogo": False}).encode() for path, figure in pages.items()}
-    with tempfile.TemporaryDirectory() as scratch:
-        drafts = {path: Path(scratch) / f"{n}{path.suffix}" for n, path in enumerate(figures) if path not in pages}
-        jobs = [
-            {"fig": figures[path].to_dict(), "path": draft, "opts": options(figures[path], path.suffix[1:], pixels)}
-            for path, draft in drafts.items()
-        ]
-        if jobs:
-            import kaleido
+    """The contents of each file. `pixels` is the width of a PNG."""
+    images = {path: figure for path, figure in figures.items() if path.suffix in IMAGE_SUFFIXES}
+    files = render_images(images, pixels) if images else {}
+    for path, figure in figures.items():
+        if path.suffix == ".html":
+            files[path] = figure.to_html(config={"displaylogo": False}).encode()
+        elif path.suffix == ".json":
+            files[path] = figure.to_json().encode()
+    return files
 
-            kaleido.write_fig_from_object_sync(jobs, kopts={"mathjax": False}, cancel_on_error=True)
-        return files | {path: draft.read_bytes() for path, draft in drafts.items()}
+
+def render_images(figures: dict[Path, go.Figure], pixels: int) -> dict[Path, bytes]:
+    """One browser draws them all. Without `mathjax=False` it would wait for the network."""
+    import kaleido
+
+    with tempfile.TemporaryDirectory() as scratch:
+        drafts = {path: Path(scratch) / f"{number}{path.suffix}" for number, path in enumerate(figures)}
+        jobs = [
+            {"fig": figure.to_dict(), "path": drafts[path], "opts": options(figure, path.suffix[1:], pixels)}
+            for path, figure in figures.items()
+        ]
+        kaleido.write_fig_from_object_sync(jobs, kopts={"mathjax": False}, cancel_on_error=True)
+        return {path: draft.read_bytes() for path, draft in drafts.items()}
 
 
 def options(figure: go.Figure, kind: str, pixels: int) -> dict[str, object]:
     """Kaleido gives a PDF margins of a fixed size, and crops its foot to fit. On a larger page they take little."""
-    width, height = figure.layout.width, figure.layout.height
-    return {"format": kind, "width": width, "height": height, "scale": {"png": pixels / width, "pdf": 4}.get(kind, 1)}
+    scales = {"png": pixels / figure.layout.width, "pdf": 4, "svg": 1}
+    return {"format": kind, "width": figure.layout.width, "height": figure.layout.height, "scale": scales[kind]}
 
 
 def write(figures: dict[Path, go.Figure], force: bool = False) -> None:

@@ -1,17 +1,30 @@
 """One look for every figure, and the stamp that says where its numbers come from."""
 
+import re
 from collections.abc import Sequence
-from html import escape
+from html import escape, unescape
 from typing import Any
 
 import plotly.graph_objects as go
 
-BLUE, TEAL, ORANGE, GOLD, SKY = "#1a3956", "#006970", "#d55e00", "#e69f00", "#56b4e9"
-INK, GREY, LIGHT, PALE = "#22303c", "#66727d", "#c5ced6", "#f0f3f6"
-RED, PINK = "#b2182b", "#cc79a7"
+Part = dict[str, Any]  # a trace, an axis, a shape or an annotation, as plotly takes it
+
+BLUE = "#1a3956"
+TEAL = "#006970"
+ORANGE = "#d55e00"
+GOLD = "#e69f00"
+SKY = "#56b4e9"
+RED = "#b2182b"
+PINK = "#cc79a7"
+INK = "#22303c"
+GREY = "#66727d"
+LIGHT = "#c5ced6"
+PALE = "#f0f3f6"
+CREAM = "#fdf3d9"  # for a band that marks a place
 PALETTE = (BLUE, GOLD, TEAL, ORANGE, SKY, PINK, GREY, "#000000")  # after Okabe and Ito, for colour-blind readers
 SHADES = [[0, "#ffffff"], [0.15, "#bfe2e0"], [0.55, TEAL], [1, "#0d2235"]]
 SIGNED = [[0, ORANGE], [0.5, "#ffffff"], [1, TEAL]]
+
 AXIS = {
     "gridcolor": PALE,
     "zerolinecolor": LIGHT,
@@ -27,23 +40,74 @@ TEMPLATE = {
         "xaxis": AXIS,
         "yaxis": AXIS,
         "hoverlabel": {"bgcolor": "white"},
+        "modebar": {"orientation": "v"},
     }
 }
-Part = dict[str, Any]  # a trace, an axis, a shape or an annotation, as plotly takes it
-BARE: Part = {"showgrid": False, "zeroline": False}  # these four are for axes
+
+# Kinds of axis
+BARE: Part = {"showgrid": False, "zeroline": False}
 FRAME: Part = BARE | {"showline": True, "mirror": True}
 HIDDEN: Part = {"visible": False, "fixedrange": True}
 PERCENT: Part = {"range": [-0.03, 1.05], "tickformat": ".0%"}
+
 OUTSIDE: Part = {"textposition": "outside", "cliponaxis": False}  # for a bar's label
+
+# The characters that fit on a line of a figure 860 pixels wide, which is its width in a window of 1024
+TITLE_CHARACTERS = 98
+STAMP_CHARACTERS = 156
+TITLE_LINE_HEIGHT = 21
+STAMP_LINE_HEIGHT = 14
+
+
+def figure(traces: list[Part], title: str, stamp: str, height: int, **layout: Any) -> go.Figure:
+    """The title states the finding. The stamp is from `measured`, `reported` or `schematic`. Both are wrapped."""
+    margin = {"l": 60, "r": 28, "t": 105, "b": 90 + STAMP_LINE_HEIGHT * stamp.count("<br>")} | layout.pop("margin", {})
+    wrapped_title = wrap(title, TITLE_CHARACTERS)
+    wrapped_stamp = wrap(stamp, STAMP_CHARACTERS)
+    title_growth = TITLE_LINE_HEIGHT * wrapped_title.count("<br>")
+    margin["t"] += title_growth
+    margin["b"] += STAMP_LINE_HEIGHT * (wrapped_stamp.count("<br>") - stamp.count("<br>"))
+
+    heading = {"text": f"<b>{wrapped_title}</b>", "x": 0, "y": 1, "yanchor": "top", "font": {"size": 16, "color": BLUE}}
+    heading["pad"] = {"t": 23 if title_growth else 12, "l": 12}  # plotly places several lines by the first's baseline
+    corner = {"xanchor": "left", "yanchor": "bottom", "xshift": 12 - margin["l"], "yshift": 6 - margin["b"]}
+    footer = label(wrapped_stamp, 0, 0, size=11, colour=GREY, align="left", name="stamp", **corner)
+    legend = {"orientation": "h", "xref": "container", "x": 0.005, "yref": "container", "yanchor": "top"}
+    common = {
+        "template": TEMPLATE,
+        "height": height,
+        "margin": margin,
+        "title": heading,
+        "legend": legend | {"y": 1 - (36 + title_growth) / height},
+        "annotations": [*layout.pop("annotations", []), footer],
+    }
+    return go.Figure(traces, common | layout)
+
+
+def wrap(text: str, characters: int) -> str:
+    """Breaks plotly's text between words, counting only the characters that show."""
+    lines = []
+    for paragraph in text.split("<br>"):
+        line, *words = re.split(r" (?![^<]*>)", paragraph)  # at the spaces that are outside tags
+        for word in words:
+            if len(unescape(re.sub(r"<[^>]*>", "", f"{line} {word}"))) > characters:
+                lines.append(line)
+                line = word
+            else:
+                line = f"{line} {word}"
+        lines.append(line)
+    return "<br>".join(lines)
 
 
 def for_slide(figure: go.Figure, width: int, height: int, stamp: str, aside: str = "", **margin: int) -> go.Figure:
     """The same figure in a slide's slot: no title, a short stamp, and no text under 13 pixels."""
-    legend = any(trace.showlegend is not False for trace in figure.data) and figure.layout.showlegend is not False
-    margin = {"l": 52, "r": 8, "t": 24 + 22 * legend, "b": 62 + 15 * stamp.count("<br>")} | margin
+    has_legend = figure.layout.showlegend is not False and any(trace.showlegend is not False for trace in figure.data)
+    margin = {"l": 52, "r": 8, "t": 46 if has_legend else 24, "b": 62 + 15 * stamp.count("<br>")} | margin
     figure.update_layout(width=width, height=height, title_text="", margin=margin | {"autoexpand": False})
     figure.update_layout(legend={"y": 1, "x": 0, "itemwidth": 30, "tracegroupgap": 0, "bgcolor": "rgba(0,0,0,0)"})
-    figure.update_annotations(font_size=13).update_xaxes(automargin=False).update_yaxes(automargin=False)
+    figure.update_xaxes(automargin=False)
+    figure.update_yaxes(automargin=False)
+    figure.update_annotations(font_size=13)
     figure.update_annotations({"text": stamp, "xshift": -margin["l"], "yshift": 3 - margin["b"]}, {"name": "stamp"})
     if aside:
         box: Part = {"bgcolor": PALE, "align": "left", "xanchor": "right", "yanchor": "top", "xshift": margin["r"] - 3}
@@ -51,31 +115,21 @@ def for_slide(figure: go.Figure, width: int, height: int, stamp: str, aside: str
     return figure
 
 
-def figure(traces: list[Part], title: str, stamp: str, height: int, **layout: Any) -> go.Figure:
-    """The title states the finding. The stamp is one or two lines from `measured`, `reported` or `schematic`."""
-    margin = {"l": 60, "r": 20, "t": 105, "b": 90 + 14 * stamp.count("<br>")} | layout.pop("margin", {})
-    footer = {"xshift": 12 - margin["l"], "yshift": 6 - margin["b"], "yanchor": "bottom", "align": "left"}
-    notes = [
-        *layout.pop("annotations", []),
-        label(stamp, 0, 0, size=11, colour=GREY, xanchor="left", name="stamp", **footer),
-    ]
-    heading = {"x": 0, "y": 1, "yanchor": "top", "pad": {"t": 14, "l": 12}, "font": {"size": 17, "color": BLUE}}
-    legend = {"orientation": "h", "x": 0.005, "y": 1 - 38 / height, "yanchor": "top"}
-    legend |= {"xref": "container", "yref": "container"}
-    common = {"template": TEMPLATE, "height": height, "margin": margin, "annotations": notes, "legend": legend}
-    return go.Figure(traces, common | {"title": {"text": f"<b>{title}</b>", **heading}} | layout)
-
-
 def measured(how: str) -> str:
-    return f"<b>Measured here:</b> {escape(how, quote=False)}"
+    return f"<b>Measured here:</b> {plain(how)}"
 
 
 def reported(source: str) -> str:
-    return f"<b>Reported by the paper:</b> {escape(source, quote=False)}"
+    return f"<b>Reported by the paper:</b> {plain(source)}"
 
 
 def schematic(what: str) -> str:
-    return f"<b>Schematic:</b> {escape(what, quote=False)}"
+    return f"<b>Schematic:</b> {plain(what)}"
+
+
+def plain(text: str) -> str:
+    """Text that plotly shows as it is. It would read some HTML, and LaTeX between dollar signs."""
+    return escape(text, quote=False).replace("$", "&#36;")
 
 
 def label(text: str, x: float, y: float, size: int = 13, colour: str = INK, **options: Any) -> Part:
@@ -87,9 +141,12 @@ def label(text: str, x: float, y: float, size: int = 13, colour: str = INK, **op
 class Panel:
     """A pair of axes on a part of the page. Much quicker than plotly's make_subplots."""
 
-    def __init__(self, number: int, across: tuple[float, float], up: tuple[float, float]) -> None:
-        self.suffix, self.across, self.up = str(number) if number > 1 else "", across, up
-        self.x, self.y = f"x{self.suffix}", f"y{self.suffix}"
+    def __init__(self, number: int, across: tuple[float, float], up: tuple[float, float] = (0, 1)) -> None:
+        self.suffix = str(number) if number > 1 else ""
+        self.across = across
+        self.up = up
+        self.x = f"x{self.suffix}"
+        self.y = f"y{self.suffix}"
 
     def trace(self, kind: str, **properties: Any) -> Part:
         return {"type": kind, "xaxis": self.x, "yaxis": self.y, **properties}
@@ -106,8 +163,12 @@ class Panel:
     def heading(self, text: str) -> Part:
         return label(text, self.across[0], self.up[1], xanchor="left", yanchor="bottom", yshift=4, align="left")
 
+    def band(self, left: float, right: float) -> Part:
+        """A shaded stretch of the x axis."""
+        return shape("rect", (left, right), (0, 1), {"width": 0}, CREAM, xref=self.x, yref=f"{self.y} domain")
 
-ONLY = Panel(1, (0, 1), (0, 1))  # of a figure with one pair of axes
+
+ONLY = Panel(1, (0, 1))  # of a figure with one pair of axes
 
 
 def axis(title: str, **options: Any) -> Part:
@@ -130,7 +191,8 @@ def shape(kind: str, x: tuple[float, float], y: tuple[float, float], line: Part,
 
 def outlined(colour: str) -> Part:
     """The look of a bar that a paper reports. Hatching would turn into a bitmap in a PDF."""
-    return {"color": "rgba({}, {}, {}, 0.3)".format(*bytes.fromhex(colour[1:])), "line": {"color": colour, "width": 2}}
+    red, green, blue = bytes.fromhex(colour[1:])
+    return {"color": f"rgba({red}, {green}, {blue}, 0.3)", "line": stroke(colour, 2)}
 
 
 def ticks(values: Any, texts: Any = None) -> Part:

@@ -8,7 +8,8 @@ import plotly.graph_objects as go
 
 from teachkit.experiments import records
 from teachkit.experiments.sas import example
-from teachkit.explorers.explorer import Explorer, Presets, button, look, registered, row, slider
+from teachkit.explorers.explorer import Explorer, Presets, look, registered, slider
+from teachkit.explorers.frame import button, row
 from teachkit.plots.sas.reading import reading_figure
 
 

@@ -1,0 +1,61 @@
+"""A widget's life in a notebook: it closes when its cell runs again, and leaves a still picture in the saved file."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache
+from html import escape
+from typing import Any
+
+import ipywidgets as widgets
+from IPython.core.getipython import get_ipython
+from IPython.display import display
+
+from teachkit.explorers.picture import Library
+
+HINT = "This is a still picture. To bring it to life, choose Run > Run All Cells in JupyterLab."
+STILL_MARK = "teachkit_still"  # in the metadata of a still's output
+
+# A widget's output is followed by its still's. Without the kernel that made it, a widget is only an error message,
+# so the page shows the widget when it has come alive, and otherwise the still.
+STILL_STYLE = """<style>
+.jp-OutputArea-child:has(.teachkit-frame) + .jp-OutputArea-child:has(.teachkit-still),
+.jp-OutputArea-child:not(:has(.teachkit-frame)):has(+ .jp-OutputArea-child .teachkit-still) { display: none }
+.jp-OutputArea .teachkit-still p { display: block !important }
+</style>"""
+
+closers: defaultdict[str, list[Callable[[], None]]] = defaultdict(list)  # by the id of the cell that made the widget
+
+
+def parts_of(widget: widgets.Widget) -> Iterator[widgets.Widget]:
+    """Every widget that makes up this one, each before whatever holds it. The shared Library is left out."""
+    if isinstance(widget, Library):
+        return
+    for part in [*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None)]:
+        if isinstance(part, widgets.Widget):
+            yield from parts_of(part)
+    yield widget
+
+
+def close_with_cell(close: Callable[[], None]) -> None:
+    """Calls `close` when the cell that is now running is run again."""
+    kernel = getattr(get_ipython(), "kernel", None)
+    cell = kernel and kernel.get_parent().get("metadata", {}).get("cellId")
+    if cell:
+        watch_cells()
+        closers[cell].append(close)
+
+
+@cache
+def watch_cells() -> None:
+    def before_cell(info: Any) -> None:
+        for close in closers.pop(info.cell_id, []):
+            close()
+
+    get_ipython().events.register("pre_run_cell", before_cell)  # type: ignore[union-attr]
+
+
+def show_still(display_id: str, image: str = "", update: bool = False) -> None:
+    """The output that stands in for a widget in a saved notebook. `image` is a data URL, which the page sends later."""
+    picture = f'<img src="{escape(image)}" alt="The picture as it last was">' if image else ""
+    page = f'{STILL_STYLE}<div class="teachkit-still"><p style="display: none"><i>{escape(HINT)}</i></p>{picture}</div>'
+    display({"text/html": page}, raw=True, metadata={STILL_MARK: True}, display_id=display_id, update=update)

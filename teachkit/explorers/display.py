@@ -1,0 +1,70 @@
+"""Things that a lesson shows without controls: a figure, a table, and source code."""
+
+import inspect
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import plotly.graph_objects as go
+from IPython.display import Markdown
+from markdown_it import MarkdownIt
+
+from teachkit import checks
+from teachkit.experiments import records, registry, verdicts
+from teachkit.experiments.sab import claims as sab_claims
+from teachkit.experiments.sas import claims as sas_claims
+from teachkit.explorers.frame import Frame
+
+
+def show(figure: go.Figure) -> Frame:
+    """One figure, with no controls."""
+    if not isinstance(figure, go.Figure):
+        raise ValueError(f"figure must be a plotly Figure, got {type(figure).__name__}")
+    frame = Frame()
+    frame.arrange()
+    frame.picture.draw(lambda: figure)
+    return frame
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """A real table in a notebook, and its Markdown anywhere else."""
+
+    markdown: str
+
+    def _repr_html_(self) -> str:
+        html = MarkdownIt(options_update={"html": False}).enable("table").render(self.markdown)
+        html = html.replace("<table>", '<table style="table-layout: auto; margin-left: 0; font-size: 13px">')
+        for cell in ("td", "th"):
+            html = html.replace(f"<{cell}>", f'<{cell} style="text-align: left">')
+        return html
+
+    def __repr__(self) -> str:
+        return self.markdown
+
+
+def table(markdown: str) -> Table:
+    """Markdown that holds one or more tables, such as a study's."""
+    if not isinstance(markdown, str):
+        raise ValueError(f"markdown must be text, got {type(markdown).__name__}")
+    return Table(markdown)
+
+
+def results(study: str) -> Table:
+    """The table of a study's shipped record, or of a record at a path."""
+    return table(registry.table(records.load(study)))
+
+
+def claims(paper: str) -> Table:
+    """The claims of "sab" or of "sas", each with our verdict."""
+    papers: dict[str, Any] = {"sab": sab_claims, "sas": sas_claims}
+    checks.one_of(papers, paper=paper)
+    return table(verdicts.table(papers[paper].claims()))
+
+
+def source(*functions: Callable[..., Any]) -> Markdown:
+    """The package's own code, so that a lesson never retypes it."""
+    plain = [getattr(function, "fn", function) for function in functions]  # a Triton kernel keeps its function in `fn`
+    code = "\n\n".join(textwrap.dedent(inspect.getsource(function)) for function in plain)
+    return Markdown(f"```python\n{code}```")

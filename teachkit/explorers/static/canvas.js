@@ -1,0 +1,117 @@
+// Draws one plotly figure. It tells Python about clicks, zooms and hidden series, and sends it a still picture.
+
+const CONFIG = { displaylogo: false, modeBarButtons: [["zoom2d", "pan2d", "resetScale2d"]] };
+const STILL_WIDTH = 950;
+const STILL_DELAY = 2000; // milliseconds without a change, so that taking a still never slows a control
+const SMALLEST_SHARE = 0.85; // of its own height, to which a figure shrinks to fit the window
+
+function plotlyLoaded() {
+  return globalThis.Plotly ?? new Promise((resolve) => addEventListener("teachkit-plotly", resolve, { once: true }));
+}
+
+// The height at which the figure and its controls fit the window together.
+function fittingHeight(plot, ownHeight) {
+  const frame = plot.closest(".teachkit-frame");
+  const controls = plot.getBoundingClientRect().top - frame.getBoundingClientRect().top + frame.scrollTop;
+  if (document.fullscreenElement === frame) return Math.floor(innerHeight - controls - 16);
+  const area = frame.closest(".jp-Notebook")?.clientHeight ?? Infinity;
+  return Math.floor(Math.max(SMALLEST_SHARE * ownHeight, Math.min(ownHeight, area - controls - 12)));
+}
+
+// Run All leaves the reader at a notebook's last cell. The first picture takes them back up.
+function returnFromTheFoot(frame) {
+  const notebook = frame.closest(".jp-Notebook");
+  if (notebook?.querySelector(".teachkit-frame") !== frame) return;
+  const cells = [...notebook.querySelectorAll(".jp-Cell")];
+  const atTheFoot = cells.at(-1).classList.contains("jp-mod-active");
+  const ranOnItsOwn = cells.slice(-2).includes(frame.closest(".jp-Cell"));
+  if (!atTheFoot || ranOnItsOwn) return;
+
+  // JupyterLab scrolls down again as cells finish, so hold the place until they have, or until the reader acts.
+  const hold = setInterval(() => frame.scrollIntoView({ block: "center" }), 100);
+  const release = () => clearInterval(hold);
+  for (const action of ["wheel", "pointerdown", "keydown", "touchstart"]) {
+    addEventListener(action, release, { once: true, capture: true });
+  }
+  const isRunning = (prompt) => prompt.textContent.includes("*");
+  const watch = setInterval(() => {
+    if (frame.isConnected && [...notebook.querySelectorAll(".jp-InputPrompt")].some(isRunning)) return;
+    clearInterval(watch);
+    setTimeout(release, 600);
+  }, 100);
+}
+
+async function render({ model, el }) {
+  const plot = el.appendChild(document.createElement("div"));
+  let figure, ownHeight, drawnSize, stillTimer;
+
+  function report(change) {
+    model.set("view", { ...model.get("view"), ...change });
+    model.save_changes();
+  }
+
+  function listen() {
+    plot.on("plotly_click", ({ points: [point] }) => {
+      model.send({ click: { trace: point.data.name ?? "", x: point.x, y: point.y, data: point.customdata ?? null } });
+    });
+    plot.on("plotly_relayout", (changes) => {
+      const axes = Object.keys(changes).flatMap((key) => key.match(/^[xy]axis\d*/) ?? []);
+      const ranges = Object.fromEntries(axes.map((axis) => [axis, [...plot.layout[axis].range]]));
+      if (axes.length) report({ ranges: { ...model.get("view").ranges, ...ranges } });
+    });
+    plot.on("plotly_restyle", () => {
+      report({ visible: plot.data.map((trace) => trace.visible ?? true) });
+    });
+  }
+
+  function draw() {
+    if (!el.offsetWidth || !figure.layout) return;
+    const size = { width: el.offsetWidth, height: fittingHeight(plot, ownHeight) };
+    if (drawnSize === JSON.stringify(size)) return;
+    const isNew = !plot.on;
+    drawnSize = JSON.stringify(size);
+    plot.style.height = `${size.height}px`;
+    const { legend, height = ownHeight } = figure.layout;
+    if (legend?.yref === "container") legend.y = 1 - ((1 - legend.y) * height) / size.height; // as far from the top
+    figure.layout = { ...figure.layout, ...size };
+    Plotly.react(plot, figure.data, figure.layout, CONFIG);
+    if (!isNew) return;
+    listen();
+    returnFromTheFoot(plot.closest(".teachkit-frame"));
+  }
+
+  async function sendStill() {
+    if (!figure.layout || !el.closest(".jp-OutputArea")) return; // only Jupyter's own pages can hide a still
+    const still = await Plotly.toImage(JSON.parse(model.get("json")), { width: STILL_WIDTH, height: ownHeight });
+    model.send({ still });
+  }
+
+  function load(stillDelay) {
+    figure = JSON.parse(model.get("json"));
+    ownHeight = figure.layout?.height ?? 420;
+    drawnSize = null;
+    draw();
+    clearTimeout(stillTimer);
+    stillTimer = setTimeout(sendStill, stillDelay);
+  }
+
+  await plotlyLoaded();
+  model.set("view", {}); // a page that was reloaded has lost its zoom
+  model.save_changes();
+  load(100);
+  plot.style.height ||= `${ownHeight}px`;
+  model.on("change:json", () => load(STILL_DELAY));
+  model.on("change:view", () => Object.keys(model.get("view")).length || load(STILL_DELAY));
+
+  const observer = new ResizeObserver(() => requestAnimationFrame(draw));
+  observer.observe(el);
+  setTimeout(draw, 50); // a cell that is out of sight reports no size until it is scrolled to
+  return () => {
+    observer.disconnect();
+    clearTimeout(stillTimer);
+    figure = {};
+    Plotly.purge(plot);
+  };
+}
+
+export default { render };
