@@ -36,3 +36,4 @@ class Tape(NamedTuple):
     keys: Any  # [batch, memories, score]: W1 m
     chosen: Any  # [time, batch, k_top + 1] int32: the best memories in order; the last is the threshold
     excess: Any  # [time, batch, k_top + 1]: their scores less the threshold; 0 in unused places
+    gradient_floor: Any  # [1]: added to the sum of the excesses where the backward pass divides by it

@@ -82,6 +82,7 @@ def run(kernels: ModuleType, model: SAB, x: Tensor, state: State) -> Run:
     budgets = Budgets(k_top, k_att, k_trunc, int(bool(model.mental_updates)), state.steps, stored)
     training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (x, *weights))
     tape = new_tape(kernels, x.detach(), state, memories, k_top, training)
+    tape.gradient_floor.fill_(model.gradient_floor if k_top else 0)
     features = Recurrence.apply(kernels, budgets, tape, x, *weights)
 
     h, c = tape.features[-1, :, : cell.hidden_size].clone(), tape.cells[len(x) % len(tape.cells)].clone()
@@ -114,6 +115,7 @@ def new_tape(kernels: ModuleType, x: Tensor, state: State, memories: int, k_top:
         keys=kernels.empty((batch, memories, score), x),
         chosen=x.new_zeros(time, batch, k_top + 1, dtype=torch.int32),
         excess=x.new_zeros(time, batch, k_top + 1),
+        gradient_floor=x.new_zeros(1),
     )
     tape.features[0, :, :hidden], tape.cells[0] = state.h, state.c
     tape.memory[:, :stored], tape.keys[:, :stored] = state.memory, state.keys

@@ -17,6 +17,18 @@ def initialise_lstm(model: nn.Module, input_range: float, forget_bias: float) ->
 
 
 @torch.no_grad()
+def initialise_chrono(lstm: nn.LSTM, longest_delay: int) -> None:
+    """The start that suits a plain LSTM on long delays (Tallec and Ollivier, 2018).
+
+    Each unit starts by keeping its contents for a time drawn between 1 and `longest_delay` steps.
+    """
+    initialise_lstm(lstm, input_range=1, forget_bias=0)
+    input_bias, forget_bias, _, _ = lstm.get_parameter("bias_ih_l0").chunk(4)
+    forget_bias.uniform_(1, longest_delay).log_()
+    input_bias.copy_(-forget_bias)
+
+
+@torch.no_grad()
 def initialise_for_novelty(model: SAB, x: Tensor) -> None:
     """Start the scorer as "the less like the average state on x, the better".
 

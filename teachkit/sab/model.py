@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from teachkit import checks
 from teachkit.sab import fused
 from teachkit.sab.run import Run, State, stack_reads
-from teachkit.sab.weights import threshold_weights
+from teachkit.sab.weights import floored_weights, threshold_weights
 
 
 class Step(NamedTuple):
@@ -40,6 +40,7 @@ class SAB(nn.Module):
         score_size: int | None = None,
         mental_updates: bool = True,
         backend: str = "auto",
+        gradient_floor: float = 0.0,
     ) -> None:
         super().__init__()
         score_size = hidden_size if score_size is None else score_size
@@ -48,6 +49,7 @@ class SAB(nn.Module):
         )
         self.k_top, self.k_att, self.k_trunc = k_top, k_att, k_trunc
         self.mental_updates, self.backend = mental_updates, backend
+        self.gradient_floor = gradient_floor
         self.check_settings()
         self.cell = nn.LSTMCell(input_size, hidden_size)
         self.score_memory = nn.Linear(hidden_size, score_size, bias=False)  # W1
@@ -84,6 +86,8 @@ class SAB(nn.Module):
         return self.score_out(torch.tanh(keys + self.score_query(provisional)[:, None]))[..., 0]
 
     def weigh(self, scores: Tensor) -> Tensor:
+        if self.k_top is not None and self.gradient_floor:
+            return floored_weights(scores, self.k_top, self.gradient_floor)
         return threshold_weights(scores, self.k_top)
 
     def cuts_before(self, t: int) -> bool:

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from teachkit.sab.model import SAB
 from teachkit.sab.run import State
-from teachkit.sab.weights import normalise
+
+EPSILON = 1e-7
 
 
 class ReleasedSAB(SAB):
@@ -20,6 +21,8 @@ class ReleasedSAB(SAB):
     def __init__(self, input_size: int, hidden_size: int, output_size: int, **settings: Any) -> None:
         super().__init__(input_size, hidden_size, output_size, **{**settings, "score_size": 1})
         self.score_out: nn.Module = nn.Identity()  # type: ignore[assignment]
+        nn.init.normal_(self.score_memory.weight, std=0.01)
+        nn.init.normal_(self.score_query.weight, std=0.01)
 
     def key(self, memory: Tensor) -> Tensor:
         return self.score_memory(torch.tanh(memory))
@@ -33,7 +36,9 @@ class ReleasedSAB(SAB):
             raise ValueError("k_top must be an integer in the released variant, got None")
         if scores.shape[-1] <= self.k_top:
             return scores
-        return normalise((scores - scores.topk(self.k_top).values[..., -1:] - 1e-7).relu())
+        threshold = scores.topk(self.k_top).values[..., -1:] + EPSILON
+        excess = (scores - threshold).relu()
+        return excess / (excess.sum(-1, keepdim=True) + EPSILON)
 
     def cuts_before(self, t: int) -> bool:
         return super().cuts_before(t + 1)

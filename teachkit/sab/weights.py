@@ -19,6 +19,13 @@ def threshold_weights(scores: Tensor, k_top: int | None) -> Tensor:
     return normalise((scores - threshold(scores, k_top).values).relu())
 
 
+def floored_weights(scores: Tensor, k_top: int, floor: float) -> Tensor:
+    """The threshold weights, with a backward pass that divides by the total excess plus `floor`."""
+    weights = threshold_weights(scores, k_top)
+    total = (scores - threshold(scores, k_top).values).relu().sum(-1, keepdim=True).detach()
+    return weights.detach() + total / (total + floor) * (weights - weights.detach())
+
+
 def threshold(scores: Tensor, k_top: int) -> torch.return_types.topk:
     """τ and the memory that sets it, each [..., 1]."""
     best = scores.topk(min(k_top + 1, scores.shape[-1]))

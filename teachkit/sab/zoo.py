@@ -29,8 +29,9 @@ PRETRAINED = ("copy-100", "copy-200")
 def build(settings: dict[str, Any]) -> nn.Module:
     """The model that settings["model"] names, made from those of the other settings that apply to it."""
     checks.one_of(MODELS, model=settings["model"])
+    settings = {"gradient_floor": 0.0} | settings
     kind, fixed = MODELS[settings["model"]]
-    own = {LSTM: ["k_trunc"], Transformer: ["length"]}.get(kind, ["k_top", "k_att", "k_trunc", "score_size"])
+    own = {LSTM: ["k_trunc"], Transformer: ["length"]}.get(kind, ["k_top", "k_att", "k_trunc", "score_size", "gradient_floor"])
     return kind(**{name: settings[name] for name in ["input_size", "hidden_size", "output_size", *own]} | fixed)
 
 

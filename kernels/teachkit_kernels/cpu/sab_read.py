@@ -92,7 +92,7 @@ def summarise(memory: Array, chosen: Array, terms: Array, s: Array) -> None:
 
 @helper
 def summarise_backward(
-    memory: Array, chosen: Array, terms: Array, softmax: bool, d_s: Array, d_memory: Array, d_scores: Array
+    memory: Array, chosen: Array, terms: Array, softmax: bool, floor: float, d_s: Array, d_memory: Array, d_scores: Array
 ) -> None:
     """Add α · ds to each memory that was read, and fill `d_scores`."""
     total, mean = total_of(terms), np.float32(0)
@@ -107,7 +107,7 @@ def summarise_backward(
         d_scores[place] = d_alpha
     for place in range(len(terms)):
         if terms[place] != 0:
-            d_scores[place] = (d_scores[place] - mean) * (terms[place] if softmax else ONE) / total
+            d_scores[place] = (d_scores[place] - mean) * (terms[place] if softmax else ONE) / (total + floor)
     if not softmax and len(terms) > 0:
         d_scores[len(terms) - 1] = -total_of(d_scores[: len(terms)])  # the threshold was taken from all the others
 

@@ -180,6 +180,7 @@ def step_backward(
         tape.chosen + row * (budgets.k_top + 1),
         terms,
         total,
+        tl.load(tape.gradient_floor),
         count,
         query,
         w3,

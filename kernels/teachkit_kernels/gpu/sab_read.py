@@ -115,6 +115,7 @@ def backward(
     chosen: tensor,
     terms: tensor,
     total: tensor,
+    floor: tensor,
     count: int,
     query: tensor,
     w3: tensor,
@@ -141,7 +142,7 @@ def backward(
         pointers, mask = tile(d_memory, m, live, hidden, HIDDEN)
         tl.store(pointers, tl.load(pointers, mask, 0) + (term / total)[:, None] * d_s[None, :], mask)
 
-        d_scores = tl.where(term != 0, (d_alpha - mean) / total, 0)
+        d_scores = tl.where(term != 0, (d_alpha - mean) / (total + floor), 0)
         if SOFTMAX:
             d_scores *= term
         else:  # the threshold, listed last, was taken from all the others

@@ -9,12 +9,14 @@ from teachkit.experiments.settings import Fields, from_preset
 from teachkit.sab import images, text, zoo
 
 TASKS = ("copying", "adding", "text", *text.HUB, *images.HUB)
-INITS = ("pytorch", "wide", "novelty", "reversed")
+INITS = ("pytorch", "wide", "novelty", "reversed", "chrono")
 
 
 @dataclass(frozen=True)
 class Recipe(Fields):
     """The defaults are our small copying recipe. docs/sab-training.md explains each field."""
+
+    ADDED_FIELDS = {"gradient_floor": 0.0}
 
     task: str = "copying"
     length: int = 100
@@ -24,6 +26,7 @@ class Recipe(Fields):
     k_top: int | None = 5
     k_att: int = 2
     k_trunc: int | None = 5
+    gradient_floor: float = 0.1
     init: str = "novelty"
     steps: int = 5000
     batch_size: int = 32

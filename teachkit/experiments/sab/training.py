@@ -13,7 +13,7 @@ from teachkit.experiments.loop import Training, descend
 from teachkit.experiments.sab.evaluation import TEST_SIZE, make_task, measure, require_room
 from teachkit.experiments.sab.recipes import Recipe
 from teachkit.sab import SAB, Copying, zoo
-from teachkit.sab.initialise import initialise_for_novelty, initialise_lstm
+from teachkit.sab.initialise import initialise_chrono, initialise_for_novelty, initialise_lstm
 from teachkit.sab.tasks import Task
 
 
@@ -63,6 +63,8 @@ def initialise(model: nn.Module, recipe: Recipe, task: Task) -> None:
         initialise_for_novelty(model, task.batch(recipe.batch_size, torch.default_generator).x)
         if recipe.init == "reversed":  # the control: the average state raises the score, and all else is the same
             model.score_memory.weight.data.neg_()
+    elif recipe.init == "chrono":
+        initialise_chrono(model.lstm, recipe.length)
     elif recipe.init != "pytorch":
         initialise_lstm(model, input_range=1, forget_bias=0 if isinstance(model, SAB) else 1)
 
