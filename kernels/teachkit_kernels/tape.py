@@ -1,6 +1,8 @@
 """What SAB's fused kernels take and what they keep for the backward pass, on either device."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
+
+from torch import Tensor
 
 
 class Weights(NamedTuple):
@@ -37,3 +39,16 @@ class Tape(NamedTuple):
     chosen: Any  # [time, batch, k_top + 1] int32: the best memories in order; the last is the threshold
     excess: Any  # [time, batch, k_top + 1]: their scores less the threshold; 0 in unused places
     gradient_floor: Any  # [1]: added to the sum of the excesses where the backward pass divides by it
+
+
+class SABKernels(Protocol):
+    """What `cpu.sab` and `gpu.sab` both provide."""
+
+    def empty(self, shape: tuple[int, ...], like: Tensor) -> Tensor:
+        """An uninitialised part of a tape."""
+
+    def forward(self, weights: Weights, budgets: Budgets, tape: Tape) -> None:
+        """Fills the tape."""
+
+    def backward(self, weights: Weights, budgets: Budgets, tape: Tape, d_features: Tensor, d_x: Tensor) -> Weights:
+        """The weights' gradients. It also adds the input's gradient to `d_x`, unless that is empty."""

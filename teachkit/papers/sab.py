@@ -27,7 +27,7 @@ ABLATIONS = Table(
     },
 )
 TRANSFER = Table(
-    "SAB paper, Table 5, p. 8", "accuracy (%) by test delay, trained at 100", {"fixed delay": {5000: 41.0}}
+    "SAB paper, Table 5, p. 8", "accuracy (%) by test delay, trained at 100", {"SAB": {5000: 41.0}}
 )
 ADDING = Table(
     "SAB paper, Table 2, p. 7",

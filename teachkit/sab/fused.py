@@ -1,122 +1,177 @@
 """Hands SAB's loop over time to a kernel, as one node of the autograd graph."""
 
-from __future__ import annotations
-
-from importlib import import_module
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.func import functional_call
 
-from teachkit import backends
+from teachkit.sab.algorithm import Algorithm
+from teachkit.sab.backend import is_plain
 from teachkit.sab.run import Run, State, stack_reads
 from teachkit.sab.weights import normalise
-from teachkit_kernels.tape import Budgets, Tape, Weights
-
-if TYPE_CHECKING:
-    from teachkit.sab.model import SAB
-
-ALGORITHM = ("step", "unroll", "key", "score", "weigh", "cuts_before", "sealed")  # the methods that a kernel replaces
-TRITON_WIDTH, TRITON_MEMORIES = 1024, 8192  # a state and a step's scores have to fit one program's registers
+from teachkit_kernels.tape import Budgets, SABKernels, Tape, Weights
 
 
-def choose(model: SAB, x: Tensor, state: State) -> ModuleType | None:
-    """The kernels for this call, or None for the readable path."""
-    package = backends.choose(model.backend, x, lambda backend: obstacle(backend, model, x, state))
-    return import_module(f"teachkit_kernels.{package}.sab") if package else None
+@dataclass(frozen=True)
+class Call:
+    """All of one call that needs no gradient."""
+
+    kernels: SABKernels
+    budgets: Budgets
+    gradient_floor: float
+    start: State
 
 
-def obstacle(backend: str, model: SAB, x: Tensor, state: State) -> str | None:
-    for method in ALGORITHM:
-        if getattr(getattr(model, method), "__module__", None) != "teachkit.sab.model":
-            return f"{type(model).__name__} has its own `{method}`, and the kernels implement Algorithm 1"
-    if torch.is_autocast_enabled(x.device.type):
-        return "it does not run under autocast"
-    if x.dtype not in (torch.float32, torch.float64):
-        return f"it takes float32 or float64, got {x.dtype}"
-    if backend == "cpu":
-        return None
-    if (width := max(model.score_query.weight.shape)) > TRITON_WIDTH:
-        return f"hidden_size and score_size may be {TRITON_WIDTH} at most, got {width}"
-    if (memories := memories_after(x.shape[1], model, state)) > TRITON_MEMORIES:
-        return f"it holds {TRITON_MEMORIES} memories at most, got {memories}"
-    return None
+def run(kernels: SABKernels, model: Algorithm, x: Tensor, state: State) -> Run:
+    """What `Algorithm.forward` returns, computed by the kernels."""
+    x = x.transpose(0, 1).contiguous()  # [time, batch, input]
+    weights = weights_of(model)
+    call = Call(kernels, budgets_of(model, len(x), state), model.gradient_floor, state)
+    training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (x, *weights))
+    tape = new_tape(call, x.detach(), training)
+    features = Recurrence.apply(call, tape, x, *weights)  # [time, batch, 2 * hidden]
+
+    if is_plain(model.readout, nn.Linear):  # the outputs are then the cheaper of the two to transpose
+        outputs = model.readout(features).transpose(0, 1).contiguous()
+    else:
+        outputs = model.readout(features.transpose(0, 1).contiguous())
+    h = tape.features[-1, :, : model.hidden_size].clone()
+    c = tape.cells[len(x) % len(tape.cells)].clone()
+    end = State(h, c, tape.memory, tape.keys, state.steps + len(x))
+    if call.budgets.k_top:
+        return Run(outputs, end, partial(sparse_attention, tape.chosen, tape.excess, tape.memory.shape[1]))
+    return Run(outputs, end, partial(dense_attention, call, tape.keys, tape.queries, weights.out))
 
 
-def memories_after(steps: int, model: SAB, state: State) -> int:
-    return state.memory.shape[1] + (state.steps + steps) // model.k_att - state.steps // model.k_att
+def weights_of(model: Algorithm) -> Weights:
+    cell = model.cell
+    bias = cell.bias_ih + cell.bias_hh
+    return Weights(
+        cell=torch.cat([cell.weight_ih.T, cell.weight_hh.T, bias[None]]),
+        memory=model.score_memory.weight.T.contiguous(),
+        query=model.score_query.weight.T.contiguous(),
+        out=model.score_out.weight[0].clone(),
+    )
+
+
+def budgets_of(model: Algorithm, time: int, state: State) -> Budgets:
+    """The budgets as small whole numbers. Each is capped where a larger one would change nothing."""
+    never = state.steps + time + 1
+    most_read = max(state.memories_after(time, model.k_att), 1)
+    return Budgets(
+        k_top=0 if model.k_top is None else int(min(model.k_top, most_read)),
+        k_att=int(min(model.k_att, never)),
+        k_trunc=int(min(model.k_trunc or never, never)),
+        mental_updates=int(bool(model.mental_updates)),
+        elapsed=state.steps,
+        stored=state.memory.shape[1],
+    )
+
+
+def new_tape(call: Call, x: Tensor, training: bool) -> Tape:
+    """An empty tape for x [time, batch, input], holding the state that the call starts from."""
+    time, batch, _ = x.shape
+    _, stored, hidden = call.start.memory.shape
+    score = call.start.keys.shape[2]
+    k_top = call.budgets.k_top
+    memories = call.start.memories_after(time, call.budgets.k_att)
+    kept = time if training else 1
+    empty = call.kernels.empty
+    tape = Tape(
+        x,
+        gates=empty((kept, batch, 4 * hidden), x),
+        cells=empty((1 + kept, batch, hidden), x),
+        features=empty((1 + time, batch, 2 * hidden), x),
+        queries=empty((kept if k_top else time, batch, score), x),
+        memory=empty((batch, memories, hidden), x),
+        keys=empty((batch, memories, score), x),
+        chosen=x.new_zeros(time, batch, k_top + 1, dtype=torch.int32),
+        excess=x.new_zeros(time, batch, k_top + 1),
+        gradient_floor=x.new_full((1,), call.gradient_floor if k_top else 0),
+    )
+    tape.features[0, :, :hidden] = call.start.h
+    tape.cells[0] = call.start.c
+    tape.memory[:, :stored] = call.start.memory
+    tape.keys[:, :stored] = call.start.keys
+    return tape
 
 
 class Recurrence(torch.autograd.Function):
     """x [time, batch, input] -> features [time, batch, 2 * hidden]. The kernel fills the tape it is given."""
 
     @staticmethod
-    def forward(ctx: Any, kernels: ModuleType, budgets: Budgets, tape: Tape, x: Tensor, *weights: Tensor) -> Tensor:
-        kernels.forward(Weights(*weights), budgets, tape)
-        ctx.kernels, ctx.budgets = kernels, budgets
-        ctx.save_for_backward(*weights, *tape)
+    def forward(ctx: Any, call: Call, tape: Tape, x: Tensor, *weights: Tensor) -> Tensor:
+        call.kernels.forward(Weights(*weights), call.budgets, tape)
+        ctx.call = call
+        ctx.save_for_backward(x, *weights, *tape)
         return tape.features[1:]
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_features: Tensor) -> tuple[Tensor | None, ...]:
-        saved, wants_x = ctx.saved_tensors, ctx.needs_input_grad[3]
-        weights, tape = Weights(*saved[:4]), Tape(*saved[4:])
+        x, *saved = ctx.saved_tensors
+        weights = Weights(*saved[:4])
+        tape = Tape(*saved[4:])
+        if torch.is_grad_enabled():  # create_graph=True
+            return None, None, *differentiable_backward(ctx.call, x, weights, d_features)
+        wants_x = ctx.needs_input_grad[2]
         d_x = torch.zeros_like(tape.x if wants_x else tape.x[:0])
-        d_weights = ctx.kernels.backward(weights, ctx.budgets, tape, d_features.contiguous(), d_x)
-        return None, None, None, d_x if wants_x else None, *d_weights
+        d_weights = ctx.call.kernels.backward(weights, ctx.call.budgets, tape, d_features.contiguous(), d_x)
+        return None, None, d_x if wants_x else None, *d_weights
 
 
-def run(kernels: ModuleType, model: SAB, x: Tensor, state: State) -> Run:
-    cell, x = model.cell, x.transpose(0, 1).contiguous()
-    weights = Weights(
-        torch.cat([cell.weight_ih.T, cell.weight_hh.T, (cell.bias_ih + cell.bias_hh)[None]]),
-        model.score_memory.weight.T.contiguous(),
-        model.score_query.weight.T.contiguous(),
-        model.score_out.weight[0].clone(),
-    )
-    stored, memories, steps = state.memory.shape[1], memories_after(len(x), model, state), state.steps + len(x)
-    k_top = 0 if model.k_top is None else int(min(model.k_top, max(memories, 1)))
-    k_att, k_trunc = (int(min(k or steps, steps + 1)) for k in (model.k_att, model.k_trunc))
-    budgets = Budgets(k_top, k_att, k_trunc, int(bool(model.mental_updates)), state.steps, stored)
-    training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (x, *weights))
-    tape = new_tape(kernels, x.detach(), state, memories, k_top, training)
-    tape.gradient_floor.fill_(model.gradient_floor if k_top else 0)
-    features = Recurrence.apply(kernels, budgets, tape, x, *weights)
+def differentiable_backward(call: Call, x: Tensor, weights: Weights, d_features: Tensor) -> tuple[Tensor, ...]:
+    """The gradients of x and the weights by the reference path, since a kernel's cannot be differentiated again."""
+    inputs = [each if each.requires_grad else each.detach().requires_grad_() for each in (x, *weights)]
+    features = reference_features(call, inputs[0], Weights(*inputs[1:]))
+    return torch.autograd.grad(features, inputs, d_features, create_graph=True, materialize_grads=True)
 
-    h, c = tape.features[-1, :, : cell.hidden_size].clone(), tape.cells[len(x) % len(tape.cells)].clone()
-    chosen, excess, keys, queries = tape.chosen, tape.excess, tape.keys, None if k_top else tape.queries
 
-    def attention() -> Tensor:
-        if queries is None:  # place 0 of `out` takes the zeros of unused places, also when there is no memory
-            out = excess.new_zeros(len(h), len(excess), max(memories, 1))
-            return out.scatter_add_(2, chosen.long().transpose(0, 1), normalise(excess).transpose(0, 1))[..., :memories]
-        counts = [stored + t // budgets.k_att - state.steps // budgets.k_att for t in range(state.steps, steps)]
-        scores = (
-            torch.tanh(keys[:, :n] + query[:, None]) @ weights.out for n, query in zip(counts, queries, strict=True)
+def reference_features(call: Call, x: Tensor, weights: Weights) -> Tensor:
+    """What `Recurrence` computes, by an Algorithm that borrows these weights."""
+    input_size = x.shape[2]
+    hidden_size, score_size = weights.query.shape
+    budgets = call.budgets
+    with torch.device("meta"):
+        algorithm = Algorithm(
+            input_size,
+            hidden_size,
+            output_size=1,
+            k_top=budgets.k_top or None,
+            k_att=budgets.k_att,
+            k_trunc=budgets.k_trunc,
+            score_size=score_size,
+            mental_updates=bool(budgets.mental_updates),
+            gradient_floor=call.gradient_floor,
         )
-        return stack_reads((each.softmax(-1) for each in scores), memories)
+    algorithm.add_module("readout", nn.Identity())
+    parameters = {
+        "cell.weight_ih": weights.cell[:input_size].T,
+        "cell.weight_hh": weights.cell[input_size:-1].T,
+        "cell.bias_ih": weights.cell[-1],
+        "cell.bias_hh": torch.zeros_like(weights.cell[-1]),
+        "score_memory.weight": weights.memory.T,
+        "score_query.weight": weights.query.T,
+        "score_out.weight": weights.out[None],
+    }
+    return functional_call(algorithm, parameters, (x.transpose(0, 1), call.start)).outputs.transpose(0, 1)
 
-    outputs = model.readout(features).transpose(0, 1).contiguous()
-    return Run(outputs, State(h, c, tape.memory, keys, steps), attention)
+
+def sparse_attention(chosen: Tensor, excess: Tensor, memories: int) -> Tensor:
+    """The read weights [batch, time, memories], from each step's chosen memories."""
+    time, batch, _ = excess.shape
+    attention = excess.new_zeros(batch, time, max(memories, 1))  # unused places add 0 to memory 0, even if none exists
+    attention.scatter_add_(2, chosen.long().transpose(0, 1), normalise(excess).transpose(0, 1))
+    return attention[..., :memories]
 
 
-def new_tape(kernels: ModuleType, x: Tensor, state: State, memories: int, k_top: int, training: bool) -> Tape:
-    (time, batch, _), (_, stored, hidden), score = x.shape, state.memory.shape, state.keys.shape[2]
-    kept = time if training else 1
-    tape = Tape(
-        x,
-        gates=kernels.empty((kept, batch, 4 * hidden), x),
-        cells=kernels.empty((1 + kept, batch, hidden), x),
-        features=kernels.empty((1 + time, batch, 2 * hidden), x),
-        queries=kernels.empty((kept if k_top else time, batch, score), x),
-        memory=kernels.empty((batch, memories, hidden), x),
-        keys=kernels.empty((batch, memories, score), x),
-        chosen=x.new_zeros(time, batch, k_top + 1, dtype=torch.int32),
-        excess=x.new_zeros(time, batch, k_top + 1),
-        gradient_floor=x.new_zeros(1),
-    )
-    tape.features[0, :, :hidden], tape.cells[0] = state.h, state.c
-    tape.memory[:, :stored], tape.keys[:, :stored] = state.memory, state.keys
-    return tape
+def dense_attention(call: Call, keys: Tensor, queries: Tensor, w3: Tensor) -> Tensor:
+    """The read weights [batch, time, memories] under softmax, which the kernels do not keep."""
+    reads = []
+    for t, query in enumerate(queries):
+        stored = call.start.memories_after(t, call.budgets.k_att)
+        scores = torch.tanh(keys[:, :stored] + query[:, None]) @ w3  # [batch, stored]
+        reads.append(scores.softmax(-1))
+    return stack_reads(reads, keys.shape[1])

@@ -9,10 +9,11 @@ from teachkit.sab.model import SAB
 from teachkit.sab.run import State
 
 EPSILON = 1e-7
+STARTING_SPREAD = 0.01  # the standard deviation of the scorer's first weights
 
 
 class ReleasedSAB(SAB):
-    """The score is w · tanh([h; m]), with no hidden layer.
+    """The score is w · tanh([h; m]), with no hidden layer. Its weighting rule is its own, and has no gradient floor.
 
     The h term is the same for every memory, so it cancels against the threshold: once there are more than k_top
     memories, the weights do not depend on the query.
@@ -20,9 +21,9 @@ class ReleasedSAB(SAB):
 
     def __init__(self, input_size: int, hidden_size: int, output_size: int, **settings: Any) -> None:
         super().__init__(input_size, hidden_size, output_size, **{**settings, "score_size": 1})
-        self.score_out: nn.Module = nn.Identity()  # type: ignore[assignment]
-        nn.init.normal_(self.score_memory.weight, std=0.01)
-        nn.init.normal_(self.score_query.weight, std=0.01)
+        self.add_module("score_out", nn.Identity())
+        nn.init.normal_(self.score_memory.weight, std=STARTING_SPREAD)
+        nn.init.normal_(self.score_query.weight, std=STARTING_SPREAD)
 
     def key(self, memory: Tensor) -> Tensor:
         return self.score_memory(torch.tanh(memory))
@@ -31,7 +32,7 @@ class ReleasedSAB(SAB):
         return keys[..., 0] + self.score_query(torch.tanh(provisional))
 
     def weigh(self, scores: Tensor) -> Tensor:
-        """The threshold is the k_top-th largest score, so at most k_top - 1 memories are read."""
+        """The threshold is just above the k_top-th largest score, so at most k_top - 1 memories are read."""
         if self.k_top is None:
             raise ValueError("k_top must be an integer in the released variant, got None")
         if scores.shape[-1] <= self.k_top:
@@ -46,4 +47,5 @@ class ReleasedSAB(SAB):
     def initial_state(self, batch: int) -> State:
         """The zero state is the first memory."""
         state = super().initial_state(batch)
-        return state._replace(memory=state.h[:, None], keys=self.key(state.h[:, None]).detach())
+        memory = state.h[:, None]  # [batch, 1, hidden]
+        return state._replace(memory=memory, keys=self.key(memory).detach())

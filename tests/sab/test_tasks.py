@@ -8,7 +8,7 @@ import torch
 
 from teachkit import sab
 from teachkit.data import generator
-from teachkit.experiments.sab.evaluation import make_task
+from teachkit.experiments.sab.inputs import make_task
 
 TEXT = "".join(f"Línea {i}: déjà vu, 你好\n" for i in range(60))
 

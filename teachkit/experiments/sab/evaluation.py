@@ -1,34 +1,84 @@
 """Held-out scores of SAB and its baselines."""
 
+import math
 import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import nn
+from torch import Tensor, nn
 from tqdm import tqdm
 
 from teachkit import checks
-from teachkit.sab import SAB, Adding, Copying, images, text, zoo
-from teachkit.sab.tasks import BATCH, Task
+from teachkit.experiments.sab.inputs import given_task, make_task
+from teachkit.sab import SAB, Copying, zoo
+from teachkit.sab.run import evaluating
+from teachkit.sab.tasks import BATCH, Task, images
+from teachkit.sab.tasks.own import TaskLike
+from teachkit.sab.tasks.task import count_targets
 
-TEST_SIZE = {"copying": 1024, "adding": 1024}  # tasks with data use their whole test split
-WATCHED = 1000  # the longest sequence whose attention is looked at: the map is quadratic in length
+LONGEST_WATCHED = 1000  # the longest sequence whose attention is looked at: the map is quadratic in length
+RECENT = 20  # the last steps, whose memories count as recent
+
+Scores = dict[str, float]
 
 
-def make_task(name: str, length: int, data: str | Path | None = None, alphabet: str | None = None) -> Task:
-    path = None if data is None else Path(data)
-    if name in TEST_SIZE:
-        if path:
-            raise ValueError(f"the {name} task makes its own sequences, got data {str(path)!r}")
-        return Copying(length) if name == "copying" else Adding(length)
-    if path and not path.exists():
-        raise ValueError(f"data must be a file or a folder, and {path} does not exist")
-    if name in images.HUB:
-        train, test = (images.load_images(name, path, split) for split in ("train", "test"))
-        return images.Pixels(train, test, length, permute=name != "cifar10")
-    return text.Characters(text.load_text(name, path), length, alphabet)
+def evaluate(
+    source: str | Path | nn.Module,
+    length: int | None = None,
+    data: str | Path | None = None,
+    size: int | None = None,
+    device: str = "cpu",
+    *,
+    column: str | None = None,
+    task: TaskLike | None = None,
+    model: type[nn.Module] | None = None,
+) -> Scores:
+    """The test scores of a shipped model, a saved one, a finished run, or a model in memory (on its own device).
+
+    The task is the run's own, unless one is given. Another `length` than the run's is the length-transfer test.
+    `model` is the subclass that was saved or trained, if one was.
+    """
+    checks.at_least(1, length=length, size=size, or_none=True)
+    checks.device(device)
+    if isinstance(source, nn.Module):
+        loaded = source
+        description: dict[str, Any] = {"settings": {}}
+    else:
+        loaded = zoo.load(source, model=model).to(device)
+        _, description = zoo.read(source)
+    if task is None:
+        tested = task_of_run(description, length, data, column)
+        settings = description["settings"]
+        require_room(settings, min(size or BATCH, BATCH), length or settings["length"], device)
+    else:
+        tested = given_task(task, length=length, data=data, column=column)
+    return measure(loaded, tested, "test", size or tested.test_size, progress=True)
+
+
+def task_of_run(description: dict[str, Any], length: int | None, data: str | Path | None, column: str | None) -> Task:
+    """The task that a model file names. Its data is where it was in training, unless other data is given."""
+    settings = description["settings"]
+    if "task" not in settings:
+        raise ValueError("this model does not come from a training run: in Python, pass task=, such as sab.Copying(100)")
+    name = settings["task"]
+    length = length or settings["length"]
+    if name in images.HUB and length != settings["length"]:
+        raise ValueError(
+            f"length must be {settings['length']}, the pixel order that the model was trained on, got {length}"
+        )
+    trained_on = description.get("data_path")
+    path = trained_on if data is None else absolute(data)
+    if column is None and path == trained_on:
+        column = description.get("column")
+    task = make_task(name, length, path, settings["data"].get("alphabet"), column)
+    if data is None and trained_on and column == description["column"] and task.describe() != settings["data"]:
+        raise ValueError(f"{trained_on} has changed since training: give it as data to test on what it holds now")
+    return task
+
+
+def absolute(data: str | Path) -> str:
+    return str(Path(data).expanduser().resolve())
 
 
 def require_room(settings: dict[str, Any], batch: int, length: int, device: str, training: bool = False) -> None:
@@ -36,46 +86,35 @@ def require_room(settings: dict[str, Any], batch: int, length: int, device: str,
     checks.memory(zoo.bytes_needed(settings, batch, length, training), device, request)
 
 
-@torch.no_grad()
-def measure(model: nn.Module, task: Task, split: str, size: int | None, progress: bool = False) -> dict[str, float]:
-    """The mean loss and metrics on `size` held-out examples; None is the whole split."""
+def measure(model: nn.Module, task: Task, split: str, size: int | None, progress: bool = False) -> Scores:
+    """The mean loss and metrics on `size` held-out examples. None is the whole split."""
+    weight = next(model.parameters())
+    batches = task.held_out(split, size or sys.maxsize)
+    expected = size and math.ceil(size / BATCH)
     sums: defaultdict[str, float] = defaultdict(float)
-    count, device = 0, next(model.parameters()).device
-    batches, total = task.held_out(split, size or sys.maxsize), size and -(-size // BATCH)
-    for batch in tqdm(batches, split, total, leave=False, disable=not progress, unit="batch", delay=2):
-        x, target = batch.to(device)
-        run = model(x)
-        values = {"loss": task.loss(run.outputs, target), **task.metrics(run.outputs, target)}
-        if isinstance(model, SAB) and isinstance(task, Copying) and x.shape[1] <= WATCHED:
-            values |= where_it_looks(run.attention[:, -task.SYMBOLS :], model.k_att, x.shape[1])
-        for name, value in values.items():
-            sums[name] += float(value) * len(x)
-        count += len(x)
-    return {name: float(f"{total / count:.5g}") for name, total in sums.items()}
+    targets = 0
+    with evaluating(model):
+        for x, target in tqdm(batches, split, expected, leave=False, disable=not progress, unit="batch", delay=2):
+            count = count_targets(target)
+            for name, value in batch_scores(model, task, x.to(weight), target.to(weight.device)).items():
+                sums[name] += float(value) * count
+            targets += count
+    if not targets:
+        raise ValueError(f"the {split} examples have no target that counts: use more of them, got {size}")
+    return {name: float(f"{total / targets:.5g}") for name, total in sums.items()}
 
 
-def where_it_looks(recall: torch.Tensor, k_att: int, time: int) -> dict[str, torch.Tensor]:
-    """While repeating the symbols: the share of attention on the first 12 steps, and on the last 20."""
-    early, recent = recall[..., : Copying.EARLY // k_att], recall[..., (time - 20) // k_att :]
+def batch_scores(model: nn.Module, task: Task, x: Tensor, target: Tensor) -> dict[str, Tensor]:
+    run = model(x)
+    scores = {"loss": task.loss(run.outputs, target), **task.metrics(run.outputs, target)}
+    time = x.shape[1]
+    if isinstance(model, SAB) and isinstance(task, Copying) and time <= LONGEST_WATCHED:
+        scores |= where_it_looks(run.attention[:, -task.SYMBOLS :], model.k_att, time)
+    return scores
+
+
+def where_it_looks(answering: Tensor, k_att: int, time: int) -> dict[str, Tensor]:
+    """The share of the answers' attention, [batch, answers, memories], on the first 12 steps and on the last 20."""
+    early = answering[..., : Copying.EARLY // k_att]
+    recent = answering[..., (time - RECENT) // k_att :]
     return {"early_share": early.sum(-1).mean(), "recent_share": recent.sum(-1).mean()}
-
-
-def evaluate(
-    source: str | Path,
-    length: int | None = None,
-    data: str | Path | None = None,
-    size: int | None = None,
-    device: str = "cpu",
-) -> dict[str, float]:
-    """Test a shipped model or a finished run. Another `length` than it was trained on is the length-transfer test."""
-    checks.at_least(1, length=length, size=size, or_none=True)
-    checks.device(device)
-    settings = zoo.read(source)[1]["settings"]
-    name, length = settings["task"], length or settings["length"]
-    if name in images.HUB and length != settings["length"]:
-        raise ValueError(
-            f"length must be {settings['length']}, the pixel order that the model was trained on, got {length}"
-        )
-    task = make_task(name, length, data, settings["data"].get("alphabet"))
-    require_room(settings, min(size or BATCH, BATCH), length, device)
-    return measure(zoo.load(source).to(device), task, "test", size or TEST_SIZE.get(name), progress=True)

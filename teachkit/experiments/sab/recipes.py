@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from teachkit import checks
 from teachkit.experiments.settings import Fields, from_preset
-from teachkit.sab import images, text, zoo
+from teachkit.sab import zoo
+from teachkit.sab.tasks import images, text
 
-TASKS = ("copying", "adding", "text", *text.HUB, *images.HUB)
+OWN_TASK = "own"  # what a run stores when it was given a task as an object
+TASKS = ("copying", "adding", "text", *text.HUB, *images.HUB, OWN_TASK)
 INITS = ("pytorch", "wide", "novelty", "reversed", "chrono")
 
 
@@ -16,7 +18,7 @@ INITS = ("pytorch", "wide", "novelty", "reversed", "chrono")
 class Recipe(Fields):
     """The defaults are our small copying recipe. docs/sab-training.md explains each field."""
 
-    ADDED_FIELDS = {"gradient_floor": 0.0}
+    ADDED_FIELDS: ClassVar[dict[str, Any]] = {"gradient_floor": 0.0}
 
     task: str = "copying"
     length: int = 100
@@ -28,7 +30,7 @@ class Recipe(Fields):
     k_trunc: int | None = 5
     gradient_floor: float = 0.1
     init: str = "novelty"
-    steps: int = 5000
+    steps: int = 8000
     batch_size: int = 32
     learning_rate: float = 6e-3
     scorer_rate: float = 0.1
@@ -38,7 +40,7 @@ class Recipe(Fields):
     clip: float = 1.0
     curriculum: float = 0.0
     shift_grid: bool = False
-    stop_at: float | None = 0.999
+    stop_at: float | None = 0.995
     validate_every: int = 200
     validation_size: int = 256
     snapshot_at: tuple[int, ...] = ()
@@ -48,21 +50,30 @@ class Recipe(Fields):
         checks.one_of(TASKS, task=self.task)
         checks.one_of(zoo.MODELS, model=self.model)
         checks.one_of(INITS, init=self.init)
-        counts = "length hidden_size score_size k_att steps batch_size validate_every validation_size"
-        checks.at_least(1, **{name: getattr(self, name) for name in counts.split()})
+        self.check_numbers()
+        self.check_combinations()
+        object.__setattr__(self, "snapshot_at", tuple(self.snapshot_at))
+
+    def check_numbers(self) -> None:
+        checks.at_least(1, length=self.length, hidden_size=self.hidden_size, score_size=self.score_size)
+        checks.at_least(1, k_att=self.k_att, steps=self.steps, batch_size=self.batch_size)
+        checks.at_least(1, validate_every=self.validate_every, validation_size=self.validation_size)
         checks.at_least(1, k_top=self.k_top, k_trunc=self.k_trunc, or_none=True)
         checks.at_least(0, seed=self.seed, warmup=self.warmup)
         checks.between(0, math.inf, learning_rate=self.learning_rate, scorer_rate=self.scorer_rate, clip=self.clip)
+        checks.between(0, math.inf, gradient_floor=self.gradient_floor)
         checks.between(0, 1, beta2=self.beta2, decay=self.decay, curriculum=self.curriculum)
         checks.between(0, 1, stop_at=1 if self.stop_at is None else self.stop_at)
         checks.flag(shift_grid=self.shift_grid)
-        if not isinstance(self.snapshot_at, list | tuple) or not all(
-            isinstance(step, int) for step in self.snapshot_at
-        ):
+        listed = isinstance(self.snapshot_at, list | tuple)
+        if not listed or not all(isinstance(step, int) for step in self.snapshot_at):
             raise ValueError(f"snapshot_at must be a list of steps, such as [0,100], got {self.snapshot_at!r}")
-        object.__setattr__(self, "snapshot_at", tuple(self.snapshot_at))
+
+    def check_combinations(self) -> None:
+        if self.init == "chrono" and not self.model.startswith("lstm"):
+            raise ValueError(f"init 'chrono' is for the plain LSTMs, got model {self.model!r}")
         if self.curriculum and self.task != "copying":
-            raise ValueError(f"curriculum is for the copying task, got task {self.task!r}")
+            raise ValueError(f"curriculum is for the copying task, got task {self.task!r}: set curriculum=0")
         if self.model == "transformer" and self.task not in images.HUB:
             raise ValueError(f"the transformer is for the image tasks, got task {self.task!r}")
         if self.shift_grid and self.model.startswith(("lstm", "transformer")):
@@ -75,9 +86,12 @@ class Recipe(Fields):
 
 
 COPYING = Recipe()
-CURRICULUM = COPYING.but(curriculum=0.8, steps=3200, warmup=100, learning_rate=1e-2, validate_every=100)
-ADDING = COPYING.but(task="adding", length=200, k_top=10, k_trunc=10, steps=4000, stop_at=None)
-REAL_DATA = COPYING.but(warmup=0, stop_at=None, validate_every=500, validation_size=1024)
+CURRICULUM = COPYING.but(curriculum=0.8, steps=3200, warmup=100, learning_rate=1e-2, validate_every=100, stop_at=0.999)
+
+# The gradient floor has been measured on copying alone, so the other tasks keep the exact gradient.
+EXACT = COPYING.but(gradient_floor=0.0)
+ADDING = EXACT.but(task="adding", length=200, k_top=10, k_trunc=10, steps=4000, stop_at=None)
+REAL_DATA = EXACT.but(warmup=0, stop_at=None, validate_every=500, validation_size=1024)
 TEXT = REAL_DATA.but(task="text", hidden_size=192, k_trunc=10, k_att=10, steps=4000, init="wide", scorer_rate=1.0)
 IMAGES = REAL_DATA.but(length=196, k_trunc=14, k_top=10, k_att=14, steps=5000, learning_rate=3e-3)
 
@@ -85,6 +99,7 @@ IMAGES = REAL_DATA.but(length=196, k_trunc=14, k_top=10, k_att=14, steps=5000, l
 PAPER = Recipe(
     hidden_size=128,
     score_size=128,
+    gradient_floor=0.0,
     init="pytorch",
     steps=200_000,
     batch_size=64,

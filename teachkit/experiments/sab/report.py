@@ -1,43 +1,71 @@
-"""SAB's records as Markdown tables."""
+"""SAB's scores and records as text."""
 
-from collections import defaultdict
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 from teachkit.experiments.markdown import markdown
 from teachkit.experiments.records import Stored
-from teachkit.experiments.sab.studies import STUDIES
+from teachkit.experiments.sab import results
+from teachkit.experiments.sab.results import Result
+from teachkit.experiments.sab.studies import STUDIES, Study
 
-METRICS = {  # the name, and how to print a value
-    "accuracy": ("accuracy (%)", lambda value: f"{100 * value:.1f}"),
-    "mse": ("mean squared error", lambda value: f"{value:.1e}"),
-    "bpc": ("bits per character", lambda value: f"{value:.3f}"),
+REWOUND = "\\* Its gradient kept overflowing, and it went back to its best weights."
+
+
+class Metric(NamedTuple):
+    name: str
+    show: Callable[[float], str]
+
+
+METRICS = {
+    "accuracy": Metric("accuracy (%)", lambda value: f"{100 * value:.1f}"),
+    "mse": Metric("mean squared error", lambda value: f"{value:.1e}"),
+    "bpc": Metric("bits per character", lambda value: f"{value:.3f}"),
 }
 
 
 def scores(values: dict[str, float]) -> str:
-    return ", ".join(f"{name} {show(values[key])}" for key, (name, show) in METRICS.items() if key in values)
+    shown = [f"{metric.name} {metric.show(values[key])}" for key, metric in METRICS.items() if key in values]
+    return ", ".join(shown) or f"loss {values['loss']:.4g}"
 
 
-def study(record: Stored) -> str:
+def study(stored: Stored) -> str:
     """A row for each method and length, with every seed in order."""
-    runs, paper = record["values"], STUDIES[record["name"]].paper
-    task, lengths = runs[0]["recipe"]["task"], STUDIES[record["name"]].test_lengths
-    key = next((key for key in METRICS for run in runs if key in run.get("test", {})), "accuracy")
-    (metric, show), cells = METRICS[key], defaultdict(list)
-    for run in runs:
-        for length in lengths or [run["recipe"]["length"]]:
-            if run.get("diverged"):
-                cells[run["label"], length].append("diverged")
-            else:
-                value = run["transfer"][str(length)] if lengths else run["test"][key]
-                cells[run["label"], length].append(show(value) + ("*" if run["rewinds"] else ""))
+    record = results.parse(stored)
+    metric = results.metric_of(record.values)
+    copying = record.values[0].recipe.task == "copying"
+    test_lengths = sorted({length for run in record.values for length in run.transfer})
+    defined = STUDIES.get(record.name)
 
-    header = ["method", "delay" if task == "copying" else "length", f"measured here: {metric}, by seed"]
-    rows: list[list[Any]] = [[label, length, ", ".join(values)] for (label, length), values in cells.items()]
-    if paper:
-        header.append(f"reported: {paper.source}")
-        for row in rows:
-            reported = paper.rows.get(row[0], {})
-            row.append(reported.get(row[1], reported.get(task, "")))
-    note = "\n\n\\* Its gradient kept overflowing, and it went back to its best weights."
-    return markdown(header, rows) + (note if any(run.get("rewinds") for run in runs) else "")
+    rows = []
+    for runs in results.by_method(record.values).values():
+        for length in test_lengths or dict.fromkeys(run.recipe.length for run in runs):
+            seeds = [run for run in runs if test_lengths or run.recipe.length == length]
+            row = {"method": seeds[0].label, "delay" if copying else "length": str(length)}
+            row[f"measured: {METRICS[metric].name}, by seed"] = ", ".join(score(run, metric, length) for run in seeds)
+            if copying and not test_lengths:
+                row["seeds at 99%"] = f"{sum(run.learned for run in seeds)} of {len(seeds)}"
+                row["mean steps to 99%"] = steps_to_learn(seeds)
+            if defined and defined.paper:
+                row[f"reported: {defined.paper.source}"] = reported(defined, seeds[0], length)
+            rows.append(row)
+    table = markdown(list(rows[0]), [list(row.values()) for row in rows])
+    return f"{table}\n\n{REWOUND}" if any(run.rewinds for run in record.values) else table
+
+
+def score(run: Result, metric: str, length: int) -> str:
+    if run.diverged:
+        return "diverged"
+    value = run.transfer[length] if run.transfer else run.test[metric]
+    return METRICS[metric].show(value) + ("*" if run.rewinds else "")
+
+
+def steps_to_learn(seeds: list[Result]) -> str:
+    steps = results.mean_steps_to_learn(seeds)
+    return f"over {seeds[0].recipe.steps:,}" if steps is None else f"{steps:,.0f}"
+
+
+def reported(defined: Study, run: Result, length: int) -> str:
+    """The paper's number for this run's method, if it has one."""
+    row = defined.paper.rows.get(defined.paper_row(run.method), {}) if defined.paper else {}
+    return str(row.get(length, row.get(run.recipe.task, "")))

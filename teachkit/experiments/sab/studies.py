@@ -1,5 +1,6 @@
-"""What `teachkit reproduce` can run. A study is data: labelled recipes, and the paper's table that they answer."""
+"""What `teachkit reproduce` can run. A study is data: methods with their recipes, and the paper's table to compare."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 
@@ -7,20 +8,41 @@ from teachkit.experiments.sab.recipes import Recipe, preset
 from teachkit.papers import Table
 from teachkit.papers import sab as paper
 
+FIRST_SEED = 10  # the recipes were chosen on lower seeds
+FRESH_SEED = 20  # the gradient floor was chosen on seeds 10 to 19
+
+
+@dataclass(frozen=True)
+class Method:
+    key: str  # stored in records, so it never changes
+    label: str
+    recipes: list[Recipe]
+    paper_row: str = ""  # its row in the paper's table, where that is not its label
+
 
 @dataclass(frozen=True)
 class Study:
     title: str
-    runs: list[tuple[str, Recipe]]
+    methods: list[Method]
     paper: Table | None = None
     test_lengths: tuple[int, ...] = ()  # for length transfer
+    needs_data: bool = False
+
+    @property
+    def runs(self) -> list[tuple[Method, Recipe]]:
+        return [(method, recipe) for method in self.methods for recipe in method.recipes]
+
+    def paper_row(self, key: str) -> str:
+        """The row of the paper's table that the method with this key answers, or "" if the study has no such method."""
+        return next((method.paper_row or method.label for method in self.methods if method.key == key), "")
 
 
-FIRST_SEED = 10  # the recipes were chosen on other seeds
+def seeds(recipe: Recipe, count: int, first: int = FIRST_SEED) -> list[Recipe]:
+    return [recipe.but(seed=seed) for seed in range(first, first + count)]
 
 
-def seeds(count: int, recipes: dict[str, Recipe]) -> list[tuple[str, Recipe]]:
-    return [(label, recipe.but(seed=FIRST_SEED + n)) for label, recipe in recipes.items() for n in range(count)]
+def at_delays(recipe: Recipe, delays: Iterable[int], count: int, first: int = FIRST_SEED) -> list[Recipe]:
+    return [each for delay in delays for each in seeds(recipe.but(length=delay), count, first)]
 
 
 def attention(recipe: Recipe, model: str = "attention") -> Recipe:
@@ -28,131 +50,146 @@ def attention(recipe: Recipe, model: str = "attention") -> Recipe:
     return recipe.but(model=model, init="wide", scorer_rate=1.0)
 
 
-def copying_table(delay: int) -> dict[str, Recipe]:
-    """Only SAB needs the lower learning rate of "copying-long"."""
-    recipe = preset("copying" if delay == 100 else "copying-long", length=delay)
-    baseline = recipe.but(learning_rate=COPYING.learning_rate)
-    return {
-        "LSTM": baseline.but(model="lstm"),
-        "full attention": attention(baseline),
-        "LSTM, truncated at 20": baseline.but(model="lstm-truncated", k_trunc=20),
-        "SAB (1, 1)": recipe.but(k_trunc=1, k_top=1),
-        "SAB (5, 5)": recipe,
-    }
+# Algorithm 1 as written: the exact gradient, with no floor.
+EXACT = preset("copying", gradient_floor=0.0, steps=5000, stop_at=0.999)
+EXACT_LONG = EXACT.but(steps=8000, learning_rate=4e-3, scorer_rate=0.07)
+EXACT_CURRICULUM = preset("copying-curriculum", gradient_floor=0.0)
+RANDOM_SCORER = EXACT.but(init="wide", scorer_rate=1.0)
+SHIPPED = EXACT_CURRICULUM.but(seed=FIRST_SEED, stop_at=None, snapshot_at=(0, 100, 300, 500, 700, 800, 1200, 3200))
+
+LONG_DELAYS = (200, 300)
+TEST_DELAYS = (100, 200, 400, 1000, 2000, 5000)
+ADDING = preset("adding")
+PTB = preset("ptb", init="novelty", scorer_rate=0.1)
+FASHION = preset("pfashion")
 
 
-def affordable(label: str, recipe: Recipe) -> bool:
-    """At the long delays the baselines get one seed."""
-    return label == "SAB (5, 5)" or recipe.seed == FIRST_SEED
+def baseline(recipe: Recipe, long_recipe: Recipe) -> list[Recipe]:
+    """Three seeds at delay 100, and one at each long delay."""
+    return seeds(recipe, 3) + at_delays(long_recipe, LONG_DELAYS, 1)
 
 
-COPYING, CURRICULUM = preset("copying"), preset("copying-curriculum")
-ADDING, PTB, FASHION = preset("adding"), preset("ptb", init="novelty", scorer_rate=0.1), preset("pfashion")
-SHORT = COPYING.but(length=20, steps=2000, warmup=100, validate_every=100)
-SHIPPED = CURRICULUM.but(seed=FIRST_SEED, stop_at=None, snapshot_at=(0, 100, 300, 500, 700, 800, 1200, 3200))
-DELAYS = (100, 200, 400, 1000, 2000, 5000)
+def copying() -> Study:
+    """Only SAB needs a lower learning rate at the long delays."""
+    long = EXACT_LONG.but(learning_rate=EXACT.learning_rate)
+    truncated = {"model": "lstm-truncated", "k_trunc": 20}
+    smallest = {"k_trunc": 1, "k_top": 1}
+    methods = [
+        Method("lstm", "LSTM", baseline(EXACT.but(model="lstm"), long.but(model="lstm"))),
+        Method("full-attention", "full attention", baseline(attention(EXACT), attention(long))),
+        Method("lstm-truncated-at-20", "LSTM, truncated at 20", baseline(EXACT.but(**truncated), long.but(**truncated))),
+        Method("sab-1-1", "SAB (1, 1)", baseline(EXACT.but(**smallest), EXACT_LONG.but(**smallest))),
+        Method("sab-5-5", "SAB (5, 5)", seeds(EXACT, 10) + at_delays(EXACT_LONG, LONG_DELAYS, 3)),
+    ]
+    return Study("Copying with Algorithm 1 as written, trained at each delay", methods, paper.COPYING)
+
+
+def lock_in() -> Study:
+    methods = [
+        Method("novelty-start-sign-reversed", "novelty start, sign reversed", seeds(EXACT.but(init="reversed"), 5)),
+        Method("random-scorer", "random scorer", seeds(RANDOM_SCORER, 5)),
+        Method(
+            "random-scorer-shifted-grid", "random scorer, shifted grid", seeds(RANDOM_SCORER.but(shift_grid=True), 5)
+        ),
+        Method("novelty-start", "novelty start", seeds(EXACT, 10)),
+    ]
+    return Study("How the starting weights decide whether Algorithm 1 as written learns to copy", methods)
+
+
+def transfer() -> Study:
+    methods = [
+        Method("fixed-delay", "SAB, trained at delay 100", seeds(EXACT, 5), "SAB"),
+        Method("curriculum", "SAB, trained with a curriculum", seeds(EXACT_CURRICULUM, 5)),
+        Method("full-attention", "full attention", seeds(attention(EXACT), 3)),
+    ]
+    title = "Length transfer: trained on no delay above 100, tested on longer ones"
+    return Study(title, methods, paper.TRANSFER, TEST_DELAYS)
+
+
+def sweep() -> Study:
+    short = EXACT.but(length=20, steps=2000, warmup=100, validate_every=100)
+    methods = [
+        Method(
+            f"k-top-{k_top}-k-att-{k_att}-k-trunc-{k_trunc}",
+            f"k_top {k_top}, k_att {k_att}, k_trunc {k_trunc}",
+            seeds(short.but(k_top=k_top, k_att=k_att, k_trunc=k_trunc), 3),
+        )
+        for k_top, k_att, k_trunc in product((1, 2, 5, 10), (1, 2, 5), (1, 5, 10))
+    ]
+    return Study("What each budget does to learning", methods)
+
+
+def ablations() -> Study:
+    methods = []
+    for k, count in {1: 3, 5: 10, 10: 3}.items():
+        recipe = EXACT.but(k_trunc=k, k_top=k)
+        without = seeds(recipe.but(model="sab-no-mental-updates"), 3)
+        methods.append(Method(f"sab-{k}-{k}", f"SAB ({k}, {k})", seeds(recipe, count)))
+        methods.append(Method(f"sab-{k}-{k}-no-mental-updates", f"SAB ({k}, {k}), no mental updates", without))
+    dense = attention(EXACT, "attention-truncated")
+    methods.append(Method("full-attention-truncated-at-5", "full attention, truncated at 5", seeds(dense, 1)))
+    methods.append(Method("released-code-5-5", "released code (5, 5)", seeds(EXACT.but(model="released"), 1)))
+    return Study("Mental updates, sparse access and the released code, on copying", methods, paper.ABLATIONS)
+
+
+def adding() -> Study:
+    truncated = ADDING.but(model="lstm-truncated", k_trunc=50)
+    methods = [
+        Method("lstm", "LSTM", seeds(ADDING.but(model="lstm"), 2)),
+        Method("lstm-truncated-at-50", "LSTM, truncated at 50", seeds(truncated, 2)),
+        Method("sab-10-10", "SAB (10, 10)", seeds(ADDING, 2)),
+        Method("full-attention", "full attention", seeds(attention(ADDING), 1)),
+    ]
+    return Study("Adding", methods, paper.ADDING)
+
+
+def ptb() -> Study:
+    methods = [
+        Method("lstm", "LSTM", [PTB.but(model="lstm")]),
+        Method("lstm-truncated-at-5", "LSTM, truncated at 5", [PTB.but(model="lstm-truncated", k_trunc=5)]),
+        Method("lstm-truncated-at-10", "LSTM, truncated at 10", [PTB.but(model="lstm-truncated", k_trunc=10)]),
+        Method("sab-10-5-10", "SAB (10, 5, 10)", [preset("ptb")]),
+        Method("sab-10-5-10-novelty-start", "SAB (10, 5, 10), novelty start", [PTB]),
+    ]
+    return Study("Characters of the Penn Treebank, at reduced size", methods, paper.LANGUAGE, needs_data=True)
+
+
+def pfashion() -> Study:
+    methods = [
+        Method("lstm", "LSTM", [FASHION.but(model="lstm")]),
+        Method("lstm-truncated-at-14", "LSTM, truncated at 14", [FASHION.but(model="lstm-truncated")]),
+        Method("sab-14-10-14", "SAB (14, 10, 14)", [FASHION], "SAB"),
+        Method("transformer", "Transformer", [FASHION.but(model="transformer", hidden_size=32)]),
+    ]
+    return Study("Permuted Fashion-MNIST, shrunk to 14 by 14", methods, needs_data=True)
+
+
+def copy_100() -> Study:
+    methods = [Method("curriculum", "curriculum", [SHIPPED])]
+    return Study("The shipped model, trained on delays up to 100", methods, test_lengths=TEST_DELAYS)
+
+
+def copy_200() -> Study:
+    recipe = SHIPPED.but(length=200, init="wide", scorer_rate=1.0, snapshot_at=(0, 300, 3200))
+    methods = [Method("curriculum-random-scorer", "curriculum, random scorer", [recipe])]
+    return Study("A model whose scorer starts at random, for the slide of attention over training", methods)
+
+
+def live() -> Study:
+    recipe = preset("copying-live", gradient_floor=0.0)
+    return Study("The recipe behind the Train button", [Method("live", "live", seeds(recipe, 10))])
+
 
 STUDIES = {
-    "copy-100": Study("The shipped model, trained on delays up to 100", [("curriculum", SHIPPED)], None, DELAYS),
-    "copy-200": Study(
-        "A model whose scorer starts at random, for the slide of attention over training",
-        [
-            (
-                "curriculum, random scorer",
-                SHIPPED.but(length=200, init="wide", scorer_rate=1.0, snapshot_at=(0, 300, 3200)),
-            )
-        ],
-    ),
-    "copying": Study(
-        "Copying, each column trained at its own fixed delay",
-        [
-            *seeds(3, copying_table(100)),
-            *(run for delay in (200, 300) for run in seeds(3, copying_table(delay)) if affordable(*run)),
-        ],
-        paper.COPYING,
-    ),
-    "lock-in": Study(
-        "What decides whether SAB (5, 5) learns to copy at a fixed delay",
-        seeds(
-            5,
-            {
-                "novelty start, sign reversed": COPYING.but(init="reversed"),
-                "random scorer": COPYING.but(init="wide", scorer_rate=1.0),
-                "random scorer, shifted grid": COPYING.but(init="wide", scorer_rate=1.0, shift_grid=True),
-            },
-        )
-        + seeds(10, {"novelty start": COPYING}),
-    ),
-    "transfer": Study(
-        "Length transfer: trained on no delay above 100, tested on longer ones",
-        [
-            *seeds(5, {"fixed delay": COPYING, "curriculum": CURRICULUM}),
-            *seeds(3, {"full attention": attention(COPYING)}),
-        ],
-        paper.TRANSFER,
-        DELAYS,
-    ),
-    "live": Study("The recipe behind the Train button", seeds(10, {"live": preset("copying-live")})),
-    "sweep": Study(
-        "What each budget does to learning",
-        seeds(
-            3,
-            {
-                f"k_top {k_top}, k_att {k_att}, k_trunc {k_trunc}": SHORT.but(k_top=k_top, k_att=k_att, k_trunc=k_trunc)
-                for k_top, k_att, k_trunc in product((1, 2, 5, 10), (1, 2, 5), (1, 5, 10))
-            },
-        ),
-    ),
-    "ablations": Study(
-        "Mental updates, sparse access and the released code, on copying",
-        seeds(
-            3,
-            {
-                f"SAB ({k}, {k}){suffix}": COPYING.but(k_trunc=k, k_top=k, model=model)
-                for k in (1, 5, 10)
-                for suffix, model in (("", "sab"), (", no mental updates", "sab-no-mental-updates"))
-            },
-        )
-        + seeds(
-            1,
-            {
-                "full attention, truncated at 5": attention(COPYING, "attention-truncated"),
-                "released code (5, 5)": COPYING.but(model="released"),
-            },
-        ),
-        paper.ABLATIONS,
-    ),
-    "adding": Study(
-        "Adding",
-        seeds(
-            2,
-            {
-                "LSTM": ADDING.but(model="lstm"),
-                "LSTM, truncated at 50": ADDING.but(model="lstm-truncated", k_trunc=50),
-                "SAB (10, 10)": ADDING,
-            },
-        )
-        + seeds(1, {"full attention": attention(ADDING)}),
-        paper.ADDING,
-    ),
-    "ptb": Study(
-        "Characters of the Penn Treebank, at reduced size",
-        [
-            ("LSTM", PTB.but(model="lstm")),
-            ("LSTM, truncated at 5", PTB.but(model="lstm-truncated", k_trunc=5)),
-            ("LSTM, truncated at 10", PTB.but(model="lstm-truncated", k_trunc=10)),
-            ("SAB (10, 5, 10)", preset("ptb")),
-            ("SAB (10, 5, 10), novelty start", PTB),
-        ],
-        paper.LANGUAGE,
-    ),
-    "pfashion": Study(
-        "Permuted Fashion-MNIST, shrunk to 14 by 14",
-        [
-            ("LSTM", FASHION.but(model="lstm")),
-            ("LSTM, truncated at 14", FASHION.but(model="lstm-truncated")),
-            ("SAB (14, 10, 14)", FASHION),
-            ("Transformer", FASHION.but(model="transformer", hidden_size=32)),
-        ],
-    ),
+    "copy-100": copy_100(),
+    "copy-200": copy_200(),
+    "copying": copying(),
+    "lock-in": lock_in(),
+    "transfer": transfer(),
+    "live": live(),
+    "sweep": sweep(),
+    "ablations": ablations(),
+    "adding": adding(),
+    "ptb": ptb(),
+    "pfashion": pfashion(),
 }

@@ -26,7 +26,7 @@ def transfer_figure(record: Stored, seed: int | None = None) -> go.Figure:
         raise ValueError(
             f"seed must be one of {sorted({run['recipe']['seed'] for run in record['values']})}, got {seed}"
         )
-    ((far, stated),), delays = paper.TRANSFER.rows["fixed delay"].items(), list(series["fixed delay"])
+    ((far, stated),), delays = paper.TRANSFER.rows["SAB"].items(), list(series["fixed delay"])
     chart = Chart("", series, "line", log_axis("test delay", delays), axis("accuracy", **PERCENT))
     ours = [mean(series[label][far]) for label in ("fixed delay", "curriculum")]
     seeds = "mean and range over all seeds" if seed is None else f"seed {seed}"

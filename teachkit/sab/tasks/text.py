@@ -59,6 +59,7 @@ class Characters(Task):
     """Predict the next character. Each segment starts from an empty state, in training and in evaluation."""
 
     metric = "bpc"
+    test_size = None
 
     def __init__(self, texts: dict[str, str], length: int, alphabet: str | None = None) -> None:
         """Give the `alphabet` of a trained model to evaluate it on other text."""

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Generator, Tensor
-from torch.nn.functional import adaptive_avg_pool2d, cross_entropy
+from torch.nn.functional import adaptive_avg_pool2d
 
 from teachkit.data import load_dataset
-from teachkit.sab.tasks import BATCH, Batch, Task
+from teachkit.sab.tasks.task import BATCH, Batch, Task
 
 HUB = {  # the data set and its column
     "pmnist": ("ylecun/mnist", "image"),
@@ -50,7 +50,8 @@ def load_images(name: str, data: Path | None, split: str) -> Labelled:
         rows = read_rows(data, "data_batch_*.bin" if split == "train" else "test_batch.bin", 0, 1 + 3 * 32 * 32)
         return rows[:, 1:].reshape(-1, 3, 32, 32), rows[:, 0]
     prefix = "train" if split == "train" else "t10k"
-    images, labels = read_rows(data, f"{prefix}-images*", 16, 28 * 28), read_rows(data, f"{prefix}-labels*", 8, 1)
+    images = read_rows(data, f"{prefix}-images*", header=16, row=28 * 28)
+    labels = read_rows(data, f"{prefix}-labels*", header=8, row=1)
     if len(images) != len(labels):
         raise ValueError(f"{data} has {len(images)} {split} images but {len(labels)} labels")
     return images.reshape(-1, 1, 28, 28), labels[:, 0]
@@ -59,11 +60,14 @@ def load_images(name: str, data: Path | None, split: str) -> Labelled:
 class Pixels(Task):
     """Name the class after the last pixel. The last tenth of the training images is the validation set."""
 
-    output_size, metric = 10, "accuracy"
+    output_size = 10
+    metric = "accuracy"
+    test_size = None
 
     def __init__(self, train: Labelled, test: Labelled, length: int, permute: bool) -> None:
         """A `length` below the number of pixels shrinks the images by averaging."""
-        (images, labels), self.side = train, round(length**0.5)
+        images, labels = train
+        self.side = round(length**0.5)
         if self.side**2 != length or self.side > images.shape[-1]:
             raise ValueError(f"length must be a square number up to {images.shape[-1] ** 2}, got {length}")
         cut = len(images) * 9 // 10
@@ -74,7 +78,7 @@ class Pixels(Task):
 
     def sequences(self, split: str, rows: Tensor) -> Batch:
         images, labels = (torch.from_numpy(array[rows.numpy()]) for array in self.splits[split])
-        pixels = adaptive_avg_pool2d(images / 127.5 - 1, self.side).flatten(2).transpose(1, 2)
+        pixels = adaptive_avg_pool2d(images / 127.5 - 1, self.side).flatten(2).transpose(1, 2)  # [batch, time, channels]
         return Batch(pixels[:, self.order], labels.long())
 
     def batch(self, size: int, random: Generator) -> Batch:
@@ -83,12 +87,6 @@ class Pixels(Task):
     def held_out(self, split: str, size: int) -> Iterator[Batch]:
         for rows in torch.arange(len(self.splits[split][0]))[:size].split(BATCH):
             yield self.sequences(split, rows)
-
-    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
-        return cross_entropy(outputs[:, -1], target)
-
-    def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
-        return {"accuracy": (outputs[:, -1].argmax(-1) == target).float().mean()}
 
     def describe(self) -> dict[str, Any]:
         sizes = {split: len(labels) for split, (_, labels) in self.splits.items()}

@@ -1,0 +1,74 @@
+"""What a run is given besides its recipe: one of our tasks with its data, or a user's task or subclass."""
+
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from types import CodeType, FunctionType
+
+from torch import nn
+
+from teachkit.experiments.sab.recipes import OWN_TASK, Recipe
+from teachkit.sab import SAB, Adding, Copying, Task
+from teachkit.sab.tasks import images, text
+from teachkit.sab.tasks.own import OwnTask, TaskLike, as_task
+
+
+def make_task(
+    name: str, length: int, data: str | Path | None = None, alphabet: str | None = None, column: str | None = None
+) -> Task:
+    """One of our tasks, by its name in a recipe."""
+    path = None if data is None else Path(data).expanduser()
+    if name == OWN_TASK:
+        raise ValueError("this run is on a task of your own, whose code is not stored: in Python, pass it as task=")
+    if column is not None and (path is None or name not in ("text", *text.HUB)):
+        raise ValueError(f"column is for a text task's data, got column {column!r} with task {name!r} and data {data}")
+    if name in ("copying", "adding"):
+        if path:
+            raise ValueError(f"the {name} task makes its own sequences, got data {str(path)!r}")
+        return Copying(length) if name == "copying" else Adding(length)
+    if path and not path.exists():
+        raise ValueError(f"data must be a file or a folder, and {path} does not exist")
+    if name in images.HUB:
+        train = images.load_images(name, path, "train")
+        test = images.load_images(name, path, "test")
+        return images.Pixels(train, test, length, permute=name != "cifar10")
+    return text.Characters(text.load_text(name, path, column), length, alphabet)
+
+
+def given_task(task: TaskLike, **unused: object) -> Task:
+    """The task that was passed as an object. `unused` are the arguments that it takes the place of."""
+    for name, value in unused.items():
+        if value is not None:
+            raise ValueError(f"{name} must be None when a task is given, got {value!r}")
+    task = as_task(task)
+    return task if type(task) in (Copying, Adding, OwnTask) else OwnTask(task)
+
+
+def recipe_for(recipe: Recipe, task: Task) -> Recipe:
+    """The recipe with the name and the length of a task from `given_task`."""
+    if isinstance(task, Copying):
+        return replace(recipe, task="copying", length=task.delay)
+    if isinstance(task, Adding):
+        return replace(recipe, task="adding", length=task.length)
+    return replace(recipe, task=OWN_TASK, length=task.example().x.shape[1])
+
+
+def code_checksum(model: type[nn.Module]) -> int:
+    """Changes when a subclass's methods or constants are edited, so that its old run is not taken for its new one."""
+    parts = []
+    for own in model.__mro__:
+        if own in SAB.__mro__:
+            continue
+        for name, value in vars(own).items():
+            if isinstance(value, FunctionType):
+                parts.append((name, instructions(value.__code__)))
+            elif isinstance(value, int | float | str) and not name.startswith("__"):
+                parts.append((name, repr(value)))
+    return zlib.crc32(repr(parts).encode())
+
+
+def instructions(code: CodeType) -> str:
+    """What a function does, without where it was written."""
+    constants = [each for each in code.co_consts if not isinstance(each, frozenset)]  # a set's order varies
+    shown = [instructions(each) if isinstance(each, CodeType) else each for each in constants]
+    return repr((code.co_code, code.co_names, shown))
