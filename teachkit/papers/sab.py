@@ -26,9 +26,7 @@ ABLATIONS = Table(
         "full attention, truncated at 5": {100: 40.5},
     },
 )
-TRANSFER = Table(
-    "SAB paper, Table 5, p. 8", "accuracy (%) by test delay, trained at 100", {"SAB": {5000: 41.0}}
-)
+TRANSFER = Table("SAB paper, Table 5, p. 8", "accuracy (%) by test delay, trained at 100", {"SAB": {5000: 41.0}})
 ADDING = Table(
     "SAB paper, Table 2, p. 7",
     'loss, which the table calls "CE", by length',

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -9,7 +10,11 @@ from torch import Tensor
 from teachkit import checks
 
 
-def checked(rule: Callable[[Tensor, int], Tensor]) -> Callable[[Tensor, int | None], Tensor]:
+class Rule(Protocol):
+    def __call__(self, scores: Tensor, k_top: int | None) -> Tensor: ...
+
+
+def checked(rule: Callable[[Tensor, int], Tensor]) -> Rule:
     """A weighting rule that refuses bad arguments, and takes k_top=None to mean softmax over all the memories."""
 
     @wraps(rule)

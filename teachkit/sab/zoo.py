@@ -176,8 +176,8 @@ def require_round_trip(model: nn.Module, description: dict[str, Any]) -> None:
     settings = description["settings"]
     time = settings.get("length", 64)
     x = torch.randn(2, time, settings["input_size"], generator=generator(0, "test")).to(next(model.parameters()))
-    outputs = [repeatable_outputs(each, x) for each in (model, loaded.to(x.device))]
-    if not torch.allclose(*outputs, atol=1e-5, equal_nan=True):
+    expected = repeatable_outputs(model, x)
+    if not torch.allclose(repeatable_outputs(loaded.to(x.device), x), expected, atol=1e-5, equal_nan=True):
         raise ValueError(f"{refusal}: a hook, a replaced layer or a replaced method changes its outputs. {advice}")
 
 

@@ -8,7 +8,7 @@ import pandas
 import pytest
 
 from teachkit.data.loader import load
-from teachkit.sab.text import load_text
+from teachkit.sab.tasks.text import load_text
 
 TEXTS = [f'"Café {n}," she said;\tand\nthen NA' for n in range(38)] + ["NA", "007"]
 TABLE = pandas.DataFrame({"id": range(40), "text": TEXTS})

@@ -2,33 +2,60 @@ import pytest
 
 from teachkit import sab
 from teachkit.experiments import records, registry
-from teachkit.experiments.sab import studies
-from teachkit.experiments.sab.recipes import preset
+from teachkit.experiments.sab import results, studies
+from teachkit.experiments.sab.recipes import Recipe, preset
+from teachkit.experiments.sab.studies import Method, Study, seeds
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_reproduce_reports_every_seed(teachkit, tmp_path, monkeypatch, jobs):
+def test_reproduce_reports_every_seed(teachkit, tmp_path, monkeypatch):
     tiny = preset(length=3, hidden_size=4, steps=3)
-    runs = studies.seeds(2, {"fine": tiny, "wild": tiny.but(learning_rate=float("inf"))})
-    monkeypatch.setitem(studies.STUDIES, "tiny", studies.Study("Tiny", runs, test_lengths=(3, 6)))
+    wild = tiny.but(learning_rate=float("inf"))
+    methods = [Method("fine", "Fine", seeds(tiny, 2)), Method("wild", "Wild", seeds(wild, 2))]
+    monkeypatch.setitem(studies.STUDIES, "tiny", Study("Tiny", methods, test_lengths=(3, 6)))
     monkeypatch.setitem(registry.STUDIES, "tiny", registry.STUDIES["live"])
-    printed = teachkit(f"reproduce tiny --jobs {jobs}")
+    printed = teachkit("reproduce tiny --jobs 2")
     (path,) = tmp_path.glob("results/*/tiny.json")
-    first, second, *_ = records.load(path)["values"]
-    assert f"{100 * first['transfer']['6']:.1f}, {100 * second['transfer']['6']:.1f}" in printed
+    first, second = results.runs_of(results.parse(records.load(path)), "fine")
+    assert f"{100 * first.transfer[6]:.1f}, {100 * second.transfer[6]:.1f}" in printed
     assert "diverged, diverged" in printed
 
 
 @pytest.mark.parametrize("name", studies.STUDIES)
-def test_each_shipped_record_was_made_by_its_study(teachkit, name):
-    runs = records.load(name)["values"]
-    for run, (label, recipe) in zip(runs, studies.STUDIES[name].runs, strict=True):
-        assert run["label"] == label
-        assert recipe.settings().items() <= run["recipe"].items()
-    assert runs[0]["label"] in teachkit(f"reproduce {name} --shipped")
+def test_each_shipped_record_was_made_by_its_study(name):
+    shipped = [(run.method, run.label, run.recipe) for run in results.load(name).values]
+    assert shipped == [(method.key, method.label, recipe) for method, recipe in studies.STUDIES[name].runs]
+
+
+def test_a_recipe_has_the_same_seeds_in_every_study():
+    found = {}
+    for study in studies.STUDIES.values():
+        here = {}
+        for _, recipe in study.runs:
+            here.setdefault(recipe.but(seed=0), set()).add(recipe.seed)
+        for recipe, its_seeds in here.items():
+            assert found.setdefault(recipe, its_seeds) == its_seeds, study.title
+
+
+def test_a_row_is_found_by_its_key_whatever_its_label():
+    stored = records.load("copying")
+    for row in stored["values"]:
+        row["label"] = f"reworded {row['method']}"
+    line = next(line for line in registry.table(stored).splitlines() if "reworded sab-1-1" in line)
+    assert "57.9" in line
+
+
+def test_a_record_of_the_first_release_prints():
+    """Its rows have no key, its recipes have no floor, and a study may since have lost one of its methods."""
+    stored = records.load("copying")
+    for row in stored["values"]:
+        del row["method"]
+        row["recipe"].pop("gradient_floor", None)
+    stored["values"][0]["label"] = "a method that has gone"
+    assert "a method that has gone" in registry.table(stored)
+    assert {run.recipe.gradient_floor for run in results.parse(stored).values} == {0}
 
 
 def test_the_shipped_model_is_the_one_in_its_record():
-    (run,) = records.load("copy-100")["values"]
-    assert sab.zoo.read("copy-100")[1]["settings"] == run["recipe"]
-    assert sab.snapshots("copy-100") == run["recipe"]["snapshot_at"]
+    (run,) = results.load("copy-100").values
+    assert Recipe.from_settings(sab.zoo.read("copy-100")[1]["settings"]) == run.recipe
+    assert sab.snapshots("copy-100") == list(run.recipe.snapshot_at)

@@ -54,6 +54,12 @@ def test_outputs_and_all_gradients(backend, k_top, k_att, k_trunc, mental_update
     assert_matches_reference(*case(backend, k_top=k_top, k_att=k_att, k_trunc=k_trunc, mental_updates=mental_updates))
 
 
+@both
+@pytest.mark.parametrize("settings", [{"k_top": 2}, {"k_top": 3, "mental_updates": False}, {"k_top": None}])
+def test_the_gradient_floor(backend, settings):
+    assert_matches_reference(*case(backend, gradient_floor=0.1, **settings))
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_any_sizes_and_budgets_on_the_cpu(seed):
     pick = random.Random(seed).choice

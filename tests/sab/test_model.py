@@ -66,6 +66,7 @@ def test_the_direct_path_is_alpha_times_the_identity():
 def test_at_k_top_1_the_scorer_gets_no_gradient():
     model, x = make(k_top=1)
     model(x).outputs.sum().backward()
+    assert model.cell.weight_hh.grad.abs().max() > 0.01
     assert max(p.grad.abs().max() for name, p in model.named_parameters() if "score" in name) < 1e-9
 
 
@@ -127,6 +128,13 @@ def test_the_released_variant():
     assert_close(model.score(h[None], run.state.keys)[0, 3], w @ torch.cat([h, m]).tanh())
 
 
+def test_the_released_scorer_starts_small():
+    torch.manual_seed(0)
+    model = sab.ReleasedSAB(1, 500, 1)
+    for layer in (model.score_memory, model.score_query):
+        assert layer.weight.std().item() == pytest.approx(0.01, rel=0.1)
+
+
 def test_the_novelty_start_keeps_the_state_from_growing():
     x = sab.Copying(100).example().x
     for seed in range(5):
@@ -152,6 +160,7 @@ def test_the_shipped_model_copies(delay, least):
         (lambda: sab.SAB(3, 6, 2, k_att=None), "k_att .* got None"),
         (lambda: sab.SAB(3, 0, 2), "hidden_size .* got 0"),
         (lambda: sab.SAB(3, 6, 2, backend="gpu"), "backend .* got 'gpu'"),
+        (lambda: sab.SAB(3, 6, 2, gradient_floor=-1), "gradient_floor .* got -1"),
         (lambda: sab.SAB(3, 6, 2)(torch.zeros(5, 3)), r"x must have shape .* got \[5, 3\]"),
         (lambda: sab.SAB(3, 6, 2)(torch.zeros(1, 5, 4)), r"input_size=3\], got \[1, 5, 4\]"),
         (lambda: sab.SAB(3, 6, 2)(torch.zeros(1, 0, 3)), "at least one"),

@@ -6,6 +6,7 @@ from torch.autograd.functional import jacobian
 from torch.testing import assert_close
 
 from teachkit import sab
+from teachkit.sab.weights import floored_weights
 
 
 def t(values):
@@ -40,6 +41,20 @@ def test_gradient_flows_through_the_threshold():
     # α₁ = (a₁ - τ) / (a₁ + a₂ - 2τ), with a₁ - τ = 3 and a₂ - τ = 2
     row = t([2, -3, 1, 0]) / 25
     assert_close(slopes([4, 3, 1, 0], 2), torch.stack([row, -row, 0 * row, 0 * row]))
+
+
+@pytest.mark.parametrize("scale", [1, 1e-9])
+def test_the_floor_keeps_the_weights_and_bounds_their_gradient(scale):
+    scores = scale * t([4, 3, 1, 0])
+    assert torch.equal(floored_weights(scores, 2, 0.1), sab.threshold_weights(scores, 2))
+    row = t([0.4, -0.6, 0.2, 0]) / (5 * scale + 0.1)
+    assert_close(jacobian(lambda a: floored_weights(a, 2, 0.1), scores), torch.stack([row, -row, 0 * row, 0 * row]))
+
+
+def test_the_released_code_has_two_epsilons():
+    weigh = sab.ReleasedSAB(1, 1, 1, k_top=2).weigh
+    assert_close(weigh(t([2e-7, 0, -1])), t([0.5, 0, 0]))
+    assert_close(jacobian(weigh, t([2e-7, 0, -1]))[0], t([2.5e6, -2.5e6, 0]))  # 1e-7 / (2e-7)²
 
 
 @pytest.mark.parametrize(("scores", "k_top"), [([4.3, 3, 1, 0], 1), ([2, 2, 2], 1), ([7], 3)])

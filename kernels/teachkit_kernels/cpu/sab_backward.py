@@ -153,7 +153,9 @@ def read_backward(
         else:
             chosen, terms = tape.chosen[t, b], tape.excess[t, b, :stored]
         d_scores = scratch.d_scores[: len(terms)]
-        sab_read.summarise_backward(tape.memory[b], chosen, terms, softmax, tape.gradient_floor[0], d_s, credit.memory[r], d_scores)
+        sab_read.summarise_backward(
+            tape.memory[b], chosen, terms, softmax, tape.gradient_floor[0], d_s, credit.memory[r], d_scores
+        )
         sab_read.score_backward(tape.keys[b], query, w3, chosen, d_scores, credit.keys[r], d_queries[r], d_w3)
 
 

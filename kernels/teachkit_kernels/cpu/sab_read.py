@@ -92,7 +92,14 @@ def summarise(memory: Array, chosen: Array, terms: Array, s: Array) -> None:
 
 @helper
 def summarise_backward(
-    memory: Array, chosen: Array, terms: Array, softmax: bool, floor: float, d_s: Array, d_memory: Array, d_scores: Array
+    memory: Array,
+    chosen: Array,
+    terms: Array,
+    softmax: bool,
+    floor: float,
+    d_s: Array,
+    d_memory: Array,
+    d_scores: Array,
 ) -> None:
     """Add α · ds to each memory that was read, and fill `d_scores`."""
     total, mean = total_of(terms), np.float32(0)

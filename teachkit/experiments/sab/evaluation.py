@@ -60,7 +60,9 @@ def task_of_run(description: dict[str, Any], length: int | None, data: str | Pat
     """The task that a model file names. Its data is where it was in training, unless other data is given."""
     settings = description["settings"]
     if "task" not in settings:
-        raise ValueError("this model does not come from a training run: in Python, pass task=, such as sab.Copying(100)")
+        raise ValueError(
+            "this model does not come from a training run: in Python, pass task=, such as sab.Copying(100)"
+        )
     name = settings["task"]
     length = length or settings["length"]
     if name in images.HUB and length != settings["length"]:

@@ -77,7 +77,9 @@ def copying() -> Study:
     methods = [
         Method("lstm", "LSTM", baseline(EXACT.but(model="lstm"), long.but(model="lstm"))),
         Method("full-attention", "full attention", baseline(attention(EXACT), attention(long))),
-        Method("lstm-truncated-at-20", "LSTM, truncated at 20", baseline(EXACT.but(**truncated), long.but(**truncated))),
+        Method(
+            "lstm-truncated-at-20", "LSTM, truncated at 20", baseline(EXACT.but(**truncated), long.but(**truncated))
+        ),
         Method("sab-1-1", "SAB (1, 1)", baseline(EXACT.but(**smallest), EXACT_LONG.but(**smallest))),
         Method("sab-5-5", "SAB (5, 5)", seeds(EXACT, 10) + at_delays(EXACT_LONG, LONG_DELAYS, 3)),
     ]
@@ -98,8 +100,8 @@ def lock_in() -> Study:
 
 def transfer() -> Study:
     methods = [
-        Method("fixed-delay", "SAB, trained at delay 100", seeds(EXACT, 5), "SAB"),
-        Method("curriculum", "SAB, trained with a curriculum", seeds(EXACT_CURRICULUM, 5)),
+        Method("fixed-delay", "fixed delay", seeds(EXACT, 5), "SAB"),
+        Method("curriculum", "curriculum", seeds(EXACT_CURRICULUM, 5)),
         Method("full-attention", "full attention", seeds(attention(EXACT), 3)),
     ]
     title = "Length transfer: trained on no delay above 100, tested on longer ones"

@@ -78,7 +78,9 @@ class Pixels(Task):
 
     def sequences(self, split: str, rows: Tensor) -> Batch:
         images, labels = (torch.from_numpy(array[rows.numpy()]) for array in self.splits[split])
-        pixels = adaptive_avg_pool2d(images / 127.5 - 1, self.side).flatten(2).transpose(1, 2)  # [batch, time, channels]
+        pixels = (
+            adaptive_avg_pool2d(images / 127.5 - 1, self.side).flatten(2).transpose(1, 2)
+        )  # [batch, time, channels]
         return Batch(pixels[:, self.order], labels.long())
 
     def batch(self, size: int, random: Generator) -> Batch:

@@ -128,14 +128,14 @@ class OwnTask(Task):
         self.task = task
         self.input_size = getattr(task, "input_size", 0)
         self.output_size = getattr(task, "output_size", 0)
-        checks.at_least(1, **{"task.input_size": self.input_size, "task.output_size": self.output_size})
+        checks.at_least(1, input_size=self.input_size, output_size=self.output_size)
         self.metric = task.metric
         self.test_size = task.test_size
         x, target = self.example()
         self.length = x.shape[1]
         outputs = torch.zeros(1, self.length, self.output_size)
         checks.shape("task.loss(outputs, target)", self.loss(outputs, target))
-        checks.one_of(["loss", *self.metrics(outputs, target)], **{"task.metric": self.metric})
+        checks.one_of(["loss", *self.metrics(outputs, target)], metric=self.metric)
 
     def checked(self, batch: tuple[Tensor, Tensor], size: int | None = None) -> Batch:
         x, target = batch

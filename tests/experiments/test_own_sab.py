@@ -1,0 +1,167 @@
+"""A user's own task, Dataset or subclass, through `train`, `evaluate` and `credit.trace`."""
+
+import math
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.data import TensorDataset
+
+from teachkit import sab
+from teachkit.experiments.sab import evaluate, preset, train
+from teachkit.sab import credit
+
+QUICK = preset(hidden_size=16, score_size=4, steps=80, warmup=0, learning_rate=0.03, validate_every=40)
+BRIEF = QUICK.but(steps=2, validation_size=4)
+
+
+class FirstSign(sab.Task):
+    """Ignores `random` and returns a plain pair, as a first attempt would."""
+
+    input_size = 1
+    output_size = 2
+
+    def batch(self, size, random):
+        x = torch.randn(size, 3, 1).sign()
+        return x, (x[:, 0, 0] > 0).long()
+
+
+class DotProduct(sab.SAB):
+    def __init__(self, *sizes, **settings):
+        super().__init__(*sizes, **settings)
+        self.score_query = nn.Sequential(nn.Dropout(0.1), nn.Linear(self.hidden_size, self.score_size))
+
+    def score(self, provisional, keys):
+        return (keys * self.score_query(provisional)[:, None]).sum(-1)
+
+    def weigh(self, scores):
+        return sab.top_k_softmax(scores, self.k_top)
+
+
+def signs(count=200):
+    return torch.randn(count, 3, 2, generator=torch.Generator().manual_seed(0)).sign()
+
+
+def test_a_task_is_learned_and_is_needed_again_for_evaluation(tmp_path):
+    record = train(QUICK, tmp_path, task=FirstSign())
+    assert record["values"]["test"]["accuracy"] == 1
+    assert evaluate(tmp_path, task=FirstSign()) == record["values"]["test"]
+    assert evaluate(sab.load(tmp_path), task=FirstSign()) == record["values"]["test"]
+    assert train(QUICK, tmp_path, task=FirstSign()) == record
+    for call in (lambda: evaluate(tmp_path), lambda: train(QUICK, tmp_path)):
+        with pytest.raises(ValueError, match="pass it as task="):
+            call()
+
+
+TARGETS = {
+    "the last step's class": lambda x: (x[:, 0, 0] > 0).long(),
+    "every step's class": lambda x: (x[..., 0] > 0).int(),
+    "some steps' classes": lambda x: torch.where(x[..., 1] > 0, (x[..., 0] > 0).long(), -100),
+    "the last step's number": lambda x: x[:, 0, 0].double(),
+    "the last step's vector": lambda x: x[:, -1],
+    "every step's number": lambda x: x[..., 0],
+    "every step's vector": lambda x: x,
+}
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_dataset_is_learned(name, tmp_path):
+    dataset = TensorDataset(signs(), TARGETS[name](signs()))
+    test = train(QUICK, tmp_path, task=dataset)["values"]["test"]
+    assert test["accuracy"] == 1 if "class" in name else test["mse"] < 0.05
+    assert evaluate(tmp_path, task=dataset) == test
+
+
+def test_ignored_targets_do_not_count():
+    """The model always answers class 0. The first batch has 64 right answers, and the second 3 wrong ones."""
+    model = sab.LSTM(2, 4, 2)
+    model.readout.weight.data.zero_()
+    model.readout.bias.data = torch.tensor([3.0, 1.0]).log()
+    examples = TensorDataset(signs(65), torch.tensor([[0, -100, -100]] * 64 + [[1, 1, 1]]))
+    scores = evaluate(model, task=dict.fromkeys(["train", "validation", "test"], examples))
+    loss = -(64 * math.log(3 / 4) + 3 * math.log(1 / 4)) / 67
+    assert scores == pytest.approx({"accuracy": 64 / 67, "loss": loss}, rel=1e-4)
+
+
+def test_a_datasets_test_examples_are_not_trained_on(tmp_path):
+    """The labels are random, so they can be memorised but not predicted."""
+    random = torch.Generator().manual_seed(0)
+    dataset = TensorDataset(torch.randn(100, 2, 30, generator=random), torch.randint(10, (100,), generator=random))
+    train(QUICK.but(snapshot_at=[80]), tmp_path, task=dataset)
+    memorised = sab.load(tmp_path, step=80)
+    x, labels = dataset.tensors
+    assert (memorised(x).outputs[:, -1].argmax(-1) == labels).float().mean() > 0.7
+    assert evaluate(memorised, task=dataset)["accuracy"] < 0.5
+
+
+def test_a_dataset_with_one_example_changed_is_another_run(tmp_path):
+    x = signs()
+    train(BRIEF, tmp_path, task=TensorDataset(x, x[:, 0, 0].clone()))
+    x[7, 1, 1] = 5
+    with pytest.raises(ValueError, match="other data"):
+        train(BRIEF, tmp_path, task=TensorDataset(x, x[:, 0, 0]))
+
+
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        (FirstSign, "an instance of sab.Task"),
+        (TensorDataset(signs(2), torch.zeros(2)), "at least 3 examples, got 2"),
+        (TensorDataset(signs(9)), r"a pair \(x, target\)"),
+        (TensorDataset(torch.zeros(9, 3), torch.zeros(9)), r"\[time, input_size\], got \[3\]"),
+        (TensorDataset(signs(9), torch.zeros(9, 2).long()), r"\[3\] for every step, or \[\] .* got \[2\]"),
+        (TensorDataset(signs(9), torch.full([9], -1)), "a class must be from 0 to 1.* got -1"),
+        (TensorDataset(signs(9), torch.full([9], math.nan)), "must be finite"),
+        ([(torch.zeros(time, 1), 0) for time in range(1, 9)], "pad them to one length"),
+    ],
+)
+def test_a_bad_task_is_refused_before_anything_is_written(task, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        train(BRIEF, tmp_path, task=task)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_given_task_sets_the_length_and_a_curriculum_cannot_replace_it(tmp_path):
+    with pytest.raises(ValueError, match="set curriculum=0"):
+        train(BRIEF.but(curriculum=0.5), tmp_path, task=FirstSign())
+    record = train(BRIEF.but(curriculum=0.5), tmp_path, task=sab.Copying(3))
+    assert record["settings"]["length"] == 3
+    assert evaluate(tmp_path) == record["values"]["test"]
+
+
+def test_a_subclass_trains_and_comes_back_as_itself(tmp_path):
+    record = train(BRIEF.but(length=2, snapshot_at=[0]), tmp_path, model=DotProduct)
+    trained = sab.load(tmp_path, model=DotProduct)
+    first = sab.load(tmp_path, step=0, model=DotProduct)
+    assert not torch.equal(trained.score_query[1].weight, first.score_query[1].weight)
+    assert evaluate(tmp_path, model=DotProduct) == record["values"]["test"]
+    with pytest.raises(ValueError, match="pass model=DotProduct"):
+        evaluate(tmp_path)
+    with pytest.raises(ValueError, match="holds another run"):
+        train(BRIEF.but(length=2, snapshot_at=[0]), tmp_path)
+
+    x = sab.Copying(2).example().x
+    weights = [edge.weight for edge in credit.trace(trained.eval(), x[0], 22, 1).reads if edge.step == 22]
+    last = trained(x).attention[0, -1]
+    assert weights == pytest.approx(last[last > 0].tolist(), abs=1e-5)
+
+
+def test_an_edited_subclass_is_another_run(tmp_path):
+    def mine(weigh):
+        return type("Mine", (sab.SAB,), {"weigh": weigh})
+
+    record = train(BRIEF, tmp_path, task=FirstSign(), model=mine(lambda self, scores: (2 * scores).softmax(-1)))
+    assert record == train(BRIEF, tmp_path, task=FirstSign(), model=mine(lambda self, scores: (2 * scores).softmax(-1)))
+    with pytest.raises(ValueError, match="holds another run"):
+        train(BRIEF, tmp_path, task=FirstSign(), model=mine(lambda self, scores: (3 * scores).softmax(-1)))
+
+
+def test_evaluation_finds_the_runs_own_data_and_column(tmp_path):
+    table = tmp_path / "notes.csv"
+    table.write_text("left,right\n" + "some words here,other text there\n" * 40)
+    record = train(preset("text", length=5, hidden_size=4, steps=2), tmp_path / "run", table, column="right")
+    assert set(record["settings"]["data"]["alphabet"]) == set("other text there\n")
+    assert evaluate(tmp_path / "run") == evaluate(tmp_path / "run", data=table) == record["values"]["test"]
+    table.write_text("left,right\n" + "some words here,there other text\n" * 40)
+    with pytest.raises(ValueError, match="has changed since training"):
+        evaluate(tmp_path / "run")
