@@ -141,5 +141,5 @@ def test_a_failed_download_says_what_to_do(monkeypatch):
         raise ConnectionError("no network")
 
     monkeypatch.setattr(pytest.importorskip("datasets"), "load_dataset", offline)
-    with pytest.raises(ValueError, match=r"could not download ylecun/mnist .* local path"):
+    with pytest.raises(ValueError, match=r"could not load ylecun/mnist .* local path"):
         make_task("pmnist", 784)
