@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable
-from functools import cache
 from importlib.util import find_spec
 
 from torch import Tensor
 
 from teachkit import checks
+
+PACKAGES = {"cpu": "cpu", "triton": "gpu"}  # each backend's package in teachkit_kernels
+TRITON_INSTALLED = find_spec("triton") is not None
 
 
 def choose(backend: str, x: Tensor, obstacle: Callable[[str], str | None]) -> str | None:
@@ -15,11 +17,12 @@ def choose(backend: str, x: Tensor, obstacle: Callable[[str], str | None]) -> st
     checks.one_of(checks.BACKENDS, backend=backend)
     if backend == "reference":
         return None
-    wanted = ("triton" if x.is_cuda else "cpu") if backend == "auto" else backend
+    native = "triton" if x.is_cuda else "cpu"
+    wanted = native if backend == "auto" else backend
     reason = obstacle(wanted) or unavailable(wanted, x)
     if reason and backend != "auto":
         raise ValueError(f"backend={backend!r} cannot serve this call: {reason}. Use backend='reference'.")
-    return None if reason else {"cpu": "cpu", "triton": "gpu"}[wanted]
+    return None if reason else PACKAGES[wanted]
 
 
 def unavailable(backend: str, x: Tensor) -> str | None:
@@ -32,9 +35,8 @@ def unavailable(backend: str, x: Tensor) -> str | None:
     return None
 
 
-@cache
 def has_triton() -> bool:
-    return find_spec("triton") is not None
+    return TRITON_INSTALLED
 
 
 def interpreting() -> bool:

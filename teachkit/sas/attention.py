@@ -1,15 +1,39 @@
-"""Block-sparse attention, for training and for inference.
+"""The one path from block scores to attention's output. Lessons, ablations and real models all train through it.
+
+    g = softmax(s)                          a gate for each earlier block, from the selector's scores s
+    o = softmax(q Kᵀ / √dim + log g) V      over the query's own block and the top_k best earlier blocks
 
 q is [batch, heads, queries, dim]; k and v are [batch, kv_heads, time, dim];
 scores is [batch, kv_heads, queries, blocks]. The queries are the last of the `time` positions.
-Each reads its own block causally, and top_k earlier blocks.
 """
 
 import torch
 from torch import Tensor
 
+from teachkit import checks
 from teachkit.sas import fused, shapes
-from teachkit.sas.gates import gated_blocks, log_gates, of_blocks
+from teachkit.sas.gates import MASKABLE, GateFunction, at_least_float32, history_gates, of_blocks
+
+SCOPES = ("sparse", "full", "noise")
+
+
+def softmax_gate(scores: Tensor, top_k: int) -> Tensor:
+    """SAS's gates: a softmax over the scores of all earlier blocks, whether they are selected or not."""
+    return scores.softmax(-1)
+
+
+MASKABLE.add(softmax_gate)
+
+
+def safe_log(gates: Tensor) -> Tensor:
+    """log g. A gate of exactly 0 gives -∞ and gets no gradient, where `gates.log()` would give it NaN."""
+    closed = gates == 0
+    return gates.masked_fill(closed, 1).log().masked_fill(closed, -torch.inf)
+
+
+def gated_softmax(logits: Tensor, log_gates: Tensor) -> Tensor:
+    """Attention weights with the gates inside the softmax: each token's e^logit is multiplied by its block's gate."""
+    return (logits + log_gates).softmax(-1)
 
 
 def gated_attention(
@@ -22,13 +46,16 @@ def gated_attention(
     backend: str = "auto",
     *,
     pinned: bool = False,
+    gate: GateFunction = softmax_gate,
+    scope: str = "sparse",
 ) -> Tensor:
     """Training: softmax(q Kᵀ + log g) V over the selected blocks. The loss reaches the scores through log g."""
     shapes.check_attention(q, k, v, scores, block_size, top_k)
-    history = positions(q, k) // block_size
-    blocks = fused.select(scores, history, top_k, pinned, backend)
-    gates = log_gates(scores, gated_blocks(scores, history, pinned))
-    return block_attention(q, k, v, blocks, of_blocks(gates, blocks), block_size, backend)
+    history = positions(q, k) // block_size  # how many blocks come before each query's own
+    blocks = in_scope(scores, history, top_k, scope, pinned, backend)  # [batch, kv_heads, queries, top_k]
+    gates = history_gates(gate, scores, history, top_k, pinned)  # [batch, kv_heads, queries, blocks]
+    log_gates = safe_log(of_blocks(gates, blocks))  # [batch, kv_heads, queries, top_k]
+    return block_attention(q, k, v, blocks, log_gates, block_size, backend)
 
 
 def sparse_attention(
@@ -44,8 +71,19 @@ def sparse_attention(
 ) -> Tensor:
     """Inference: the same blocks with no gates. Only the ranking matters, so the scores get no gradient."""
     shapes.check_attention(q, k, v, scores, block_size, top_k)
-    blocks = fused.select(scores, positions(q, k) // block_size, top_k, pinned, backend)
+    history = positions(q, k) // block_size
+    blocks = fused.select(scores, history, top_k, pinned, backend)
     return block_attention(q, k, v, blocks, None, block_size, backend)
+
+
+def in_scope(scores: Tensor, history: Tensor, top_k: int, scope: str, pinned: bool, backend: str) -> Tensor:
+    """The blocks that take part in a training step: the best top_k, all of them, or top_k drawn at random."""
+    checks.one_of(SCOPES, scope=scope)
+    if scope == "full":
+        return torch.arange(scores.shape[-1], device=scores.device).expand_as(scores)
+    if scope == "noise":
+        scores = scores - torch.empty_like(scores).exponential_().log()  # Gumbel noise: a draw from softmax(s)
+    return fused.select(scores, history, top_k, pinned, backend)
 
 
 def block_attention(
@@ -62,25 +100,38 @@ def block_attention(
     An entry that is not in the query's history, such as -1, is an empty slot.
     """
     shapes.check_selection(q, k, v, blocks, log_gates, block_size)
+    package = fused.training_package(backend, q)
+    if package is None:
+        return mix(block_weights(q, k, blocks, log_gates, block_size), v)
+    slots, slot_log_gates = with_own_block(q, k, blocks, log_gates, block_size)
+    return fused.attend(package, q, k, v, slots, slot_log_gates, block_size)  # the same, with no [queries, time] matrix
+
+
+def block_weights(q: Tensor, k: Tensor, blocks: Tensor, log_gates: Tensor | None, block_size: int) -> Tensor:
+    """The attention weights of a selection, [batch, kv_heads, group, queries, time]."""
+    slots, slot_log_gates = with_own_block(q, k, blocks, log_gates, block_size)
+    columns = -(-k.shape[2] // block_size) + 1  # the empty slots go to the last column, which holds no token
+    closed = slot_log_gates.new_full((*slots.shape[:3], columns), -torch.inf)  # log 0 for what is not selected
+    by_block = closed.scatter(-1, slots % columns, slot_log_gates)
+    return gated_softmax(attention_logits(q, k), per_token(by_block[..., :-1], k, block_size))
+
+
+def with_own_block(
+    q: Tensor, k: Tensor, blocks: Tensor, log_gates: Tensor | None, block_size: int
+) -> tuple[Tensor, Tensor]:
+    """The blocks and their log-gates, after one more slot for the query's own block, whose gate is 1."""
     own = (positions(q, k) // block_size)[:, None].expand(*blocks.shape[:3], 1)
-    slots = torch.cat([own, blocks.masked_fill((blocks < 0) | (blocks >= own), -1)], -1)
-    gates = torch.zeros_like(slots, dtype=torch.promote_types(q.dtype, torch.float32))
+    earlier = blocks.masked_fill((blocks < 0) | (blocks >= own), -1)
+    slots = torch.cat([own, earlier], -1)  # [batch, kv_heads, queries, 1 + top_k]
+    slot_log_gates = torch.zeros_like(slots, dtype=torch.promote_types(q.dtype, torch.float32))
     if log_gates is not None:
-        gates[..., 1:] = log_gates  # the query's own block keeps log 1 = 0
-    if kernels := fused.kernels("training", backend, q):
-        return fused.attend(kernels, q, k, v, slots, gates, block_size)
-    return mix(attention_weights(q, k, per_token(by_block(slots, gates, k, block_size), k, block_size)), v)
+        slot_log_gates[..., 1:] = log_gates
+    return slots, slot_log_gates
 
 
 def positions(q: Tensor, k: Tensor) -> Tensor:
+    """Each query's position among the keys, [queries]."""
     return torch.arange(k.shape[2] - q.shape[2], k.shape[2], device=q.device)
-
-
-def by_block(slots: Tensor, gates: Tensor, k: Tensor, block_size: int) -> Tensor:
-    """Each block's log-gate, and log 0 = -∞ for a block that was not selected."""
-    count = -(-k.shape[2] // block_size)  # empty slots go to one more column, which is dropped
-    closed = gates.new_full((*slots.shape[:3], count + 1), -torch.inf)
-    return closed.scatter(-1, slots % (count + 1), gates)[..., :count]
 
 
 def per_token(by_block: Tensor, k: Tensor, block_size: int) -> Tensor:
@@ -89,16 +140,21 @@ def per_token(by_block: Tensor, k: Tensor, block_size: int) -> Tensor:
 
 
 def attention_logits(q: Tensor, k: Tensor) -> Tensor:
-    """q Kᵀ / √dim as [batch, kv_heads, group, queries, time], in float32 at least, and -∞ for later tokens."""
-    exact = torch.promote_types(q.dtype, torch.float32)
-    logits = (q.unflatten(1, (k.shape[1], -1)).to(exact) / q.shape[-1] ** 0.5) @ k[:, :, None].to(exact).mT
-    return logits.masked_fill_(torch.arange(k.shape[2], device=q.device) > positions(q, k)[:, None], -torch.inf)
+    """q Kᵀ / √dim, with -∞ for the tokens after the query: [batch, kv_heads, group, queries, time]."""
+    _, kv_heads, time, dim = k.shape
+    grouped = at_least_float32(q).unflatten(1, (kv_heads, -1))  # [batch, kv_heads, group, queries, dim]
+    keys = at_least_float32(k)[:, :, None]  # [batch, kv_heads, 1, time, dim]
+    logits = (grouped / dim**0.5) @ keys.mT
+    later = torch.arange(time, device=q.device) > positions(q, k)[:, None]
+    return logits.masked_fill_(later, -torch.inf)
 
 
-def attention_weights(q: Tensor, k: Tensor, bias: Tensor | None = None) -> Tensor:
-    logits = attention_logits(q, k)
-    return (logits if bias is None else logits + bias).softmax(-1)
+def attention_weights(q: Tensor, k: Tensor) -> Tensor:
+    """Dense causal attention's weights, [batch, kv_heads, group, queries, time]."""
+    return attention_logits(q, k).softmax(-1)
 
 
 def mix(weights: Tensor, v: Tensor) -> Tensor:
-    return (weights @ v[:, :, None].to(weights.dtype)).flatten(1, 2).to(v.dtype)
+    """The weighted sum of the values, [batch, heads, queries, dim]."""
+    grouped = weights @ v[:, :, None].to(weights.dtype)  # [batch, kv_heads, group, queries, dim]
+    return grouped.flatten(1, 2).to(v.dtype)

@@ -1,20 +1,14 @@
 """One step of decoding, in the three stages that the paper times: score, select, attend.
 
-`score`, `select` and `attend` are the readable stages. Each backend has a module with the same three.
+`extents` is each row's start and end in k and v, [batch, 2].
 """
-
-import sys
-from types import ModuleType
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from teachkit.sas import fused, shapes
-from teachkit.sas.gates import select
+from teachkit.sas import families, fused, gates, shapes
 from teachkit.sas.selector import score_blocks
-
-__all__ = ["attend", "decode_attention", "dense_decode", "history_of", "score", "select", "stages_for", "step"]
 
 
 def decode_attention(
@@ -31,7 +25,7 @@ def decode_attention(
     starts: Tensor | None = None,
     lengths: Tensor | None = None,
 ) -> Tensor:
-    """Attention for the last of the `time` positions in k and v. Of those it reads top_k blocks and its own.
+    """Attention for the last of the `time` positions in k and v. It reads top_k blocks, and its own.
 
     q is [batch, heads, 1, dim]; gate_query is [batch, kv_heads, gate_dim];
     summaries is [batch, kv_heads, (time - 1) // block_size, gate_dim].
@@ -52,40 +46,68 @@ def step(
     top_k: int,
     pinned: bool,
     backend: str,
+    scores: Tensor | None = None,
 ) -> Tensor:
-    stages = stages_for(backend, q, k, v, gate_query)
-    if hasattr(stages, "can_fuse") and stages.can_fuse(summaries):  # the lines below, as one CPU kernel
-        return stages.fused_step(q, k, v, gate_query, summaries, extents, block_size, top_k, pinned)
-    scores = stages.score(gate_query, summaries)  # grows with the context
+    """Score, select, attend. A selector whose score is not a plain product passes the `scores` that it has made."""
+    inputs = (q, k, v, gate_query) if scores is None else (q, k, v)
+    package = fused.decode_package(backend, *inputs)
+    arguments = (q, k, v, gate_query, summaries, extents, block_size, top_k, pinned)
+    if package is not None and torch.compiler.is_compiling():
+        return torch.ops.teachkit.sas_decode_step(*arguments, backend, scores)  # this function, kept whole
+    if package == "cpu" and scores is None and families.cpu_decode().can_fuse(summaries):
+        return families.cpu_decode().fused_step(*arguments)  # the lines below, as one kernel
+
+    stages = stages_of(package)
+    if scores is None:
+        scores = stages.score(gate_query, summaries)  # grows with the context
     blocks = stages.select(scores, history_of(extents, block_size), top_k, pinned)  # grows with the context
     return stages.attend(q, k, v, blocks, extents, block_size)  # does not
 
 
+fused.register("sas_decode_step", step, lambda q, *_: q.new_empty(q.shape))
+
+
+class ReferenceStages:
+    """The three stages in plain PyTorch."""
+
+    def score(self, gate_query: Tensor, summaries: Tensor) -> Tensor:
+        return score_blocks(gate_query[:, :, None], summaries)[:, :, 0]
+
+    def select(self, scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) -> Tensor:
+        return gates.select(scores, history, top_k, pinned)
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, block_size: int) -> Tensor:
+        batch, kv_heads, _, _ = k.shape
+        start, end = extents[:, None, None].unbind(-1)  # each [batch, 1, 1]
+        own = history_of(extents, block_size)[:, None].expand(-1, kv_heads, 1)
+        slots = torch.cat([own, blocks], -1)  # [batch, kv_heads, 1 + top_k]
+        within = torch.arange(block_size, device=k.device)
+        tokens = start + (slots[..., None] * block_size + within).flatten(2)  # [batch, kv_heads, tokens read]
+        visible = (start <= tokens) & (tokens < end)  # an empty slot lies before the start
+        tokens = tokens.where(visible, start)
+        rows = torch.arange(batch, device=k.device)[:, None, None]
+        heads = torch.arange(kv_heads, device=k.device)[:, None]
+        return dense_decode(q, k[rows, heads, tokens], v[rows, heads, tokens], visible[:, :, None])
+
+
+def stages_of(package: str | None) -> families.DecodeStages:
+    if package is None:
+        return ReferenceStages()
+    return families.cpu_decode() if package == "cpu" else families.gpu_decode()
+
+
+def stages_for(backend: str, *inputs: Tensor) -> families.DecodeStages:
+    """The stages that `backend` runs on these tensors."""
+    return stages_of(fused.decode_package(backend, *inputs))
+
+
 def history_of(extents: Tensor, block_size: int) -> Tensor:
-    """Each row's start and end, [batch, 2] -> how many blocks come before its last token's, [batch, 1]."""
+    """How many blocks come before the block of each row's last token, [batch, 1]."""
     return (extents.diff() - 1).floor_divide_(block_size)
 
 
-def stages_for(backend: str, *inputs: Tensor) -> ModuleType:
-    return fused.kernels("decode", backend, *inputs) or sys.modules[__name__]
-
-
-def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
-    return score_blocks(gate_query[:, :, None], summaries)[:, :, 0]
-
-
-def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, block_size: int) -> Tensor:
-    """blocks is [batch, kv_heads, top_k], with -1 in empty slots; extents is each row's start and end, [batch, 2]."""
-    batch, kv_heads, _, _ = k.shape
-    start, end = extents[:, None, None].unbind(-1)
-    slots = torch.cat([history_of(extents, block_size)[:, None].expand(-1, kv_heads, 1), blocks], -1)
-    tokens = start + (slots[..., None] * block_size + torch.arange(block_size, device=k.device)).flatten(2)
-    visible = (start <= tokens) & (tokens < end)
-    rows, heads = torch.arange(batch, device=k.device)[:, None, None], torch.arange(kv_heads, device=k.device)[:, None]
-    tokens = torch.where(visible, tokens, start)
-    return dense_decode(q, k[rows, heads, tokens], v[rows, heads, tokens], visible[:, :, None])
-
-
 def dense_decode(q: Tensor, k: Tensor, v: Tensor, visible: Tensor | None = None) -> Tensor:
-    """A group's query heads go on the query axis, so each key is read once. That is SDPA's fastest form here."""
-    return scaled_dot_product_attention(q.reshape(*k.shape[:2], -1, q.shape[3]), k, v, visible).reshape(q.shape)
+    """Dense attention for one token. A group's heads go on SDPA's query axis, so each key is read once."""
+    batch, kv_heads, _, dim = k.shape
+    grouped = q.reshape(batch, kv_heads, -1, dim)  # [batch, kv_heads, group, dim]
+    return scaled_dot_product_attention(grouped, k, v, visible).reshape(q.shape)

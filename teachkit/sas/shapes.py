@@ -53,24 +53,32 @@ def check_decode(
     starts: Tensor | None,
     lengths: Tensor | None,
 ) -> Tensor:
-    """Returns each row's start and end, [batch, 2]. On a GPU their values go unchecked, which would wait for it."""
+    """Returns each row's start and end, [batch, 2]. On a GPU they go unchecked: a check would wait for it."""
     check_common(q, k, v, block_size)
     checks.at_least(1, top_k=top_k)
     batch, kv_heads, time, dim = k.shape
+    whole_rows = starts is None and lengths is None
+    history = (time - 1) // block_size if whole_rows else None
     checks.shape("q", q, batch=batch, heads=None, time=1, dim=dim)
     checks.shape("gate_query", gate_query, batch=batch, kv_heads=kv_heads, gate_dim=None)
-    given = {name: each for name, each in {"starts": starts, "lengths": lengths}.items() if each is not None}
-    history = None if given else (time - 1) // block_size
     checks.shape("summaries", summaries, batch=batch, kv_heads=kv_heads, blocks=history, gate_dim=gate_query.shape[2])
     checks.same("dtype", gate_query=gate_query, summaries=summaries)
-    extents = torch.arange(0, time + 1, time, device=q.device).expand(batch, 2).contiguous()
-    for name, each in given.items():
-        checks.shape(name, each, integer=True, batch=batch)
-        extents[:, int(name == "lengths")] = each
-    checks.same("device", q=q, k=k, v=v, gate_query=gate_query, summaries=summaries, **given)
-    for start, end in extents.tolist() if given and q.is_cpu else ():
+    checks.same("device", q=q, k=k, v=v, gate_query=gate_query, summaries=summaries)
+    extents = torch.arange(0, time + 1, time, device=q.device).expand(batch, 2).contiguous()  # each row is (0, time)
+    for column, (name, given) in enumerate([("starts", starts), ("lengths", lengths)]):
+        if given is not None:
+            checks.shape(name, given, integer=True, batch=batch)
+            checks.same("device", q=q, **{name: given})
+            extents[:, column] = given
+    if not whole_rows and q.is_cpu and not torch.compiler.is_compiling():
+        check_extents(extents, time, summaries, block_size)
+    return extents
+
+
+def check_extents(extents: Tensor, time: int, summaries: Tensor, block_size: int) -> None:
+    for start, end in extents.tolist():
         if not 0 <= start < end <= time:
             raise ValueError(f"starts and lengths must satisfy 0 <= start < length <= {time}, got {start} and {end}")
-        if (needed := (end - start - 1) // block_size) > summaries.shape[2]:
-            raise ValueError(f"summaries must have {needed} blocks at least, got shape {list(summaries.shape)}")
-    return extents
+        history = (end - start - 1) // block_size
+        if history > summaries.shape[2]:
+            raise ValueError(f"summaries must have {history} blocks at least, got shape {list(summaries.shape)}")

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from teachkit import sas
-from teachkit.sas import decode, gates
+from teachkit import backends, sas
+from teachkit.sas import decode, families, gates
 from teachkit.sas.selector import rotate
 
 CUDA = torch.cuda.is_available()
@@ -57,9 +57,7 @@ def test_training_output_and_all_gradients(backend, time, block_size, top_k, gro
 
 @both
 def test_training_with_batches_few_queries_a_pinned_block_and_several_spans(backend, monkeypatch):
-    monkeypatch.setattr(
-        sas.fused.kernels("training", backend, draw(backend, 1, 1, 1, 1, seed=0)), "span", lambda *_: 16
-    )
+    monkeypatch.setattr(families.training(backends.PACKAGES[backend]), "span", lambda *_: 16)
     q, k, v, scores = case(backend, 77, 16, 2, 32, batch=2, kv_heads=2)
     assert_matches([q[:, :, 40:], k, v, scores[:, :, 40:]], 16, 2, backend, pinned=True)
 
@@ -181,7 +179,7 @@ def test_the_summary_update(block_size, dim):
     angles = torch.outer(torch.arange(time), torch.rand(dim // 2).repeat(2)).expand(2, -1, -1).to(device)
     rotary, summaries = (1.2 * angles.cos(), 1.2 * angles.sin()), k.new_zeros(2, 2, 3, dim)
     extents, last = torch.tensor([[0, time], [1, time]], device=device), (each[:, block_size:-1] for each in rotary)
-    decode.stages_for("triton", k).update_summaries(
+    torch.ops.teachkit.sas_update_summaries(
         rotate(k, rotary), extents, *last, selector.key_weight, selector.key_norm.weight, summaries
     )
     expected = torch.zeros_like(summaries)

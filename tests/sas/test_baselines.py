@@ -60,7 +60,7 @@ def test_straight_through_is_hard_forward_with_an_unbounded_factor_backward():
 def test_the_noise_scope_draws_blocks_as_often_as_their_gates():
     torch.manual_seed(0)
     scores = torch.tensor([0.6, 0.3, 0.1]).log().expand(1, 1, 4000, 3)
-    blocks = sas.ablations.in_scope(scores, torch.full([4000], 3), 1, "noise", False, "auto")
+    blocks = sas.attention.in_scope(scores, torch.full([4000], 3), 1, "noise", False, "auto")
     assert (blocks.flatten().bincount() / 4000).tolist() == pytest.approx([0.6, 0.3, 0.1], abs=0.03)
 
 

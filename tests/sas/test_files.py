@@ -1,10 +1,12 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 import torch
 
-from teachkit import sas
+from teachkit import sas, storage
+from teachkit.sas.hf import files
 
 transformers = pytest.importorskip("transformers")
 TOKENS = torch.arange(1, 40)[None]
@@ -48,8 +50,80 @@ def test_gates_for_another_model_are_refused_and_leave_it_as_it_was(language_mod
         sas.sparsify(language_model(), gates=tmp_path / "nowhere")
 
 
-def test_the_authors_folder(language_model, tmp_path):
-    model = language_model()
+@pytest.fixture
+def saved_model(language_model, tmp_path_factory, monkeypatch):
+    """A Qwen3 that was loaded from a relative path."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("models"))
+    language_model(rope_parameters={"rope_type": "default", "rope_theta": 1e6}).save_pretrained("qwen")
+    return lambda **options: transformers.AutoModelForCausalLM.from_pretrained("qwen", **options)
+
+
+def read_config(folder):
+    return json.loads((folder / "config.json").read_text())
+
+
+def test_the_export_holds_what_their_server_reads(saved_model, tmp_path):
+    sas.sparsify(saved_model(), 8, 3).export_attn_gates(tmp_path)
+    config = read_config(tmp_path)
+    assert (config["rope_theta"], config["rope_scaling"]) == (1e6, None)
+    assert (config["seerattn_token_budget"], config["seerattn_start_layer"]) == (24, 0)
+    assert (config["base_model"], config["architectures"]) == (str(Path.cwd() / "qwen"), ["Qwen3ForCausalLM"])
+
+    yarn = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 16}
+    sas.sparsify(saved_model(rope_parameters=yarn | {"rope_theta": 1e6})).export_attn_gates(tmp_path)
+    assert read_config(tmp_path)["rope_scaling"] == yarn
+
+
+def test_an_import_takes_their_budget_and_start_layer(saved_model, tmp_path):
+    sas.sparsify(saved_model(), 4, 3).export_attn_gates(tmp_path)
+    config = read_config(tmp_path) | {"seerattn_token_budget": 8, "seerattn_start_layer": 1}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    model = saved_model()
+    dense = model(TOKENS, output_hidden_states=True).hidden_states
+    handle = sas.sparsify(model, gates=tmp_path)
+    found = model(TOKENS, output_hidden_states=True).hidden_states
+    assert handle.top_k == 2
+    assert torch.equal(found[1], dense[1])
+    assert (found[2] - dense[2]).abs().max() > 0.1
+    handle.save(tmp_path / "ours")
+    assert list(sas.sparsify(saved_model(), gates=tmp_path / "ours").selectors) == ["1"]
+
+    del config["seerattn_token_budget"]
+    for older_keys, top_k in [({}, 1024), ({"teachkit_top_k": 5}, 5)]:
+        (tmp_path / "config.json").write_text(json.dumps(config | older_keys))
+        assert sas.sparsify(saved_model(), gates=tmp_path).top_k == top_k
+
+
+def test_gates_remember_how_they_were_trained(language_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    handle = sas.sparsify(language_model(), 4, 2)
+    with handle.using(gate="capped", scope="full"):
+        handle.save("~/gates")
+    assert (tmp_path / "gates").is_dir()
+    loaded = sas.sparsify(language_model(), gates="~/gates")
+    assert (loaded.gate, loaded.scope) == ("capped", "full")
+
+
+def test_older_gates_take_their_gate_from_the_record_of_their_run():
+    folder = Path(__file__).parents[1] / "fixtures/v1/sas"
+    recipe = json.loads((folder / "result.json").read_text())["settings"]
+    assert files.read(folder)[1]["training"] == {"gate": recipe["gate"], "scope": recipe["scope"]}
+
+
+def test_gates_with_nan_neither_save_nor_load(language_model, tmp_path):
+    handle = sas.sparsify(language_model(), 4, 2)
+    weights, description = handle.contents()
+    weights["0.key_weight"][0, 0, 0] = torch.nan
+    storage.save_tensors(tmp_path / files.OURS, "gates", weights, description)
+    with pytest.raises(ValueError, match="key_weight holds NaN"):
+        sas.sparsify(language_model(), gates=tmp_path)
+    handle.selectors.load_state_dict(weights)
+    with pytest.raises(ValueError, match="key_weight holds NaN"):
+        handle.save(tmp_path / "new")
+
+
+def test_the_authors_folder(saved_model, tmp_path):
+    model = saved_model()
     handle = sas.sparsify(model, 4, 3)
     handle.export_attn_gates(tmp_path)
     weights, config = torch.load(tmp_path / "attn_gate_weights.pth"), json.loads((tmp_path / "config.json").read_text())
@@ -66,21 +140,21 @@ def test_the_authors_folder(language_model, tmp_path):
         16,
         "qwen3",
     )
-    twin, handle.mode = language_model(), "sparse"
+    twin, handle.mode = saved_model(), "sparse"
     sas.sparsify(twin, gates=tmp_path)
     assert torch.equal(twin(TOKENS).logits, model(TOKENS).logits)
 
     (tmp_path / "config.json").write_text(json.dumps(config | {"seerattn_use_rope": False}))
     with pytest.raises(ValueError, match="seerattn_use_rope False, not True"):
-        sas.sparsify(language_model(), gates=tmp_path)
+        sas.sparsify(saved_model(), gates=tmp_path)
 
 
-def test_the_authors_weights_run_no_code(language_model, tmp_path):
+def test_the_authors_weights_run_no_code(language_model, saved_model, tmp_path):
     class Trap:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    sas.sparsify(language_model()).export_attn_gates(tmp_path)
+    sas.sparsify(saved_model()).export_attn_gates(tmp_path)
     torch.save({"x": Trap()}, tmp_path / "attn_gate_weights.pth")
     with pytest.raises(ValueError, match="could run code"):
         sas.sparsify(language_model(), gates=tmp_path)
@@ -93,6 +167,8 @@ def test_the_authors_weights_run_no_code(language_model, tmp_path):
         ("qwen3", {"pinned": True}, "pin the first"),
         ("qwen3", {"method": "quest"}, "is quest"),
         ("olmo3", {}, "sliding"),
+        ("llama", {}, "only Qwen3"),
+        ("qwen3", {}, "'', is neither"),
     ],
 )
 def test_export_refuses_what_their_server_would_run_wrongly(language_model, tmp_path, family, options, message):
@@ -101,8 +177,8 @@ def test_export_refuses_what_their_server_would_run_wrongly(language_model, tmp_
     assert not list(tmp_path.iterdir())
 
 
-def test_export_leaves_a_models_folder_alone(language_model, tmp_path):
-    model = language_model()
+def test_export_leaves_a_models_folder_alone(saved_model, tmp_path):
+    model = saved_model()
     model.save_pretrained(tmp_path)
     with pytest.raises(ValueError, match="something else"):
         sas.sparsify(model).export_attn_gates(tmp_path)

@@ -51,7 +51,7 @@ def test_a_covering_budget_is_dense_a_small_one_is_not_and_remove_restores(langu
     model = language_model(family)
     dense, keys, implementation = model(TOKENS).logits, list(model.state_dict()), model.config._attn_implementation
     handle = sas.sparsify(model, block_size=4, top_k=9)
-    assert (handle.mode, list(model.state_dict())) == ("dense", keys)
+    assert handle.mode == "dense"
     for handle.mode in ("dense", "sparse", "decode"):
         assert_close(model(TOKENS).logits, dense, **CLOSE)
     handle.mode, handle.top_k = "sparse", 8  # covers all but the last token, and so runs the sparse path
@@ -61,7 +61,8 @@ def test_a_covering_budget_is_dense_a_small_one_is_not_and_remove_restores(langu
     handle.remove()
     assert torch.equal(model(TOKENS).logits, dense)
     assert model.config._attn_implementation == implementation
-    assert not any(module._forward_pre_hooks for module in model.modules())
+    assert list(model.state_dict()) == keys
+    assert not any(module._forward_pre_hooks or "forward" in vars(module) for module in model.modules())
 
 
 @pytest.mark.parametrize(("family", "changes"), [("qwen3", {}), ("llama", {"rope_parameters": YARN})])
@@ -187,7 +188,8 @@ def test_beam_search_and_assisted_decoding_are_right(language_model):
         ({"mode": "decode"}, {"prompt_lookup_num_tokens": 3}, "assisted decoding"),
         ({"mode": "decode"}, {"use_cache": False}, "use_cache=False"),
         ({"method": "retrieval"}, {"num_beams": 2}, "beam search"),
-        ({}, {"cache_implementation": "static"}, "StaticCache"),
+        ({"method": "retrieval"}, {"cache_implementation": "static"}, "a static cache"),
+        ({}, {"attention_mask": (torch.arange(37) < 30)[None], "cache_implementation": "static"}, "pad on the left"),
         ({}, {"attention_mask": (torch.arange(37) < 30)[None]}, "pad on the left"),
     ],
 )
@@ -235,6 +237,7 @@ def test_sliding_window_layers_are_left_alone(language_model):
     [
         ({"method": "window"}, lambda p, t: t // 4 >= p // 4 - 2),
         ({"method": "window", "pinned": True}, lambda p, t: (t // 4 >= p // 4 - 1) | (t < 4)),
+        ({"method": "first-and-window"}, lambda p, t: (t // 4 >= p // 4 - 1) | (t < 4)),
         ({"method": "streaming"}, lambda p, t: (t // 4 >= p // 4 - 2) | (t < 4)),
     ],
 )
@@ -249,8 +252,47 @@ def test_a_copy_of_the_model_has_its_own_handle(language_model):
     model = language_model()
     handle = sparse(model)
     twin, expected = copy.deepcopy(model), model(TOKENS).logits
+    assert sas.handle_of(model) is handle
     handle.remove()
     assert torch.equal(twin(TOKENS).logits, expected)
+    assert sas.handle_of(torch.nn.Sequential(twin)).model is twin
+    sas.handle_of(twin).remove()
+    assert torch.equal(twin(TOKENS).logits, model(TOKENS).logits)
+    with pytest.raises(ValueError, match="model must be sparsified"):
+        sas.handle_of(twin)
+
+
+@pytest.mark.parametrize("cache", [None, "static"])
+def test_a_prompt_in_chunks_is_read_densely_to_its_last_token(language_model, cache):
+    model = language_model()
+    sparse(model, "decode")
+    options = {"output_logits": True, "return_dict_in_generate": True, "cache_implementation": cache}
+    chunked = generate(model, TOKENS, 4, prefill_chunk_size=12, **options)  # the last chunk has one token
+    assert_close(chunked.logits, generate(model, TOKENS, 4, **options).logits, **CLOSE)
+
+
+def test_calling_forward_directly_is_sparse_too(language_model):
+    model = language_model()
+    sparse(model)
+    assert torch.equal(model.model.forward(TOKENS).last_hidden_state, model.model(TOKENS).last_hidden_state)
+    assert torch.equal(model.forward(TOKENS).logits, model(TOKENS).logits)
+
+
+def test_mode_dense_is_the_backbone_with_any_mask(language_model):
+    model = language_model()
+    holes = (torch.arange(37) % 5 != 3).expand(3, 37)
+    calls = [{"attention_mask": holes}, {"is_causal": False}, {"attention_mask": holes, "is_causal": False}]
+    expected = [model(TOKENS, **call).logits for call in calls]
+    sparse(model, "dense")
+    assert_close([model(TOKENS, **call).logits for call in calls], expected, **CLOSE)
+    assert_close(stepwise(model, TOKENS, [9, 10, 20], holes), expected[0], **CLOSE)
+
+
+def test_a_selector_that_has_diverged_is_refused(language_model):
+    model = language_model()
+    sparse(model).selectors["1"].key_weight.fill_(torch.nan)
+    with pytest.raises(ValueError, match="layer 1's selector must be finite"):
+        model(TOKENS)
 
 
 def test_bad_arguments(language_model):
@@ -268,6 +310,11 @@ def test_bad_arguments(language_model):
     for name, value, message in [("mode", "fast", "got 'fast'"), ("top_k", 0, "got 0"), ("block_size", 8, "is fixed")]:
         with pytest.raises(ValueError, match=message):
             setattr(handle, name, value)
+    with pytest.raises(AttributeError, match="no setting 'topk': set top_k"):
+        handle.topk = 31
+    for length in (5, 37):  # within the budget, and past it
+        with pytest.raises(ValueError, match="is_causal must be true"):
+            model(TOKENS[:, :length], is_causal=False)
     with pytest.raises(ValueError, match="packed sequences"):
         model(TOKENS, position_ids=torch.arange(37)[None] % 20)
     model.set_attn_implementation("eager")

@@ -7,7 +7,6 @@ Rows lie along the SIMD lanes, so the softmax needs no sum across lanes.
 import math
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from teachkit_kernels.cpu import threads
@@ -237,8 +236,10 @@ def backward(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     inputs, lists, scale = prepare(q, k, v, gates, pairs)
     parts = threads.parts(len(q), pairs.spans)
-    d_q, d_gates = gates.new_zeros(q.shape), torch.zeros_like(gates)
-    d_k, d_v = gates.new_zeros(2, parts, *k.shape)  # parts share keys, so each has its own sums
+    d_q = gates.new_zeros(q.shape)
+    d_k = gates.new_zeros(parts, *k.shape)  # parts share keys, so each has its own sums
+    d_v = gates.new_zeros(parts, *v.shape)
+    d_gates = gates.new_zeros(gates.shape)
     given = [each.to(gates.dtype).contiguous().numpy() for each in (lse, delta, d_out, d_q)]
 
     def work(unit: int, part: int, parts: int) -> None:

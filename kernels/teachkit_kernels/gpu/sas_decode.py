@@ -7,9 +7,9 @@ from torch import Tensor
 from triton.language import constexpr, tensor
 
 from teachkit_kernels.gpu.sas_select import select
-from teachkit_kernels.gpu.sas_summaries import Strides, head_of, update_summaries
+from teachkit_kernels.gpu.sas_summaries import Strides, head_of
 
-__all__ = ["attend", "score", "select", "update_summaries"]
+__all__ = ["attend", "score", "select"]
 
 
 @triton.jit

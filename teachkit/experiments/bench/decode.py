@@ -111,7 +111,7 @@ def time_context(
         room = keys.new_empty(2, batch * shape.kv_heads * (min(top_k, history) + 1), size, shape.dim)
         plain = partial(plain_step, block_size=size, top_k=min(top_k, history), room=room)
         given = (*inputs(0)[:3], blocks[0], extents, size)
-        timing.require_agreement(stages.attend(*given), decode.attend(*given))
+        timing.require_agreement(stages.attend(*given), decode.ReferenceStages().attend(*given))
         if not q.is_cuda:  # in bfloat16 the peer rounds its scores, and so picks other blocks
             timing.require_agreement(ours(*inputs(0)), plain(*inputs(0)))
         return {

@@ -1,80 +1,159 @@
-"""What a layer's selector scores with, in a real model: its queries, and the summaries that the cache keeps."""
+"""What a layer's selector scores with in a real model: its queries, and the summaries that the cache keeps."""
+
+from collections.abc import Hashable
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from teachkit.sas import decode
+from teachkit.sas import decode, fused
 from teachkit.sas.baselines import Retrieval
-from teachkit.sas.hf.cache import SummaryLayer
-from teachkit.sas.hf.layout import Layout
+from teachkit.sas.hf.cache import DynamicSummaryLayer, StaticSummaryLayer, SummaryLayer
+from teachkit.sas.hf.layout import Rows
+from teachkit.sas.hf.plan import Plan
 from teachkit.sas.selector import AttnGate, Rotary, Selector, rotate
 
 
 class Features:
-    """q and k are the attention's, after RoPE. The retrieval selector makes its own from `hidden` instead."""
+    """One layer's queries and summaries in one forward pass, for all rows. Each is made when it is first asked for.
+
+    q and k are the attention's, after RoPE. The retrieval selector makes its own from `hidden` instead.
+    """
 
     def __init__(
-        self, selector: Selector, layout: Layout, q: Tensor, k: Tensor, hidden: Tensor, cache: SummaryLayer | None
+        self, selector: Selector, plan: Plan, q: Tensor, k: Tensor, hidden: Tensor, cache: SummaryLayer | None
     ) -> None:
-        self.selector, self.layout, self.q, self.k, self.dtype = selector, layout, q, k, q.dtype
-        self.like = next(selector.parameters(), q.new_empty(0, dtype=torch.promote_types(q.dtype, torch.float32)))
-        self.kept: Tensor | None = None  # every row's summaries, once `update` has run
+        self.selector = selector
+        self.plan = plan
+        self.cache = cache
+        self.q = q
+        self.k = k
+        self.dtype = q.dtype
+        weight = next(selector.parameters(), None)
+        self.selector_dtype = torch.promote_types(q.dtype, torch.float32) if weight is None else weight.dtype
+        self.made_queries: Tensor | None = None
+        self.made_summaries: Tensor | None = None
         if isinstance(selector, Retrieval):
-            self.q, self.k = selector.project(hidden.to(self.like.dtype))
-            if cache:
-                self.k = cache.own_keys.append(cache.own_keys.filled, self.k)
-            if self.k.shape[2] != layout.time:
-                raise ValueError(
-                    "the retrieval selector cannot make its keys again from the KV cache, so it does not support "
-                    "beam search, assisted decoding, or a cache that was filled without it or in mode 'dense'"
-                )
+            self.q, new_keys = selector.project(hidden.to(self.selector_dtype))
+            self.k = retrieval_keys(new_keys, cache, time=k.shape[2])
 
-    def before_rope(self, x: Tensor, rows: slice, lo: int, hi: int) -> tuple[Tensor, Rotary]:
-        """x is q or k from lo to hi. Undoing its RoPE lets the KV cache be the only state."""
-        forward, back = self.layout.rotary(rows, lo, hi, self.like)
-        return x if isinstance(self.selector, Retrieval) else rotate(x.detach(), back), forward
+    def queries(self) -> Tensor:
+        """[batch, kv_heads, new, gate_dim]."""
+        if self.made_queries is None:
+            q, rotary = self.before_rope(self.q, "new tokens", self.plan.layout.new_tokens)
+            self.made_queries = self.selector.query(q, rotary).to(self.dtype)
+        return self.made_queries
 
-    def queries(self, rows: slice, first: int) -> Tensor:
-        q = self.q[rows, :, first - self.layout.past :]
-        return self.selector.query(*self.before_rope(q, rows, first, self.layout.time)).to(self.dtype)
+    def summaries(self) -> Tensor:
+        """[batch, kv_heads, blocks, gate_dim]. Each row's history comes first, and what follows it is arbitrary."""
+        if self.made_summaries is None:
+            self.made_summaries = self.make_summaries()
+        return self.made_summaries
 
-    def summaries(self, rows: slice, start: int) -> Tensor:
-        return self.summarise(rows, start, 0) if self.kept is None else self.kept[rows]
+    def make_summaries(self) -> Tensor:
+        rows = self.plan.rows
+        is_inference = self.plan.settings.mode in ("sparse", "decode")
+        if is_inference and isinstance(self.cache, StaticSummaryLayer):
+            with torch.no_grad():
+                return self.update_static(self.cache)
+        assert rows is not None
+        if is_inference and isinstance(self.cache, DynamicSummaryLayer):
+            with torch.no_grad():
+                return self.update_dynamic(self.cache, rows)
+        return self.summarise_first(max(rows.histories(rows.time, self.selector.block_size)))
 
-    def history(self, start: int, time: int) -> int:
-        return max(time - 1 - start, 0) // self.selector.block_size
-
-    def summarise(self, rows: slice, start: int, done: int) -> Tensor:
-        """The summaries of these rows' history, after the first `done`."""
-        lo, hi = (start + blocks * self.selector.block_size for blocks in (done, self.history(start, self.layout.time)))
-        return self.selector.summarise(*self.before_rope(self.k[rows, :, lo:hi], rows, lo, hi)).to(self.dtype)
-
-    def update(self, cache: SummaryLayer, owner: int, backend: str) -> None:
-        """Adds to the cache the blocks that have been finished since the last call."""
-        layout = self.layout
-        if cache.made_for != (owner, layout.starts):
-            cache.summaries, cache.made_for, cache.made_at = None, (owner, layout.starts), 0
-        for rows, start in layout.groups():
-            done, wanted = self.history(start, cache.made_at), self.history(start, layout.time)
-            if done < wanted or cache.summaries is None:
-                cache.summaries = self.extended(cache.summaries, rows, start, done, wanted, backend)
-        cache.made_at, self.kept = layout.time, cache.summaries
-
-    @torch.no_grad()
-    def extended(self, old: Tensor | None, rows: slice, start: int, done: int, wanted: int, backend: str) -> Tensor:
-        size, time = self.selector.block_size, self.layout.time
-        if old is None:
-            new = self.summarise(rows, start, done)
-            summaries = new.new_zeros(len(self.k), *new.shape[1:])
-            summaries[rows] = new
-            return summaries
-        summaries = pad(old, (0, 0, 0, max(wanted - old.shape[2], 0)))
-        just_finished = isinstance(self.selector, AttnGate) and time - 1 == start + (done + 1) * size
-        if just_finished and (kernel := getattr(decode.stages_for(backend, self.k), "update_summaries", None)):
-            rotary, _ = self.layout.rotary(rows, time - 1 - size, time - 1, self.like)
-            weights = self.selector.key_weight, self.selector.key_norm.weight  # type: ignore[union-attr]
-            kernel(self.k[rows], self.layout.extents[rows].to(self.k.device), *rotary, *weights, summaries[rows])
+    def update_dynamic(self, cache: DynamicSummaryLayer, rows: Rows) -> Tensor:
+        """Adds to the cache the blocks that have been finished since the last pass."""
+        wanted = rows.histories(rows.time, self.selector.block_size)
+        made_for = (self.plan.owner, rows.starts)
+        if cache.summaries is None or cache.made_for != made_for:
+            cache.summaries = self.summarise_first(max(wanted))
         else:
-            summaries[rows, :, done:wanted] = self.summarise(rows, start, done)
-        return summaries
+            done = rows.histories(cache.made_at, self.selector.block_size)
+            count = max(after - before for before, after in zip(done, wanted, strict=True))
+            if count > 0:
+                spare = max(max(done) + count - cache.summaries.shape[2], 0)
+                cache.summaries = pad(cache.summaries, (0, 0, 0, spare))
+                if cache.made_at == rows.time - 1:
+                    self.write_newest(cache.summaries)
+                else:
+                    first = torch.tensor(done, device=self.plan.layout.extents.device)[:, None]
+                    self.write(cache.summaries, first, count, name=(done, count))
+        cache.made_for = made_for
+        cache.made_at = rows.time
+        return cache.summaries
+
+    def update_static(self, cache: StaticSummaryLayer) -> Tensor:
+        """A prompt makes all summaries. A decode step cannot ask if a block was finished, so it redoes the last."""
+        if cache.summaries is not None and cache.made_for == self.plan.owner:
+            self.write_newest(cache.summaries)
+        else:
+            summaries = self.summarise_first(max(cache.max_cache_len // self.selector.block_size, 1))
+            if cache.summaries is not None and cache.summaries.shape == summaries.shape:
+                cache.summaries.copy_(summaries)
+            else:
+                cache.summaries = summaries.contiguous()
+                if not torch.compiler.is_compiling():
+                    torch._dynamo.mark_static_address(cache.summaries)
+        cache.made_for = self.plan.owner
+        cache.is_behind = False
+        return cache.summaries
+
+    def write_newest(self, summaries: Tensor) -> None:
+        """Writes the summary of the last block in each row's history."""
+        layout = self.plan.layout
+        block_size = self.selector.block_size
+        selector = self.selector
+        if isinstance(selector, AttnGate) and self.has_summary_kernel(selector):
+            tokens = layout.extents[:, 1:] - 1 + torch.arange(-block_size, 0, device=layout.extents.device)
+            (cos, sin), _ = layout.rotary("before the newest token", tokens)
+            on_card = [each.to(self.k.device) for each in (layout.extents, cos, sin)]
+            weights = (selector.key_weight, selector.key_norm.weight)
+            torch.ops.teachkit.sas_update_summaries(self.k, *on_card, *weights, summaries)
+        else:
+            last = (decode.history_of(layout.extents, block_size) - 1).clamp(min=0)
+            self.write(summaries, last, 1, name="last block")
+
+    def has_summary_kernel(self, selector: AttnGate) -> bool:
+        is_as_published = type(selector) is AttnGate and self.selector_dtype == torch.float32
+        is_in_memory = not selector.key_norm.weight.is_meta
+        return is_as_published and is_in_memory and fused.decode_package(self.plan.settings.backend, self.k) == "gpu"
+
+    def write(self, summaries: Tensor, first: Tensor, count: int, name: Hashable) -> None:
+        new = self.summarise(first, count, name)
+        blocks = first.to(new.device) + torch.arange(count, device=new.device)  # [batch, count]
+        summaries.scatter_(2, blocks[:, None, :, None].expand_as(new), new)
+
+    def summarise_first(self, count: int) -> Tensor:
+        return self.summarise(0, count, name=("first blocks", count))
+
+    def summarise(self, first: Tensor | int, count: int, name: Hashable) -> Tensor:
+        """The summaries of `count` blocks of each row, from its block `first` on."""
+        block_size = self.selector.block_size
+        starts = self.plan.layout.extents[:, :1]
+        tokens = starts + first * block_size + torch.arange(count * block_size, device=starts.device)  # [batch, tokens]
+        held = tokens.clamp(max=self.k.shape[2] - 1).to(self.k.device)  # a shorter row runs past the end
+        rows = torch.arange(len(held), device=held.device)[:, None]
+        keys = self.k[rows, :, held].transpose(1, 2)  # [batch, kv_heads, tokens, dim]
+        return self.selector.summarise(*self.before_rope(keys, name, tokens)).to(self.dtype)
+
+    def before_rope(self, x: Tensor, name: Hashable, tokens: Tensor) -> tuple[Tensor, Rotary]:
+        """q or k with its RoPE undone, and that RoPE. Undoing it lets the KV cache be the only state."""
+        (cos, sin), (back_cos, back_sin) = self.plan.layout.rotary(name, tokens)
+        if not isinstance(self.selector, Retrieval):
+            x = rotate(x.detach(), (back_cos.to(x.device), back_sin.to(x.device)))
+        rotary = (cos.to(x.device, self.selector_dtype), sin.to(x.device, self.selector_dtype))
+        return x.to(self.selector_dtype), rotary
+
+
+def retrieval_keys(new_keys: Tensor, cache: SummaryLayer | None, time: int) -> Tensor:
+    """The retrieval selector's keys for all `time` tokens."""
+    keys = new_keys
+    if isinstance(cache, DynamicSummaryLayer):
+        keys = cache.retrieval_keys.append(cache.retrieval_keys.filled, new_keys)
+    if isinstance(cache, StaticSummaryLayer) or keys.shape[2] != time:
+        raise ValueError(
+            "the retrieval selector cannot make its keys again from the KV cache, so it does not support beam search, "
+            "assisted decoding, a static cache, or a cache that was filled without it or in mode 'dense'"
+        )
+    return keys

@@ -1,83 +1,122 @@
-"""What a sparsified layer does in place of dense attention, in a prefill and in a decode step."""
+"""What a sparsified layer does in place of dense attention: `prefill` for many tokens, `decode_step` for one."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
-from teachkit.sas import decode
-from teachkit.sas.hf.cache import SummaryLayer
+from teachkit import checks
+from teachkit.sas import ablations, attention, baselines, decode
+from teachkit.sas.hf.cache import StaticSummaryLayer, SummaryLayer
 from teachkit.sas.hf.features import Features
-from teachkit.sas.hf.layout import Layout
-from teachkit.sas.hf.reading import Reading, Settings
+from teachkit.sas.hf.plan import Plan
+from teachkit.sas.hf.reading import Reading
+from teachkit.sas.hf.selectors import require_finite
 from teachkit.sas.selector import Selector
-
-Observer = Callable[[Reading], object]
-WITHOUT_SUMMARIES = ("oracle", "streaming")
 
 
 @dataclass
-class Call:
-    """One layer's part in one forward pass."""
+class LayerCall:
+    """What one layer needs for one forward pass, besides q, k and v."""
 
     index: int
     selector: Selector
-    settings: Settings
-    layout: Layout
-    observers: tuple[Observer, ...]
+    plan: Plan
     hidden: Tensor
     cache: SummaryLayer | None
-    owner: int  # tells this handle's summaries from another's
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor | None:
-        """None where dense attention is the answer."""
-        s, layout = self.settings, self.layout
-        covered = s.mode != "gated" and (layout.time - min(layout.starts) - 1) // s.block_size <= s.top_k
-        if covered and not self.observers and s.method != "retrieval":  # summaries can wait; its own keys cannot
-            return None
-        features = Features(self.selector, layout, q, k, self.hidden, self.cache)
-        if self.cache and s.mode in ("sparse", "decode"):
-            features.update(self.cache, self.owner, s.backend)
-        one_step = q.shape[2] == 1 and layout.past > 0
-        dense = covered or s.mode == "dense" or (s.mode == "decode" and not one_step)
-        if dense and not self.observers:
-            return None
-        plain = not self.observers and s.method not in WITHOUT_SUMMARIES and max(layout.starts) < layout.time
-        if one_step and plain and features.kept is not None:
-            return self.step(q, k, v, features, features.kept)
-        return self.read(q, k, v, features, dense)
 
-    def step(self, q: Tensor, k: Tensor, v: Tensor, features: Features, summaries: Tensor) -> Tensor:
-        """One new token in every row: score, select, attend."""
-        s, extents = self.settings, self.layout.extents.to(v.device)
-        with torch.no_grad():
-            query = features.queries(slice(None), self.layout.past)
-        if type(self.selector).score is Selector.score:  # a plain product, which has a kernel
-            return decode.step(q, k, v, query[:, :, 0], summaries, extents, s.block_size, s.top_k, s.pinned, s.backend)
-        stages, scores = decode.stages_for(s.backend, q, k, v), self.selector.score(query, summaries)[:, :, 0]
-        blocks = stages.select(scores, decode.history_of(extents, s.block_size), s.top_k, s.pinned)
-        return stages.attend(q, k, v, blocks, extents, s.block_size)
+def decode_step(call: LayerCall, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """The output for one new token in every row, [batch, heads, 1, dim]."""
+    settings = call.plan.settings
+    features = Features(call.selector, call.plan, q, k, call.hidden, call.cache)
+    scores = None  # the kernels compute a plain product themselves
+    with torch.no_grad():
+        query = features.queries()
+        summaries = features.summaries()
+        if type(call.selector).score is not Selector.score:
+            scores = call.selector.score(query, summaries)[:, :, 0]
+        elif query.shape[1] != k.shape[1] or query.shape[3] != summaries.shape[3]:
+            name = f"the query of {type(call.selector).__name__}"
+            checks.shape(name, query, batch=None, kv_heads=k.shape[1], time=1, gate_dim=summaries.shape[3])
+    extents = call.plan.layout.extents.to(q.device)
+    sizes = (settings.block_size, settings.top_k)
+    return decode.step(q, k, v, query[:, :, 0], summaries, extents, *sizes, settings.pinned, settings.backend, scores)
 
-    def read(self, q: Tensor, k: Tensor, v: Tensor, features: Features, dense: bool) -> Tensor | None:
-        """Many queries, for each group of rows that start together. Left padding reads nothing."""
-        out = torch.zeros_like(q)
-        for rows, start in self.layout.groups():
-            first = max(start, self.layout.past)
-            new = (rows, slice(None), slice(first - self.layout.past, None))
-            reading = Reading(
-                self.index,
-                q[new],
-                k[rows, :, start:],
-                v[rows, :, start:],
-                self.settings,
-                self.selector,
-                cache(partial(features.queries, rows, first)),
-                cache(partial(features.summaries, rows, start)),
-            )
-            for observer in self.observers:
-                observer(reading)
-            if not dense:
-                out[new] = reading.gated() if self.settings.mode == "gated" else reading.sparse()
-        return None if dense else out
+
+def prefill(call: LayerCall, q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor | None, Tensor | None]:
+    """The output for any number of new tokens, and the weights if they are wanted. Left padding reads nothing.
+
+    The output is None where the backbone's dense attention is the answer.
+    """
+    plan = call.plan
+    assert plan.rows is not None
+    features = Features(call.selector, plan, q, k, call.hidden, call.cache)
+    if plan.settings.mode in ("sparse", "decode"):
+        prepare_to_decode(call, features)
+    is_dense = plan.attention == "dense"
+    if is_dense and not plan.observers:
+        return None, None
+
+    out = None if is_dense else torch.zeros_like(q)
+    weights = q.new_zeros(*q.shape[:3], k.shape[2]) if plan.wants_weights and not is_dense else None
+    for rows, start in plan.rows.groups():
+        queries = slice(max(start - plan.rows.past, 0), None)
+        tokens = slice(start, plan.rows.time)
+        reading = Reading(
+            layer=call.index,
+            q=q[rows, :, queries],
+            k=k[rows, :, tokens],
+            v=v[rows, :, tokens],
+            attention=plan.attention,
+            settings=plan.settings,
+            selector=call.selector,
+            gate_queries=lambda rows=rows, queries=queries: features.queries()[rows, :, queries],  # type: ignore[misc]
+            summaries=lambda rows=rows: features.summaries()[rows],  # type: ignore[misc]
+        )
+        for observer in plan.observers:
+            observer(reading)
+        if out is not None and weights is not None:
+            used = reading.weights()
+            weights[rows, :, queries, tokens] = used
+            out[rows, :, queries] = attention.mix(used.unflatten(1, (k.shape[1], -1)), reading.v)
+        elif out is not None:
+            out[rows, :, queries] = attend(reading)
+    return out, weights
+
+
+def prepare_to_decode(call: LayerCall, features: Features) -> None:
+    """Checks the selector at the start of a sequence, and leaves a prompt's summaries in the cache."""
+    rows = call.plan.rows
+    assert rows is not None
+    if rows.past == 0:
+        require_finite(dict(call.selector.named_parameters()), f"the weights of layer {call.index}'s selector")
+    is_prompt = call.cache is not None and rows.time - rows.past > 1
+    if is_prompt or isinstance(call.cache, StaticSummaryLayer):
+        features.summaries()
+
+
+def attend(reading: Reading) -> Tensor:
+    """The output for all of these queries, a chunk at a time."""
+    settings = reading.settings
+    if settings.method == "streaming":
+        return baselines.streaming_attention(reading.q, reading.k, reading.v, settings.block_size, settings.top_k)
+    chunks = list(reading.chunks())
+    if len(chunks) == 1:
+        return attend_chunk(reading, chunks[0])
+    if reading.attention == "sparse":
+        return torch.cat([attend_chunk(reading, chunk) for chunk in chunks], 2)
+    reading.gate_queries()  # these two are made outside the checkpoints, which run again in the backward pass
+    reading.summaries()
+    return torch.cat([checkpoint(attend_chunk, reading, chunk, use_reentrant=False) for chunk in chunks], 2)
+
+
+def attend_chunk(reading: Reading, chunk: slice) -> Tensor:
+    settings = reading.settings
+    q, k = reading.up_to(chunk)
+    v = reading.v[:, :, : k.shape[2]]
+    arguments = (q, k, v, reading.scores(chunk), settings.block_size, settings.top_k, settings.backend)
+    if reading.attention == "sparse":
+        return attention.sparse_attention(*arguments, pinned=settings.pinned)
+    return ablations.ablated_attention(*arguments, gate=settings.gate, scope=settings.scope, pinned=settings.pinned)

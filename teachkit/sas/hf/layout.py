@@ -1,60 +1,87 @@
-"""Where each row's tokens lie in a padded batch. Worked out once for a forward pass, and shared by its layers."""
+"""Where each row's tokens lie in a padded batch. It is worked out once for a forward pass, and the layers share it.
 
-from collections.abc import Callable
-from functools import cache
+Blocks are counted from a row's first real token, so that a padded row reads what it would read alone.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from teachkit.sas.hf import backbone
 from teachkit.sas.selector import Rotary, inverse
 
 
 class Layout:
-    """Blocks are counted from a row's first real token, so that a padded row reads what it would read alone."""
+    """The rows' extents and positions, as tensors alone: nothing here waits for a GPU."""
 
-    def __init__(
-        self, x: Tensor, past: int, mask: Tensor | None, position_ids: Tensor | None, rope: Callable[[Tensor], Rotary]
-    ) -> None:
-        batch, new = x.shape[:2]
-        self.past, self.time, self.rope = past, past + new, rope
-        starts, ends = real_tokens(mask, batch, self.time, x.device)
-        self.starts: list[int] = starts.tolist()
-        self.extents = torch.stack([starts, torch.full_like(starts, self.time)], 1)
-        self.offsets = torch.zeros_like(starts)[:, None]  # a token's position, less its index
+    def __init__(self, decoder: Any, starts: Tensor, past: int | Tensor, new: int, position_ids: Tensor | None) -> None:
+        self.decoder = decoder
+        self.new_tokens = past + torch.arange(new, device=starts.device)[None]  # their indices in the cache, [1, new]
+        ends = (self.new_tokens[:, -1] + 1).expand_as(starts)
+        self.extents = torch.stack([starts, ends], 1)  # [batch, 2]
+        self.offsets = torch.zeros_like(starts)[:, None]  # a token's position less its index, [batch, 1]
         if position_ids is not None:
-            index = torch.arange(past, self.time, device=x.device)
-            offsets = position_ids.to(x.device).expand(batch, -1) - index
-            self.offsets = offsets.gather(1, (starts[:, None] - past).clamp(0, new - 1))
-            if new > 1 and ((offsets != self.offsets) & (starts[:, None] <= index) & (index < ends[:, None])).any():
-                raise ValueError("position_ids must rise by 1 along each row: packed sequences are not supported")
-        self.tables = cache(self.make_tables)
+            offsets = position_ids.to(starts.device).expand(len(starts), -1) - self.new_tokens
+            first_real = (starts[:, None] - past).clamp(0, new - 1)
+            self.offsets = offsets.gather(1, first_real)
+        self.tables: dict[Hashable, tuple[Rotary, Rotary]] = {}
+
+    def rotary(self, name: Hashable, tokens: Tensor) -> tuple[Rotary, Rotary]:
+        """RoPE for the tokens with these indices, and its inverse. Later layers find the tables under `name`."""
+        if name not in self.tables:
+            rotary = backbone.rope(self.decoder, self.offsets + tokens)
+            self.tables[name] = (rotary, inverse(rotary))
+        return self.tables[name]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows' extents as plain numbers, which a loop or a slice can use."""
+
+    starts: tuple[int, ...]
+    past: int  # the tokens in the cache before this pass
+    time: int  # and after it
 
     def groups(self) -> list[tuple[slice, int]]:
-        """Rows that can be treated together, and their start."""
+        """Rows that can be treated together, and their start. Rows that hold only padding are left out."""
         if len(set(self.starts)) == 1:
-            return [(slice(None), self.starts[0])] if self.starts[0] < self.time else []
-        return [(slice(row, row + 1), start) for row, start in enumerate(self.starts) if start < self.time]
+            groups = [(slice(None), self.starts[0])]
+        else:
+            groups = [(slice(row, row + 1), start) for row, start in enumerate(self.starts)]
+        return [(rows, start) for rows, start in groups if start < self.time]
 
-    def make_tables(self, lo: int, hi: int, like: torch.dtype, device: torch.device) -> tuple[Rotary, Rotary]:
-        cos, sin = (each.to(device, like) for each in self.rope(self.offsets + torch.arange(lo, hi).to(self.offsets)))
-        return (cos, sin), inverse((cos, sin))
-
-    def rotary(self, rows: slice, lo: int, hi: int, like: Tensor) -> tuple[Rotary, Rotary]:
-        """RoPE for the tokens from lo to hi, and its inverse."""
-        (cos, sin), (back_cos, back_sin) = self.tables(lo, hi, like.dtype, like.device)
-        return (cos[rows], sin[rows]), (back_cos[rows], back_sin[rows])
+    def histories(self, time: int, block_size: int) -> tuple[int, ...]:
+        """How many blocks come before the block of token `time - 1`, in each row."""
+        return tuple(max(time - 1 - start, 0) // block_size for start in self.starts)
 
 
-def real_tokens(mask: Tensor | None, batch: int, time: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Each row's first real token, and the end of its last."""
+def real_tokens(mask: object, batch: int, time: int, device: torch.device) -> Tensor | None:
+    """Whether each token is real and not padding, [batch, time], or None if there is no mask."""
     if mask is None:
-        return torch.zeros(batch, dtype=torch.long, device=device), torch.full([batch], time, device=device)
+        return None
     if not isinstance(mask, Tensor) or mask.shape != (batch, time):
         found = list(mask.shape) if isinstance(mask, Tensor) else type(mask).__name__
         raise ValueError(f"attention_mask must have shape [{batch}, {time}], with the cached tokens, got {found}")
     real = mask.to(device) != 0
-    counts = real.sum(1)
-    starts = torch.where(counts > 0, real.byte().argmax(1), time)
-    if ((real[:, 1:] > real[:, :-1]).sum(1) + real[:, 0] > 1).any():
+    runs = real[:, 0] + (real[:, 1:] > real[:, :-1]).sum(1)
+    if (runs > 1).any():
         raise ValueError("attention_mask has padding between real tokens. To generate, pad on the left.")
-    return starts, starts + counts
+    return real
+
+
+def starts_of(real: Tensor | None, batch: int, device: torch.device) -> Tensor:
+    """The index of each row's first real token. A row that has none starts at its end."""
+    if real is None:
+        return torch.zeros(batch, dtype=torch.long, device=device)
+    return real.byte().argmax(1).where(real.any(1), real.shape[1])
+
+
+def check_positions(layout: Layout, position_ids: Tensor, real: Tensor | None) -> None:
+    wrong = position_ids.to(layout.offsets.device) != layout.offsets + layout.new_tokens
+    if real is not None:
+        wrong &= real[:, -wrong.shape[1] :]
+    if wrong.any():
+        raise ValueError("position_ids must rise by 1 along each row: packed sequences are not supported")

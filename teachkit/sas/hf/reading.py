@@ -1,4 +1,4 @@
-"""One layer's attention in a real model: for many queries at once, with the scores made a chunk at a time."""
+"""What one layer of a real model reads, for many queries at once. The scores are made a chunk of queries at a time."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,35 +7,29 @@ from functools import cached_property
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from torch.utils.checkpoint import checkpoint
 
-from teachkit.sas import ablations, baselines, fused
-from teachkit.sas.attention import block_attention, positions
+from teachkit import checks
+from teachkit.sas import ablations, attention, baselines, fused
+from teachkit.sas.hf.settings import Settings
 from teachkit.sas.selector import Selector
 
-CHUNK = 2**24  # how many scores or attention weights exist at a time
-
-
-@dataclass(frozen=True)
-class Settings:
-    method: str = "attngate"
-    block_size: int = 64
-    top_k: int = 32
-    pinned: bool = False
-    mode: str = "dense"
-    gate: str = "softmax"
-    scope: str = "sparse"
-    backend: str = "auto"
+CHUNK = 2**24  # how many scores, or dense attention weights, exist at a time
+GPU_CHUNK = 2**26  # a card needs more queries than a CPU to be busy
+GPU_TRAINING_CHUNK = 2**29  # training runs each chunk twice if there are several; this holds Qwen3-4B at 32K in one
 
 
 @dataclass
 class Reading:
-    """q, k and v have had RoPE, and have no left padding. Observers get one of these for each layer."""
+    """One layer's attention for rows that start together. This is the object that an observer gets.
+
+    q, k and v have had RoPE, and have no left padding.
+    """
 
     layer: int
-    q: Tensor
-    k: Tensor
+    q: Tensor  # [batch, heads, queries, dim]
+    k: Tensor  # [batch, kv_heads, time, dim]
     v: Tensor
+    attention: str  # "dense", "gated" or "sparse"
     settings: Settings
     selector: Selector
     gate_queries: Callable[[], Tensor]  # these two are the selector's, and are made when first needed
@@ -43,54 +37,60 @@ class Reading:
 
     @cached_property
     def history(self) -> Tensor:
-        return positions(self.q, self.k) // self.settings.block_size
+        """How many blocks come before each query's own, [queries]."""
+        return attention.positions(self.q, self.k) // self.settings.block_size
 
     def chunks(self, by_token: bool = False, first: int = 0) -> Iterator[slice]:
-        """Runs of queries whose scores, or whose dense attention weights, are few enough to hold."""
+        """Runs of queries, from `first` on, whose scores are few enough to hold. With `by_token`: whose weights are."""
         batch, heads, queries, _ = self.q.shape
-        width = batch * heads * self.k.shape[2] // (1 if by_token else self.settings.block_size)
-        size = max(1, CHUNK // max(width, 1))
-        return (slice(lo, min(lo + size, queries)) for lo in range(first, queries, size))
+        by_token = by_token or self.settings.method == "oracle"
+        columns = self.k.shape[2] if by_token else max(self.k.shape[2] // self.settings.block_size, 1)
+        limit = CHUNK
+        if self.q.is_cuda and not by_token:
+            limit = GPU_TRAINING_CHUNK if self.attention == "gated" else GPU_CHUNK
+        size = max(limit // (batch * heads * columns), 1)
+        return (slice(start, min(start + size, queries)) for start in range(first, queries, size))
 
     def up_to(self, chunk: slice) -> tuple[Tensor, Tensor]:
         """These queries, and the keys that they can see."""
-        return self.q[:, :, chunk], self.k[:, :, : self.k.shape[2] - self.q.shape[2] + chunk.stop]
+        past = self.k.shape[2] - self.q.shape[2]
+        return self.q[:, :, chunk], self.k[:, :, : past + chunk.stop]
 
     def scores(self, chunk: slice) -> Tensor:
-        """[batch, kv_heads, queries, blocks], for the blocks of `up_to(chunk)`."""
+        """These queries' scores for the blocks that they can see, [batch, kv_heads, queries, blocks]."""
         q, k = self.up_to(chunk)
         if self.settings.method == "oracle":
             return baselines.peak_attention(q, k, self.settings.block_size)
         history = (k.shape[2] - 1) // self.settings.block_size
-        return pad(self.selector.score(self.gate_queries()[:, :, chunk], self.summaries()[:, :, :history]), (0, 1))
+        scores = self.selector.score(self.gate_queries()[:, :, chunk], self.summaries()[:, :, :history])
+        name = f"the scores of {type(self.selector).__name__}"
+        checks.shape(name, scores, batch=len(k), kv_heads=k.shape[1], time=q.shape[2], blocks=history)
+        return pad(scores, (0, 1))  # no query has the last block in its history
 
     @cached_property
     def blocks(self) -> Tensor:
         """The hard Top-K, [batch, kv_heads, queries, top_k], with -1 in empty slots."""
-        s, chunks = self.settings, self.chunks(by_token=self.settings.method == "oracle")
-        return join([fused.select(self.scores(c), self.history[c], s.top_k, s.pinned, s.backend) for c in chunks], -1)
+        settings = self.settings
+        parts = [
+            fused.select(self.scores(chunk), self.history[chunk], settings.top_k, settings.pinned, settings.backend)
+            for chunk in self.chunks()
+        ]
+        slots = parts[-1].shape[3]  # early chunks have fewer blocks to choose from, and so may have fewer slots
+        return torch.cat([pad(part, (0, slots - part.shape[3]), value=-1) for part in parts], 2)
 
-    def sparse(self) -> Tensor:
-        s = self.settings
-        if s.method == "streaming":
-            return baselines.streaming_attention(self.q, self.k, self.v, s.block_size, s.top_k)
-        return block_attention(self.q, self.k, self.v, self.blocks, None, s.block_size, s.backend)
-
-    def gated(self) -> Tensor:
-        s, chunks = self.settings, list(self.chunks())
-        if s.gate not in ablations.INNER:
-            given = (self.q, self.k, self.v, self.scores(slice(0, self.q.shape[2])), s.block_size, s.top_k, s.backend)
-            return ablations.ablated_attention(*given, gate=s.gate, scope=s.scope, pinned=s.pinned)
-
-        def select(c: slice) -> tuple[Tensor, Tensor]:
-            return ablations.selection(self.scores(c), self.history[c], s.top_k, s.gate, s.scope, s.pinned, s.backend)
-
-        self.gate_queries(), self.summaries()  # outside the checkpoints, which run again in the backward pass
-        parts = [checkpoint(select, c, use_reentrant=False) if len(chunks) > 1 else select(c) for c in chunks]
-        blocks, log_gates = join([part[0] for part in parts], -1), join([part[1] for part in parts], 0)
-        return block_attention(self.q, self.k, self.v, blocks, log_gates, s.block_size, s.backend)
-
-
-def join(chunks: list[Tensor], empty: float) -> Tensor:
-    """Early chunks have fewer blocks to choose from, and so may have fewer slots."""
-    return torch.cat([pad(each, (0, chunks[-1].shape[3] - each.shape[3]), value=empty) for each in chunks], 2)
+    def weights(self) -> Tensor:
+        """The attention weights of this pass, [batch, heads, queries, time]."""
+        settings = self.settings
+        if self.attention == "gated":
+            scores = self.scores(slice(0, self.q.shape[2]))
+            sizes = (settings.block_size, settings.top_k)
+            return ablations.ablated_weights(
+                self.q, self.k, scores, *sizes, gate=settings.gate, scope=settings.scope, pinned=settings.pinned
+            )
+        if self.attention == "dense":
+            grouped = attention.attention_weights(self.q, self.k)
+        elif settings.method == "streaming":
+            grouped = baselines.streaming_weights(self.q, self.k, settings.block_size, settings.top_k)
+        else:
+            grouped = attention.block_weights(self.q, self.k, self.blocks, None, settings.block_size)
+        return grouped.flatten(1, 2)
