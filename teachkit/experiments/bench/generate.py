@@ -15,7 +15,6 @@ from teachkit.experiments import records
 from teachkit.experiments.bench import timing
 from teachkit.experiments.sas import backbones
 from teachkit.sas import decode
-from teachkit.sas.hf import backbone
 from teachkit.sas.selector import inverse, rotate
 from teachkit.sas.traffic import QWEN3_4B, SMOLLM2, Shape
 
@@ -112,7 +111,7 @@ def under_a_graph(model: Any, shape: Shape, context: int, batch: int, budgets: S
     gate = sas.AttnGate(shape.heads, shape.kv_heads, shape.dim, size).to(device, model.dtype)
     position = torch.tensor([[context - 1]] * batch, device=device)
     extents = torch.tensor([[0, context]] * batch, device=device)
-    rotary, stages = tuple(t.to(model.dtype) for t in backbone.rope(model.base_model, position)), decode.stages_for("auto", k)
+    rotary, stages = model.base_model.rotary_emb(k, position), decode.stages_for("auto", k)
     back, history = inverse(rotary), position // size
     gate_query = torch.compile(lambda q: gate.query(rotate(q, back), rotary)[:, :, 0], disable=not k.is_cuda)
 

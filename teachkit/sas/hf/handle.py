@@ -10,6 +10,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from teachkit import checks, storage
+from teachkit.sas import baselines
 from teachkit.sas.gates import GateFunction
 from teachkit.sas.hf import authors, backbone, files, hooks
 from teachkit.sas.hf.plan import Observer, State
@@ -49,7 +50,7 @@ def sparsify(
         selectors = Selectors(model, settings)
         load_weights(selectors, weights)
         return Handle(model, settings, selectors, joint=description["joint"])
-    given.setdefault("pinned", method == "first-and-window")
+    given.setdefault("pinned", method in baselines.PINNED)
     settings = Settings(**given)
     selectors = Selectors(model, settings)
     if not list(selectors.parameters()):

@@ -69,7 +69,7 @@ class Selectors(nn.ModuleDict):
 
     def weights(self) -> dict[str, Tensor]:
         """The state dict, with the values of any weights that are offloaded."""
-        weights = {}
+        weights: dict[str, Tensor] = {}
         for path, module in self.named_modules(remove_duplicate=False):
             with backbone.loaded(module):
                 direct = {name: tensor for name, tensor in module.state_dict().items() if "." not in name}
@@ -78,7 +78,7 @@ class Selectors(nn.ModuleDict):
 
     def method_name(self, method: Method) -> str:
         """The name under which these selectors are saved. The user may have swapped others in since `sparsify`."""
-        classes = {type(selector) for selector in self.values()}
+        classes: set[Any] = {type(selector) for selector in self.values()}
         if len(classes) > 1:
             found = ", ".join(sorted(each.__name__ for each in classes))
             raise ValueError(f"the selectors of all layers must be of one class, got {found}")
