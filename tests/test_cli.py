@@ -2,11 +2,9 @@ from importlib.metadata import version
 
 import pytest
 import torch
+import typer
 
-from teachkit import doctor, storage
-from teachkit.experiments import records
-from teachkit.experiments.sas import studies as studies_sas
-from teachkit.sas.hf import files
+from teachkit import cli, doctor
 
 
 def test_train_then_eval(teachkit):
@@ -68,29 +66,36 @@ def test_errors_are_one_line_and_leave_nothing_behind(teachkit, tmp_path, comman
     assert not list(tmp_path.iterdir())
 
 
-def test_train_then_eval_of_gates(teachkit):
-    trained = teachkit("train sas --set steps=3")
-    assert "Saved in runs/sas-recall-steps=3" in trained
-    assert [
-        line.split("|")[1].strip()
-        for line in teachkit("eval runs/sas-recall-steps=3 --top-k 1 --top-k 4").splitlines()[2:]
-    ] == ["top_k 1", "top_k 4", "dense"]
+def test_train_then_eval_of_gates_in_the_home_folder(teachkit, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    assert f"Saved in {tmp_path / 'home' / 'run'}" in teachkit("train sas --set steps=3 --out=~/run")
+    heading, table = teachkit("eval ~/run --top-k 1 --top-k 4 --beside quest --size 8").strip().split("\n\n")
+    assert heading == "Loss on 8 test sequences of 128 tokens, with blocks of 8 tokens and top_k 1, 4."
+    labels = [line.split("|")[1].strip() for line in table.splitlines()[2:]]
+    assert labels == ["run, top_k 1", "run, top_k 4", "quest, top_k 1", "quest, top_k 4", "dense"]
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
 
 
-@pytest.mark.parametrize("name", studies_sas.STUDIES)
-def test_each_shipped_gate_record_was_made_by_its_study(name):
-    runs = [run for run in records.load(name)["values"] if "recipe" in run]
-    for run, (label, recipe) in zip(runs, studies_sas.STUDIES[name].runs, strict=True):
-        assert run["label"] == label
-        assert recipe.settings().items() <= run["recipe"].items()
+def test_every_path_option_expands_the_home_folder():
+    def options(command):
+        yield from command.params
+        for each in getattr(command, "commands", {}).values():
+            yield from options(each)
+
+    paths = [option for option in options(typer.main.get_command(cli.app)) if option.type.name == "path"]
+    assert len(paths) > 10
+    assert [option.name for option in paths if option.callback is None] == []
 
 
-def test_the_shipped_gates_open_and_all_assets_are_small():
-    for name in files.SHIPPED:
-        state, description = files.read(name)
-        assert description["settings"] == {"method": "attngate", "block_size": 16, "top_k": 7, "pinned": True}
-        assert (description["backbone"]["name"], len(state)) == ("HuggingFaceTB/SmolLM2-135M", 4 * 30)
-    assert sum(path.stat().st_size for path in storage.ASSETS.rglob("*")) < 20e6
+def test_sab_learns_the_named_column_and_says_what_it_read(teachkit, tmp_path, monkeypatch, capsys):
+    (tmp_path / "a.csv").write_text("title,body\n" + "XYZ,abc cab\n" * 100)
+    options = "--data a.csv --column body --out run --set steps=1 --set length=8 --set model=lstm"
+    monkeypatch.setattr("sys.argv", ["teachkit", "train", "sab", "text", *options.split()])
+    with pytest.raises(SystemExit):
+        cli.main()
+    read = "Read a.csv: 1 file (a.csv), 100 documents, column 'body'. Characters: train 720, validation 40, test 40."
+    assert read in capsys.readouterr().err
+    assert '"alphabet":"\\n abc"' in (tmp_path / "run" / "result.json").read_text()
 
 
 def test_doctor_names_a_kernel_that_is_wrong(teachkit, monkeypatch, capsys):

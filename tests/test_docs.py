@@ -27,7 +27,7 @@ def test_tables_are_those_of_the_shipped_records(name):
 
 def test_every_preset_and_field_is_documented():
     assert [name for name in [*PRESETS, *Recipe().settings()] if f"`{name}`" not in page("sab-training.md")] == []
-    names = [*recipes_sas.PRESETS, *recipes_sas.OURS.settings()]
+    names = [*recipes_sas.PRESETS, *recipes_sas.LAPTOP.settings()]
     assert [name for name in names if f"`{name}`" not in page("sas-training.md")] == []
 
 

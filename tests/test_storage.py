@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from teachkit import sab, storage
-from teachkit.experiments import records
-from teachkit.experiments.sas import training as train_sas
-from teachkit.experiments.sas.backbones import validate
+from teachkit.experiments import records, registry
+from teachkit.experiments.sas import train
 from teachkit.experiments.sas.corpus import Recall
 from teachkit.experiments.sas.evaluation import open_handle
+from teachkit.experiments.sas.losses import validate
 from teachkit.experiments.sas.recipes import GateRecipe
 from teachkit.plots import export
 
@@ -58,10 +58,17 @@ def test_a_stored_checkpoint_of_gates_resumes(tmp_path):
     pytest.importorskip("accelerate")
     shutil.copy(STORED / "sas" / "checkpoint.safetensors", tmp_path)
     record = records.load(STORED / "sas" / "result.json")
-    recipe = GateRecipe(**{name: value for name, value in record["settings"].items() if name not in ("data", "gates")})
-    curve = train_sas.train(recipe, tmp_path, progress=False)["values"]["curve"]
+    recipe = GateRecipe.from_settings(record["settings"])
+    curve = train(recipe, tmp_path, progress=False)["values"]["curve"]
     assert curve[:2] == record["values"]["curve"][:2]
     assert curve[-1] == pytest.approx(record["values"]["curve"][-1], 1e-2)
+
+
+def test_a_stored_study_of_gates_prints_though_its_trials_and_labels_have_changed():
+    table = registry.table(records.load(STORED / "sas" / "study.json"))
+    assert "| capped gate | 2.487 " in table
+    assert "Loss at top_k 31, on 6 test sequences" in table
+    assert "100% at depth 0.9" in table
 
 
 def test_a_stored_ledger_of_figures_opens():

@@ -17,7 +17,7 @@ def choose(rows: list[Row], column: str | None, source: str) -> list[str]:
     """The column that was asked for, or else the usual ones, or else the only one that holds words."""
     tables = [row.value for row in rows if isinstance(row.value, dict)]
     names = list(dict.fromkeys(name for cells in tables for name in cells))
-    if column in names:
+    if column is not None and column in names:
         return [column]
     wanted = USUAL_COLUMNS if column is None else [column.strip().lower()]
     if matches := [name for each in wanted for name in names if name.strip().lower() == each]:

@@ -36,6 +36,7 @@ GENERATION = Table(
 
 
 def grid(source: str, unit: str, columns: list[str], rows: dict[str, list[float]]) -> Table:
+    """A table in which every row has every column."""
     return Table(
         f"SAS paper, {source}", unit, {name: dict(zip(columns, row, strict=True)) for name, row in rows.items()}
     )
@@ -66,6 +67,13 @@ LONGBENCH = grid(
         "SAS, 4096": [52.0, 53.9, 56.2],
     },
 )
+LONGBENCH_8K = grid(
+    "Table 3, p. 10",
+    "LongBench score of Qwen3-4B at budget 2048, on inputs of 8K tokens or more",
+    ["8K+"],
+    {"distillation": [48.4], "SAS": [48.8]},
+)
+LONGBENCH_8K_GAIN_IN_INTRODUCTION = 3.2  # p. 3
 BFCL = grid(
     "Tables 4 and 5, p. 11",
     "BFCL Multi-Turn accuracy (%)",

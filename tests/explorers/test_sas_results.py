@@ -1,48 +1,68 @@
+"""Each figure is compared with the record's raw JSON, which does not pass through the package's parsing."""
+
+import copy
+from statistics import median
+
+import numpy as np
 import pytest
 
+from teachkit import explorers
 from teachkit.experiments import records
-from teachkit.plots.sas import tables
+from teachkit.experiments.sas import methods, runs
+from teachkit.plots.sas import budget, selectors, tables
 from tests.explorers.driver import drive, trace
 
 
-def check_table(paper):
-    def check(explorer, table):
-        stated = tables.TABLES[table][0].rows.values()
-        outlined = [each for each in explorer.figure.data if each.marker.line.width]
-        drawn = [value for each in outlined for value in (each.x if each.orientation == "h" else each.y)]
-        assert sorted(drawn) == sorted(value for row in stated for key, value in row.items() if key != "tokens")
-
-    return check
+def stored(study, method, trial):
+    """One result for each seed."""
+    return [row["trials"][trial] for row in records.load(study)["values"] if row["method"] == method]
 
 
-def runs_of(study, label, seed=0):
-    runs = records.load(study)["values"]
-    return [run for run in runs if run["label"] == label and (not seed or run["recipe"]["seed"] == seed)]
+def check_table(explorer, table):
+    outlined = [each for each in explorer.figure.data if each.marker.line.width]
+    drawn = [value for each in outlined for value in (each.x if each.orientation == "h" else each.y)]
+    stated = [value for row in tables.TABLES[table].rows.values() for key, value in row.items() if key != "tokens"]
+    assert sorted(drawn) == sorted(stated)
 
 
 def check_ablation(explorer, variant):
-    assert list(explorer.figure.data[-1].y) == [row["loss"] for row in runs_of("sas-ablations", variant)[0]["history"]]
+    (run,) = (row for row in records.load("sas-ablations")["values"] if row["label"] == variant)
+    assert list(explorer.figure.data[-1].y) == [row["loss"] for row in run["history"]]
 
 
-def check_results(explorer, top_k, view):
-    trials = runs_of("smollm2-135m", "SAS, our recipe")[0]["trials"]
-    if view == "mass covered":
-        assert list(trace(explorer, "SAS, our recipe").y) == trials[f"coverage at top_k {top_k}"]["mass"]
+def check_results(explorer, view, length, trained_at, top_k):
+    def loss(method, top_k):
+        return np.mean([seed["losses"] for seed in stored("sas-at-scale", method, f"loss at {length}, top_k {top_k}")])
+
+    def coverage(key, top_k):
+        seeds = stored("sas-at-scale", methods.SAS, f"coverage at 1024, top_k {top_k}")
+        return np.mean([seed[key] for seed in seeds], axis=0)
+
+    drawn = trace(explorer, "SAS")
+    if view == "loss":
+        sas, distillation = budget.PAIRS[trained_at]
+        assert drawn.y == pytest.approx([loss(sas, k) for k in drawn.x])
+        assert trace(explorer, "gain").y == pytest.approx([loss(distillation, k) - loss(sas, k) for k in drawn.x])
+        assert trace(explorer, "stages").x[0] == pytest.approx(loss(methods.UNTRAINED, top_k) - loss("dense", top_k))
+    elif view == "mass covered":
+        assert drawn.y == pytest.approx(coverage("mass", top_k))
     elif view == "union recall":
-        assert trace(explorer, "SAS, our recipe").y[1] == trials["coverage at top_k 7"]["recall"]
-    elif view == "loss":
-        assert explorer.figure.data[0].y[-1] == "first block + window" or top_k == 7
+        assert drawn.y == pytest.approx([coverage("recall", k) for k in (3, 7, 15)])
     else:
-        assert explorer.figure.data[0].y == (19418,)
+        (ours,) = stored("smollm2-135m", methods.SAS_4096, "generation at 256, top_k 3")
+        capped = ours["lengths"].count(ours["cap"])
+        assert drawn.y == (16960,)
+        assert explorer.figure.layout.xaxis3.ticktext[1] == f"{capped} of 32"
 
 
-def check_needles(explorer, length):
-    found = runs_of("smollm2-135m", "dense")[0]["trials"]["needles"]["found"][str(length)]
-    assert list(trace(explorer, "dense").y) == list(found.values())
+def check_needles(explorer, top_k):
+    for name, method in {"SAS": methods.SAS_4096, "dense": methods.DENSE}.items():
+        (longest,) = stored("smollm2-135m", method, f"needles at 8192, top_k {top_k}, prose")
+        assert 0 < trace(explorer, name).y[-1] == pytest.approx(np.mean(longest["found"]))
 
 
 CHECKS = {
-    "sas_tables": check_table("sas"),
+    "sas_tables": check_table,
     "ablation_runs": check_ablation,
     "selector_results": check_results,
     "needles": check_needles,
@@ -52,3 +72,23 @@ CHECKS = {
 @pytest.mark.parametrize("name", CHECKS)
 def test_every_extreme_corner_and_preset(name):
     drive(name, CHECKS[name])
+
+
+def test_largest_gradients_is_the_variant_that_the_record_ranks_first():
+    rows = [row for row in records.load("sas-ablations")["values"] if "curve" in row]
+    norms = {row["label"]: median(norm for _, norm in row["curve"]) for row in rows}
+    assert norms[explorers.ablation_runs().presets["Largest gradients"]["variant"]] == max(norms.values())
+
+
+def test_titles_follow_the_record():
+    record = records.load("sas-at-scale")
+    title = budget.budget_figure(runs.parse(record)).layout.title.text
+    assert "SAS beats distillation at top_k 2 and 3; ties with it at 5; loses to it at 7 and 15" in title
+    assert "lower, unlike the paper's" in selectors.recall_figure(runs.parse(record)).to_json()
+
+    worse = copy.deepcopy(record)
+    for row in (row for row in worse["values"] if row["method"] == methods.SAS):
+        for values in row["trials"].values():
+            values |= {"losses": [loss + 1 for loss in values["losses"]]} if "losses" in values else {"recall": 1.0}
+    assert "SAS loses to distillation at top_k 2, 3, 5, 7 and 15" in budget.budget_figure(runs.parse(worse)).to_json()
+    assert "higher, as in the paper" in selectors.recall_figure(runs.parse(worse)).to_json()

@@ -1,20 +1,26 @@
 """Loads a language model with its data, and makes the tiny one that ships."""
 
+from contextlib import suppress
 from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from tqdm import tqdm
 
 from teachkit import checks, optional, storage
 from teachkit.data import drawing_from, generator
 from teachkit.experiments.loop import Training, descend
-from teachkit.experiments.sas.corpus import IGNORED, Batch, Corpus, Recall, Source
-from teachkit.experiments.sas.losses import token_losses
+from teachkit.experiments.sas.corpus import Batch, Corpus, Recall, Source
+from teachkit.experiments.sas.losses import token_losses, validate
 from teachkit.experiments.sas.recipes import RECALL, RECALL_MODEL
 from teachkit.sas.hf import backbone
+
+MAIN_FILES = {  # if the Hub's cache has one of these, that part of the model has been downloaded before
+    "Config": ["config.json"],
+    "Tokenizer": ["tokenizer.json"],
+    "ModelForCausalLM": ["model.safetensors", "model.safetensors.index.json"],
+}
 
 
 def transformers() -> Any:
@@ -25,14 +31,27 @@ def transformers() -> Any:
 
 
 def load_part(part: str, name: str, **options: Any) -> Any:
-    """The "Config", "Tokenizer" or "ModelForCausalLM" of a Hub name or a folder."""
+    """The "Config", "Tokenizer" or "ModelForCausalLM" of a Hub name or a folder. A cached one needs no network."""
+    load = getattr(transformers(), f"Auto{part}").from_pretrained
+    place = str(Path(name).expanduser()) if name.startswith("~") else name
     try:
-        return getattr(transformers(), f"Auto{part}").from_pretrained(name, **options)
+        with suppress(OSError):  # a download that was stopped goes on below
+            if is_cached(part, place):
+                return load(place, local_files_only=True, **options)
+        return load(place, **options)
     except SafetensorError as error:
         raise ValueError(f"a safetensors file of the model {name!r} is cut short or damaged: {error}") from None
     except (OSError, ValueError) as error:
         what = "the tokenizer of" if part == "Tokenizer" else "the model"
         raise ValueError(f"could not load {what} {name!r}: {shorten(str(error), 300)}") from None
+
+
+def is_cached(part: str, name: str) -> bool:
+    from huggingface_hub import try_to_load_from_cache
+
+    if Path(name).is_dir():
+        return False
+    return any(isinstance(try_to_load_from_cache(name, file), str) for file in MAIN_FILES[part])
 
 
 def load_config(name: str) -> Any:
@@ -50,7 +69,8 @@ def load_model(name: str, precision: str = "float32", device: torch.device | str
     """A Hub name, a folder, or "recall-tiny". One of another family, or too large, is refused before its download."""
     dtype = getattr(torch, precision)
     if name == RECALL_MODEL:
-        model, (tensors, _) = recall_model(), storage.load_tensors(storage.ASSETS / f"{name}.safetensors", "model")
+        tensors, _ = storage.load_tensors(storage.ASSETS / f"{name}.safetensors", "model")
+        model = recall_model()
         model.load_state_dict(storage.under("best", tensors))
         model.to(dtype)
     else:
@@ -59,14 +79,22 @@ def load_model(name: str, precision: str = "float32", device: torch.device | str
     return model.to(device).eval().requires_grad_(False)
 
 
-def load_source(name: str, data: str | Path | None, length: int, budget: int = 0) -> Source:
+def load_source(
+    name: str,
+    data: str | Path | None,
+    length: int,
+    budget_tokens: int = 0,
+    column: str | None = None,
+    loss_on: str = "all",
+) -> Source:
+    """The sequences for the model of this name: its own task, or the user's data."""
     if getattr(load_config(name), "task", None) == "recall":
-        if data is not None:
-            raise ValueError(f"{name} has its own task and no tokenizer, got data {str(data)!r}: name a model too")
+        if data is not None or column is not None:
+            raise ValueError(f"{name} has its own task and no tokenizer, got {str(data or column)!r}: name a model too")
         return Recall(length)
     if data is None:
-        raise ValueError(f"{name} needs data: a text or JSON Lines file, a folder of splits, or a Hub data set")
-    return Corpus(data, load_part("Tokenizer", name), length, budget)
+        raise ValueError(f"{name} needs data: a file of text, a table, a folder or a Hub data set")
+    return Corpus(data, load_part("Tokenizer", name), length, budget_tokens, column, loss_on)
 
 
 def recall_config() -> Any:
@@ -90,39 +118,24 @@ def recall_model() -> Any:
         return transformers().Qwen3ForCausalLM(recall_config())
 
 
-@torch.no_grad()
-def held_out_losses(model: Any, examples: list[Batch], tokens: int = 4096) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each example's mean loss and accuracy."""
-    size, means = max(1, tokens // max(len(each.tokens) for each in examples)), []
-    for at in tqdm(range(0, len(examples), size), "held out", leave=False, disable=None, unit="batch", delay=5):
-        batch = Batch.of(examples[at : at + size], model.device)
-        means.append(torch.stack(token_losses(model, batch)).sum(2) / (batch.labels != IGNORED).sum(1))
-    losses, accuracies = torch.cat(means, 1).cpu()
-    return losses, accuracies
-
-
-def validate(model: Any, examples: list[Batch]) -> dict[str, float]:
-    losses, accuracies = held_out_losses(model, examples)
-    return {"loss": float(f"{losses.mean():.5g}"), "accuracy": float(f"{accuracies.mean():.5g}")}
-
-
 def pretrain_recall(path: Path, steps: int = 1000, batch_size: int = 16) -> dict[str, float]:
     """Trains "recall-tiny" with dense attention, and returns its test scores."""
-    model, task = recall_model(), Recall(RECALL.length)
+    model = recall_model()
+    task = Recall(RECALL.length)
     held_out = task.held_out("validation", 64)
 
     def loss(step: int) -> torch.Tensor:
         batch = Batch.of([task.example("train", step * batch_size + row, seed=1) for row in range(batch_size)])
-        return token_losses(model, batch)[0].sum() / (batch.labels != IGNORED).sum()
+        losses, _ = token_losses(model, batch)
+        return losses.sum() / batch.label_count
 
-    optimizer = torch.optim.AdamW(model.parameters())
     training = Training(
-        model,
-        optimizer,
-        descend(loss),
-        lambda: validate(model, held_out),
-        lambda step: [3e-3 * min(1, 3 - 3 * step / steps)],
-        steps,
+        model=model,
+        optimizer=torch.optim.AdamW(model.parameters()),
+        backward=descend(loss),
+        validate=lambda: validate(model, held_out),
+        rates=lambda step: [3e-3 * min(1, 3 - 3 * step / steps)],
+        steps=steps,
         validate_every=100,
         clip=1,
     )

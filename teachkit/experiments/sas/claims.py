@@ -1,83 +1,199 @@
-"""The SAS paper's claims beside our records."""
+"""The SAS paper's claims beside our records. `verdicts.judge` gives every verdict on a claim that we tested."""
 
 from collections.abc import Iterator
 from statistics import mean, median
 
 from teachkit.experiments import paired, records
-from teachkit.experiments.claims import Claim
-from teachkit.experiments.sas.report import capped, trial
-from teachkit.experiments.sas.studies import DENSE, DISTILLED, QUEST, SAS, UNCAPPED
+from teachkit.experiments.sas import methods, runs
+from teachkit.experiments.sas.recipes import budget_tokens
+from teachkit.experiments.sas.results import Coverage, Generation, Needles
+from teachkit.experiments.sas.runs import GateRecord
+from teachkit.experiments.verdicts import Claim, Verdict, judge
+from teachkit.papers import Table
+from teachkit.papers import sas as paper
+
+SHIPPED_GATES = "the shipped gates, 1 seed"
 
 
-def sas_claims() -> Iterator[Claim]:
-    record, ablations = records.load("smollm2-135m"), records.load("sas-ablations")
-    losses = {label: result["losses"] for each in (ablations, record) for label, result in trial(each, "loss").items()}
+def claims(load: records.Load = records.load) -> Iterator[Claim]:
+    shipped = runs.load("smollm2-135m", load)
+    found = [
+        *ablation_claims(runs.load("sas-ablations", load)),
+        *quality_claims(runs.load("sas-at-scale", load), runs.load("sas-laptop", load)),
+        *untested_claims(),
+        *coverage_claims(shipped),
+        generation_claim(shipped),
+        retrieval_claim(shipped),
+        *speed_claims(load),
+    ]
+    return iter(sorted(found, key=lambda claim: claim.slide))
 
-    def beats(slide: int, claim: str, reported: str, better: str, worse: str) -> Claim:
-        gain = paired.difference(losses[worse], losses[better])
-        return Claim(slide, claim, reported, f"by {gain:.3f} nats", bool(gain.interval and gain.interval[0] > 0))
 
-    full = "softmax gate, full scope"
-    yield beats(10, "The inner gate beats the outer", "54.4 against 41.6", full, "outer gate")
-    yield beats(10, "Softmax gates beat sigmoid", "54.4 against 17.0", full, "sigmoid gate")
-    yield beats(10, "Softmax gates beat raw logits", "54.4 against 18.8", full, "raw logits")
-    yield beats(10, "Soft gates beat straight-through", "54.4 against 46.0", full, "straight-through")
-    yield beats(9, "Full scope learns faster than sparse, early on", "stated", full, "sparse scope (SAS)")
-    headline = "50.41 against 39.84"
-    yield beats(13, "SAS beats distillation, with the paper's recipe", headline, "SAS, the paper's recipe", DISTILLED)
-    yield beats(13, "The same, with our recipe and the paper's gate", headline, UNCAPPED, DISTILLED)
-    yield beats(13, "The same, with our recipe and our capped gate", headline, SAS, DISTILLED)
-    yield beats(12, "SAS beats Quest, with our recipe", "not in the slides", SAS, QUEST)
-    yield Claim(14, "Gains on AIME, LongBench and BFCL", "up to 15.5, 0.9 and 3.5 points")
-    yield Claim(15, "The introduction gives +3.2 on LongBench", "its Table 3 gives +0.4")
-    yield Claim(17, "Joint pretraining is feasible", "43.28 against 43.88", "the code is tested; no study")
-    ours, theirs = (trial(record, "coverage at top_k 7")[label] for label in (SAS, DISTILLED))
-    mass = [mean(each["mass"]) for each in (ours, theirs)]
-    yield Claim(
-        18,
-        "SAS (our recipe) covers less attention mass",
-        "a plot",
-        "{:.1%} against {:.1%}".format(*mass),
-        mass[0] < mass[1],
+def setting_of(record: GateRecord, method: str, top_k: int | None = None) -> str:
+    settings = record.settings
+    tokens = settings["steps"] * settings["batch_size"] * settings["length"]
+    seeds = len(runs.runs_of(record, method))
+    documents = runs.losses(record)[method].count
+    return (
+        f"SmolLM2-135M, {tokens:,} training tokens, top_k {top_k or settings['top_k']}, "
+        f"{seeds} seed{'' if seeds == 1 else 's'}, {documents} documents"
     )
-    recall = [each["recall"] for each in (ours, theirs)]
-    yield Claim(
-        19,
-        "SAS (our recipe) has more union recall",
-        "a plot",
-        "{:.1%} against {:.1%}".format(*recall),
-        recall[0] > recall[1],
+
+
+def lower_loss(
+    slide: int, claim: str, reported: str, record: GateRecord, better: str, worse: str, top_k: int | None = None
+) -> Claim:
+    """A claim that one method's test loss is below another's."""
+    tested = runs.losses(record, top_k=top_k)
+    gain = paired.difference(tested[worse].losses, tested[better].losses)
+    return Claim(slide, claim, reported, judge(gain), f"gain in nats: {gain:+.3f}", setting_of(record, better, top_k))
+
+
+def versus(table: Table, first: str, second: str, column: str) -> str:
+    return f"{table.rows[first][column]} against {table.rows[second][column]}"
+
+
+def ablation_claims(record: GateRecord) -> Iterator[Claim]:
+    softmax = methods.FULL_SCOPE
+    rows = {records.slug(name): name for name in paper.ABLATIONS.rows}
+    for claim, rival in {
+        "A gate inside the softmax beats one outside": methods.OUTER,
+        "Softmax gates beat sigmoid gates": methods.SIGMOID,
+        "Softmax gates beat raw logits": methods.RAW,
+        "Soft gates beat straight-through gates": methods.STRAIGHT_THROUGH,
+    }.items():
+        reported = f"GPQA {versus(paper.ABLATIONS, rows[softmax], rows[rival], 'GPQA')}"
+        yield lower_loss(10, claim, reported, record, softmax, rival)
+    claim = "Early in training, full scope learns faster than sparse scope"
+    yield lower_loss(9, claim, "stated in words", record, softmax, methods.SPARSE_SCOPE)
+
+    hard, soft = (
+        [median(run.gradient_norms) for run in runs.runs_of(record, method)]
+        for method in (methods.STRAIGHT_THROUGH, softmax)
     )
-    caps = [capped(trial(record, "generation")[label]) for label in (SAS, DISTILLED)]
+    verdict = judge(paired.difference_over_seeds(hard, soft))
+    measured = f"median norm {mean(hard):.2f} against {mean(soft):.2f}"
     yield Claim(
+        27, "Straight-through gates have larger gradients", "a plot", verdict, measured, setting_of(record, softmax)
+    )
+
+
+def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
+    length = at_scale.settings["length"]
+    top_ks = [trial.top_k for trial in runs.trials_of(at_scale, "loss") if trial.length == length]
+    reported = f"GPQA {versus(paper.GPQA, 'SAS', 'distillation', 'Qwen3-4B')}"
+    claim = "At a tight budget, SAS beats distillation"
+    yield lower_loss(13, claim, reported, at_scale, methods.SAS, methods.DISTILLATION, min(top_ks))
+    claim = "The paper's whole recipe (random start, no pinned block) beats distillation"
+    yield lower_loss(13, claim, reported, laptop, methods.AS_PUBLISHED, methods.DISTILLATION)
+
+    def gains(top_k: int) -> list[float]:
+        tested = runs.losses(at_scale, top_k=top_k)
+        return [a - b for a, b in zip(tested[methods.DISTILLATION].losses, tested[methods.SAS].losses, strict=True)]
+
+    tight = gains(min(top_ks))
+    loose = gains(max(top_ks))
+    yield Claim(
+        14,
+        "A larger budget narrows SAS's lead",
+        f"a gain of {gain_range(paper.MATH)} points",
+        judge(paired.difference(tight, loose)),
+        f"gain in nats: {mean(tight):+.3f} at top_k {min(top_ks)}, {mean(loose):+.3f} at top_k {max(top_ks)}",
+        setting_of(at_scale, methods.SAS, max(top_ks)),
+    )
+
+
+def gain_range(table: Table, suffix: str = "") -> str:
+    gains = [
+        score - table.rows[f"distillation{suffix}"][column] for column, score in table.rows[f"SAS{suffix}"].items()
+    ]
+    return f"{min(gains):+.1f} to {max(gains):+.1f}"
+
+
+def untested_claims() -> Iterator[Claim]:
+    untested = Verdict.NOT_TESTED
+    yield Claim(15, "SAS gains on LongBench", f"{gain_range(paper.LONGBENCH, ', 2048')} points", untested)
+    yield Claim(16, "SAS gains on BFCL", f"{gain_range(paper.BFCL, ', 2048')} points", untested)
+    yield Claim(17, "Joint pretraining nearly keeps the score", versus(paper.JOINT, "SAS", "base", "general"), untested)
+    reported = f"GPQA {versus(paper.SCOPE, 'sparse scope', 'full scope', 'GPQA 4B 2048')}"
+    yield Claim(28, "After long training, sparse scope is as good as full scope", reported, untested)
+
+    stated = paper.LONGBENCH_8K_GAIN_IN_INTRODUCTION
+    tabled = paper.LONGBENCH_8K.rows["SAS"]["8K+"] - paper.LONGBENCH_8K.rows["distillation"]["8K+"]
+    claim = f"SAS gains {stated} points on LongBench's longest inputs"
+    yield Claim(15, claim, f"its Table 3 gives {tabled:+.1f}", Verdict.CONTRADICTED)
+
+
+def coverage_claims(record: GateRecord) -> Iterator[Claim]:
+    trial = runs.trials_of(record, "coverage")[0]
+    results = runs.only(record, trial, Coverage)
+    sas = results[methods.SAS_4096]
+    distilled = results[methods.DISTILLATION_4096]
+    setting = f"{SHIPPED_GATES}, top_k {trial.top_k}, {sas.count} documents"
+
+    verdict = judge(paired.difference(distilled.mass_by_sequence, sas.mass_by_sequence))
+    measured = f"{mean(sas.mass):.1%} against {mean(distilled.mass):.1%}"
+    yield Claim(18, "SAS covers less attention mass than distillation", "a plot", verdict, measured, setting)
+    verdict = judge(paired.difference(sas.recall_by_sequence, distilled.recall_by_sequence))
+    measured = f"{sas.recall:.1%} against {distilled.recall:.1%}"
+    yield Claim(19, "SAS has more union recall than distillation", "a plot", verdict, measured, setting)
+
+
+def generation_claim(record: GateRecord) -> Claim:
+    """A model of this size writes no reasoning traces, so our measure is no test of the claim."""
+    results = runs.only(record, runs.trials_of(record, "generation")[0], Generation)
+    sas = results[methods.SAS_4096]
+    distilled = results[methods.DISTILLATION_4096]
+    return Claim(
         20,
-        "SAS hits the length cap less often",
-        "6.67% against 21.67%",
-        "{:.0%} against {:.0%}".format(*caps),
-        caps[0] + 0.2 < caps[1],
+        "SAS's reasoning reaches the length cap less often",
+        f"{versus(paper.GENERATION, 'SAS', 'distillation', 'capped')} (%)",
+        Verdict.NOT_TESTED,
+        f"{sum(sas.capped)} against {sum(distilled.capped)} of {sas.count} prompts",
+        f"{SHIPPED_GATES}, finishing a line of text",
     )
-    rows = [row for row in records.load("bench-generate")["values"] if (row["batch"], row["budget"]) == (1, 2048)]
-    gains = [row["dense"] / row["ours"] for row in rows[-2:]]
+
+
+def retrieval_claim(record: GateRecord) -> Claim:
+    """Judged where our budget is the smallest share of the text."""
+    trials = runs.trials_of(record, "needles")
+    tightest = min(trials, key=lambda trial: trial.top_k / trial.length)
+    pairs = [runs.only(record, trial, Needles) for trial in trials if trial[:3] == tightest[:3]]
+    sas = [share for pair in pairs for share in pair[methods.SAS_4096].by_text]
+    dense = [share for pair in pairs for share in pair[methods.DENSE].by_text]
+    tokens_read = budget_tokens(tightest.top_k, record.settings["block_size"])
+    return Claim(
+        23,
+        "In a context far longer than its budget, SAS retrieves less than dense attention",
+        f"RULER at 128K: {versus(paper.RULER, 'SAS', 'dense', '128K')}",
+        judge(paired.difference(dense, sas)),
+        f"{mean(sas):.0%} against {mean(dense):.0%} of the needles",
+        f"{SHIPPED_GATES}, reading {tokens_read} of {tightest.length:,} tokens, {len(sas)} texts",
+    )
+
+
+def speed_claims(load: records.Load) -> Iterator[Claim]:
+    """Each benchmark was recorded once, so its margin has no interval."""
+    record = load("bench-generate")
+    rows = [row for row in record["values"] if row["batch"] == 1 and row["budget"] == 2048]
+    speed_ups = [row["dense"] / row["ours"] for row in rows]
+    reported = paper.SPEED_UP.rows["batch 1"].values()
     yield Claim(
         21,
         "The speed-up grows with the context",
-        "2.4× to 5.6×",
-        "{:.1f}× to {:.1f}× on a CPU".format(*gains),
-        1 < gains[0] < gains[1],
+        f"{min(reported)}× to {max(reported)}×",
+        judge(paired.over_seeds([speed_ups[-1] - speed_ups[0]])),
+        f"{speed_ups[0]:.1f}× at {rows[0]['context']:,} tokens, {speed_ups[-1]:.1f}× at {rows[-1]['context']:,}",
+        f"{record['hardware']}, 1 run",
     )
-    row = max(
-        (row for row in records.load("bench-decode")["values"] if row["budget"] == 2048), key=lambda row: row["context"]
-    )
+    record = load("bench-decode")
+    row = max((row for row in record["values"] if row["budget"] == 2048), key=lambda row: row["context"])
     share = row["top_k"] / (row["score"] + row["top_k"] + row["attend"])
-    yield Claim(22, "Top-K takes over at 512K", "90%", f"{share:.0%} on a CPU", share > 0.5)
-    found = [mean(trial(record, "needles")[label]["found"]["1024"].values()) for label in (SAS, DENSE)]
     yield Claim(
-        23,
-        "Long-range retrieval is lost",
-        "29.95 against 82.23",
-        "{:.0%} against {:.0%}".format(*found),
-        found[0] + 0.2 < found[1],
+        22,
+        "In a very long context, Top-K takes most of the attention's time",
+        f"{max(paper.TOP_K_SHARE.rows['Top-K'].values()):.0f}%",
+        judge(paired.over_seeds([share - 0.5])),
+        f"{share:.0%} at {row['context']:,} tokens",
+        f"{record['hardware']}, 1 run",
     )
-    norms = {run["label"]: median(norm for _, norm in run["curve"]) for run in ablations["values"] if "curve" in run}
-    ratio = norms["straight-through"] / norms[full]
-    yield Claim(27, "Straight-through has far larger gradients", "a plot", f"{ratio:,.0f} times", ratio > 3)

@@ -1,4 +1,4 @@
-"""Token sequences to train and test gates on: text, JSON Lines, a Hub data set, or a made-up recall task."""
+"""Token sequences to train and test gates on: the user's text or chats, or a made-up recall task."""
 
 import json
 import zlib
@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from jinja2 import TemplateError
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from teachkit import checks
 from teachkit.data import generator, loader, shuffled
 from teachkit.data.columns import Document
+from teachkit.experiments.sas import chats
 
 IGNORED = -100
-CHARACTERS = 5  # for each token, so that a passage nearly always fills a sequence
+CHARACTERS_PER_TOKEN = 5  # so that a passage nearly always fills a sequence
+SPREAD = 64  # characters of the test split are tokenised for each token that is needed, so sequences lie far apart
 
 
 class Batch(NamedTuple):
@@ -26,27 +27,48 @@ class Batch(NamedTuple):
 
     @staticmethod
     def of(examples: Sequence["Batch"], device: torch.device | str = "cpu") -> "Batch":
-        tokens, labels = zip(*examples, strict=True)
-        return Batch(pad_sequence([*tokens], True).to(device), pad_sequence([*labels], True, IGNORED).to(device))
+        tokens = pad_sequence([each.tokens for each in examples], batch_first=True)
+        labels = pad_sequence([each.labels for each in examples], batch_first=True, padding_value=IGNORED)
+        return Batch(tokens.to(device), labels.to(device))
+
+    @property
+    def label_count(self) -> int:
+        return int((self.labels != IGNORED).sum())
 
 
 class Source(ABC):
+    """Where a run's sequences come from."""
+
+    summary = ""  # says what was read
+
     @abstractmethod
     def example(self, split: str, index: int, seed: int = 0) -> Batch:
         """One sequence, without a batch axis. It depends on these arguments alone."""
 
     @abstractmethod
-    def held_out(self, split: str, size: int) -> list[Batch]: ...
+    def held_out(self, split: str, size: int) -> list[Batch]:
+        """The first examples of a split. Some may be shorter than the source's length."""
+
+    def full_sequences(self, size: int) -> list[Batch]:
+        """Up to `size` test sequences, each of exactly the source's length."""
+        return self.held_out("test", size)
 
     def describe(self) -> dict[str, Any]:
+        """What a run stores of its data, to know it again."""
         return {}
 
 
 class Recall(Source):
-    """A haystack with a token for each key and its value. Then each key is asked for, and its value is the label."""
+    """A haystack with a token for each key and its value. Then each key is asked for, and its value is the label.
 
-    KEYS, VALUES, FILLERS = 16, 8, 8
-    VOCABULARY = KEYS * VALUES + KEYS + VALUES + FILLERS
+    The vocabulary holds the pairs, then the keys, then the values, then the fillers.
+    """
+
+    KEYS = 16
+    VALUES = 8
+    FILLERS = 8
+    PAIRS = KEYS * VALUES
+    VOCABULARY = PAIRS + KEYS + VALUES + FILLERS
 
     def __init__(self, length: int) -> None:
         if length < 2 * self.KEYS:
@@ -54,13 +76,16 @@ class Recall(Source):
         self.length = length
 
     def example(self, split: str, index: int, seed: int = 0) -> Batch:
-        random, pairs, haystack = generator(seed, split, index), self.KEYS * self.VALUES, self.length - self.KEYS
+        random = generator(seed, split, index)
+        size = self.length - self.KEYS
         keys = torch.randperm(self.KEYS, generator=random)
         values = torch.randint(self.VALUES, [self.KEYS], generator=random)
-        tokens = self.VOCABULARY - 1 - torch.randint(self.FILLERS, [haystack], generator=random)
-        tokens[torch.randperm(haystack, generator=random)[: self.KEYS]] = keys * self.VALUES + values
-        labels = torch.cat([torch.full([haystack], IGNORED), pairs + self.KEYS + values])
-        return Batch(torch.cat([tokens, pairs + keys]), labels)
+        haystack = self.VOCABULARY - 1 - torch.randint(self.FILLERS, [size], generator=random)
+        places = torch.randperm(size, generator=random)[: self.KEYS]
+        haystack[places] = keys * self.VALUES + values
+        questions = self.PAIRS + keys
+        answers = self.PAIRS + self.KEYS + values
+        return Batch(torch.cat([haystack, questions]), torch.cat([torch.full([size], IGNORED), answers]))
 
     def held_out(self, split: str, size: int) -> list[Batch]:
         checks.memory(16 * size * self.length, "cpu", f"holding {size:,} sequences of {self.length:,} tokens")
@@ -68,70 +93,134 @@ class Recall(Source):
 
 
 class Corpus(Source):
-    """Passages are tokenised when they are drawn, so a large corpus starts at once. Each epoch has its own order.
+    """The user's data. Passages are tokenised when they are drawn, so a large corpus starts at once.
 
-    A chat that fits in the `budget` would leave a selector nothing to choose, so the next chats are put after it.
+    A chat that fits in `budget_tokens` would leave a selector nothing to choose, so the next chats are put after it.
     """
 
-    def __init__(self, data: str | Path, tokenizer: Any, length: int, budget: int = 0) -> None:
-        self.data, self.tokenizer, self.length, self.budget = data, tokenizer, length, budget
-        self.passages = {split: cut(documents, length * CHARACTERS) for split, documents in loader.load(data).split().items()}
+    def __init__(
+        self,
+        data: str | Path,
+        tokenizer: Any,
+        length: int,
+        budget_tokens: int = 0,
+        column: str | None = None,
+        loss_on: str = "all",
+    ) -> None:
+        loaded = loader.load(data, column)
+        splits = loaded.split()
+        self.data = data
+        self.tokenizer = tokenizer
+        self.length = length
+        self.budget_tokens = budget_tokens
+        self.loss_on = loss_on
+        self.summary = loaded.summary(splits)
+        self.test_documents = splits["test"]
+        self.passages = {split: cut(documents, length * CHARACTERS_PER_TOKEN) for split, documents in splits.items()}
         for split, passages in self.passages.items():
             if not passages:
                 raise ValueError(f"{data} is too small for length={length}: nothing is left for the {split} split")
             if not tokenizer.chat_template and any(not isinstance(each, str) for each in passages):
                 raise ValueError(f"{data} holds chat messages, and {tokenizer.name_or_path} has no chat template")
 
-    def encode(self, passage: Document, prompt: bool = False) -> Tensor:
+    def encode(self, passage: Document) -> tuple[Tensor, Tensor]:
+        """The passage's tokens, and whether the loss counts each of them."""
         if isinstance(passage, str):
-            return torch.tensor(self.tokenizer(passage, verbose=False)["input_ids"])
-        try:
-            text = self.tokenizer.apply_chat_template(passage, tokenize=False, add_generation_prompt=prompt)
-        except (TemplateError, TypeError) as error:
-            raise ValueError(f"{self.data} holds a chat that the template refuses ({error}): {passage!r:.80}") from None
-        return torch.tensor(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+            tokens = torch.tensor(self.tokenizer(passage, verbose=False)["input_ids"])
+        elif self.loss_on == "assistant":
+            return chats.encode_with_turns(self.tokenizer, passage)
+        else:
+            tokens = encode(self.tokenizer, chats.render(self.tokenizer, passage))
+        return tokens, torch.ones_like(tokens, dtype=torch.bool)
 
     def example(self, split: str, index: int, seed: int = 0) -> Batch:
         passages = self.passages[split]
         epoch, place = divmod(index, len(passages))
         order = shuffled(len(passages), seed, epoch) if split == "train" else range(len(passages))
         passage = passages[order[place]]
-        if epoch and isinstance(passage, str):  # later epochs also reach the end, which the first may cut off
-            spare = int(len(passage) * max(0, 1 - (self.length + 1) / len(self.encode(passage))))
-            passage = passage[int(torch.randint(spare + 1, (), generator=generator(seed, split, index))) :]
-        tokens = self.encode(passage)
-        if not isinstance(passage, str) and len(tokens) <= self.budget + 1:
-            for later in range(1, len(passages)):
-                tokens = torch.cat([tokens, self.encode(passages[order[(place + later) % len(passages)]])])
+        if epoch and isinstance(passage, str):
+            passage = self.start_later(passage, generator(seed, split, index))
+        tokens, counted = self.encode(passage)
+        if not isinstance(passage, str) and len(tokens) <= self.budget_tokens + 1:
+            for later in range(place + 1, place + len(passages)):
+                more_tokens, more_counted = self.encode(passages[order[later % len(passages)]])
+                tokens = torch.cat([tokens, more_tokens])
+                counted = torch.cat([counted, more_counted])
                 if len(tokens) > self.length:
                     break
-        tokens = tokens[: self.length + 1]
-        return Batch(tokens[:-1], tokens[1:])
+        labels = tokens.masked_fill(~counted, IGNORED)[1 : self.length + 1]
+        return Batch(tokens[: len(labels)], labels)
+
+    def start_later(self, passage: str, random: torch.Generator) -> str:
+        """Drops some of the passage's start, so that later epochs reach the end that the first epoch cuts off."""
+        tokens, _ = self.encode(passage)
+        spare = int(len(passage) * max(0, 1 - (self.length + 1) / len(tokens)))
+        return passage[int(torch.randint(spare + 1, (), generator=random)) :]
 
     def held_out(self, split: str, size: int) -> list[Batch]:
-        return [self.example(split, index) for index in range(min(size, len(self.passages[split])))]
+        examples = [self.example(split, index) for index in range(min(size, len(self.passages[split])))]
+        labelled = [each for each in examples if each.label_count]
+        if not labelled:
+            raise ValueError(
+                f"no {split} chat of {self.data} has an assistant's turn in its first {self.length:,} tokens: "
+                "give a longer length, or set loss_on=all"
+            )
+        return labelled
+
+    def full_sequences(self, size: int) -> list[Batch]:
+        """The test documents are joined, and the sequences are taken from them at even steps, with no overlap."""
+        tokens = encode(self.tokenizer, self.test_text(SPREAD * size * self.length))
+        count = min(size, len(tokens) // (self.length + 1))
+        if count == 0:
+            raise ValueError(
+                f"length is {self.length:,}, and the test split of {self.data} has only {len(tokens):,} tokens: "
+                "give more data or a shorter length"
+            )
+        opening = torch.tensor(self.tokenizer("")["input_ids"], dtype=torch.long)  # some models expect a first token
+        stride = len(tokens) // count
+        pieces = [torch.cat([opening, tokens[index * stride :][: self.length + 1]]) for index in range(count)]
+        return [Batch(piece[: self.length], piece[1 : self.length + 1]) for piece in pieces]
+
+    def test_text(self, most_characters: int) -> str:
+        texts = []
+        characters = 0
+        for document in self.test_documents:
+            texts.append(document if isinstance(document, str) else chats.render(self.tokenizer, document))
+            characters += len(texts[-1])
+            if characters >= most_characters:
+                break
+        return "\n\n".join(texts)[:most_characters]
 
     def describe(self) -> dict[str, Any]:
         checksum = 0
-        for passage in (passage for passages in self.passages.values() for passage in passages):
-            checksum = zlib.crc32(json.dumps(passage).encode(), checksum)
+        for passages in self.passages.values():
+            for passage in passages:
+                checksum = zlib.crc32(json.dumps(passage).encode(), checksum)
         return {"passages": {split: len(passages) for split, passages in self.passages.items()}, "crc32": checksum}
 
 
+def encode(tokenizer: Any, text: str) -> Tensor:
+    """The tokens of the text alone, with no special ones added."""
+    return torch.tensor(tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"], dtype=torch.long)
+
+
 def cut(documents: Iterable[Document], size: int) -> list[Document]:
-    """Every document's first passage comes before any second one. Scraps of text are joined; a chat stays whole."""
-    ranked: list[tuple[int, Document]] = []
+    """Passages of `size` characters. Short scraps of text are joined, and a chat stays whole.
+
+    Every document's first passage comes before any second one, so the first few passages are all from different ones.
+    """
+    placed: list[tuple[int, Document]] = []
     scraps = []
     for document in documents:
         if not isinstance(document, str):
-            ranked.append((0, document))
+            placed.append((0, document))
             continue
-        for at in range(0, len(document), size):
-            piece = document[at : at + size]
+        for start in range(0, len(document), size):
+            piece = document[start : start + size]
             if len(piece) > size // 2:
-                ranked.append((at, piece))
+                placed.append((start, piece))
             else:
                 scraps.append(piece)
+    passages = [passage for _, passage in sorted(placed, key=lambda pair: pair[0])]
     joined = "\n\n".join(scraps)
-    passages = [passage for _, passage in sorted(ranked, key=lambda pair: pair[0])]
-    return passages + [joined[at : at + size] for at in range(0, len(joined) - size // 8, size)]
+    return passages + [joined[start : start + size] for start in range(0, len(joined) - size // 8, size)]

@@ -1,160 +1,169 @@
-"""Held-out measurements of a sparsified model. Each runs hard Top-K or dense attention, and never the gates."""
+"""Tests trained gates, a baseline or a selector class with hard Top-K, beside the dense model."""
 
-from itertools import product
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from teachkit import checks, sas
-from teachkit.data import generator
 from teachkit.experiments import folders, records
-from teachkit.experiments.sas import analysis, backbones
-from teachkit.experiments.sas.corpus import IGNORED, Batch, Corpus, Source
-from teachkit.experiments.sas.recipes import OURS, RECALL, RECALL_MODEL
+from teachkit.experiments.sas import backbones, measures, report
+from teachkit.experiments.sas.methods import DENSE
+from teachkit.experiments.sas.recipes import LAPTOP, PRECISIONS, RECALL, RECALL_MODEL, SMOLLM2, budget_tokens
+from teachkit.sas import baselines
 from teachkit.sas.hf import files
+from teachkit.sas.selector import Selector
 
-BASELINES: dict[str, dict[str, Any]] = {
-    "window": {"method": "window", "pinned": False},
-    "streaming": {"method": "streaming", "pinned": False},
-    "first-and-window": {"method": "window", "pinned": True},
-    "quest": {"method": "quest", "pinned": True},
-    "oracle": {"method": "oracle", "pinned": True},
-}
-NEEDLE, QUESTION = "\nThe secret number is {}.\n", "\nAs was said above, the secret number is"
-DEPTHS = (0.1, 0.5, 0.9)
+Candidate = str | Path | type[Selector]  # gates, the name of a baseline, or a selector that needs no training
+PINNING_IS_FIXED = ("window", "streaming", "first-and-window")
+TIGHT_SHARE = 8  # where the default budget reads everything, one that reads an eighth is tested too
 
 
-def rounded(values: torch.Tensor) -> list[float]:
-    return values.double().round(decimals=4).tolist()
+class Evaluation(dict[str, Any]):
+    """Each method's result, by name. It prints as a table, under a line that says what was run."""
+
+    heading = ""
+
+    def __repr__(self) -> str:
+        return f"{self.heading}\n\n{report.table_of(self, DENSE)}"
+
+    def _repr_markdown_(self) -> str:
+        return repr(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
 
 
-def loss(handle: "sas.Handle", source: Source, size: int) -> dict[str, list[float]]:
-    """Each sequence's own, so that two methods can be compared pair by pair."""
-    losses, accuracies = backbones.held_out_losses(handle.model, source.held_out("test", size))
-    return {"losses": rounded(losses), "accuracies": rounded(accuracies)}
+def evaluate(
+    source: Candidate,
+    data: str | Path | None = None,
+    measure: str = "loss",
+    top_k: int | Sequence[int] | None = None,
+    length: int | None = None,
+    size: int | None = None,
+    *,
+    beside: Sequence[Candidate] = (),
+    method: type[Selector] | None = None,
+    model: str | None = None,
+    block_size: int | None = None,
+    column: str | None = None,
+    cap: int | None = None,
+    precision: str = "float32",
+    device: str = "cpu",
+) -> Evaluation:
+    """One measure on `size` test sequences of `length` tokens, at each `top_k`.
 
+    Those `beside` the source get its block size and budgets. `method` is the class of gates that need one to load.
+    """
+    top_ks = [top_k] if isinstance(top_k, int) else list(top_k or [])
+    others = [beside] if isinstance(beside, str | Path | type) else list(beside)
+    checks.one_of(measures.SIZES, measure=measure)
+    checks.at_least(1, size=size, cap=cap, block_size=block_size, or_none=True)
+    checks.at_least(16, length=length, or_none=True)
+    for each in top_ks:
+        checks.at_least(1, top_k=each)
 
-def coverage(handle: "sas.Handle", source: Source, size: int) -> dict[str, Any]:
-    return analysis.coverage(handle, [each.tokens for each in source.held_out("test", size)])
+    model = model or backbone_of(source)
+    length = length or usual_length(source, model)
+    examples = backbones.load_source(model, data, length, column=column)
+    test = measures.prepare(measure, examples, size or measures.SIZES[measure], cap or measures.CAP)
+    if examples.summary:
+        print(examples.summary, file=sys.stderr)
 
+    handle = open_handle(source, model, precision, device, block_size, method=method)
+    handles = [handle]
+    for other in others:
+        pinned = None if holds_gates(other) or other in PINNING_IS_FIXED else handle.pinned
+        backbone = backbone_of(other) if holds_gates(other) and is_joint(other) else model
+        handles.append(open_handle(other, backbone, precision, device, handle.block_size, pinned, method))
 
-def needles(handle: "sas.Handle", source: Source, size: int) -> dict[str, Any]:
-    """A five-digit number is hidden in held-out text, and asked for at the end. Each digit must be the likeliest."""
-    corpus = text_of(source, "needles")
-    found: dict[str, dict[str, float]] = {}
-
-    def encode(text: str) -> torch.Tensor:
-        return torch.tensor(corpus.tokenizer(text, add_special_tokens=False)["input_ids"])
-
-    for length, depth in product((corpus.length // 4, corpus.length // 2, corpus.length), DEPTHS):
-        examples = []
-        for trial, text in enumerate(corpus.held_out("test", size)):
-            number = int(torch.randint(10_000, 100_000, (), generator=generator(length, "test", trial)))
-            needle, question, answer = encode(NEEDLE.format(number)), encode(QUESTION), encode(f" {number}")
-            haystack = text.tokens[: max(2, length - len(needle) - len(question) - len(answer))]
-            at = max(1, int(depth * len(haystack)))
-            tokens = torch.cat([haystack[:at], needle, haystack[at:], question, answer])
-            examples.append(
-                Batch(tokens[:-1], torch.cat([torch.full([len(tokens) - 1 - len(answer)], IGNORED), answer]))
-            )
-        right = backbones.held_out_losses(handle.model, examples)[1] == 1
-        found.setdefault(str(length), {})[str(depth)] = float(right.float().mean())
-    return {"found": found}
-
-
-def generation(handle: "sas.Handle", source: Source, size: int, cap: int = 96) -> dict[str, Any]:
-    """Greedy, after a dense prefill. A chat is answered; text goes on from its first quarter to the end of a line."""
-    corpus, lengths = text_of(source, "generation"), []
-    tokenizer, passages = corpus.tokenizer, corpus.passages["test"][:size]
-    for at in range(0, len(passages), 16):
-        batch = passages[at : at + 16]
-        prompts = [
-            corpus.encode(each)[: corpus.length // 4]
-            if isinstance(each, str)
-            else corpus.encode(each[:-1] or each, prompt=True)
-            for each in batch
-        ]
-        ids = torch.nn.utils.rnn.pad_sequence(prompts, True, -1, "left").to(handle.model.device)
-        stop = {"stop_strings": ["\n"], "tokenizer": tokenizer} if isinstance(batch[0], str) else {}
-        with handle.using(mode="dense" if handle.mode == "dense" else "decode"):
-            out = handle.model.generate(
-                ids.clamp(min=0),
-                attention_mask=ids >= 0,
-                max_new_tokens=cap,
-                do_sample=False,
-                eos_token_id=tokenizer.eos_token_id,
-                pad_token_id=tokenizer.eos_token_id,
-                **stop,
-            )
-        lengths += (out[:, ids.shape[1] :] != tokenizer.eos_token_id).cumprod(1).sum(1).tolist()
-    return {"lengths": lengths, "cap": cap}
-
-
-def text_of(source: Source, measure: str) -> Corpus:
-    if not isinstance(source, Corpus):
-        raise ValueError(f"measure {measure!r} needs a model with a tokenizer, and text")
-    return source
-
-
-MEASURES = {"loss": loss, "needles": needles, "coverage": coverage, "generation": generation}
-
-
-def is_sas(source: str | Path) -> bool:
-    return source in BASELINES or files.holds_gates(source)
-
-
-def backbone_of(source: str | Path) -> str:
-    """Gates bring their backbone's name, and a baseline takes SmolLM2."""
-    if source in BASELINES:
-        return OURS.model
-    description = files.read(source)[1]
-    return str(Path(source) / files.BACKBONE) if description["joint"] else description["backbone"]["name"]
+    top_ks = top_ks or usual_top_ks(handle, length)
+    evaluation = Evaluation()
+    for name, each_handle in zip(names_of([source, *others]), handles, strict=True):
+        for each in top_ks:
+            with each_handle.using(top_k=each):
+                evaluation[name if len(top_ks) == 1 else f"{name}, top_k {each}"] = test(each_handle)
+    evaluation.heading = heading(measure, evaluation, handle.block_size, top_ks)
+    if measure != "coverage":
+        with handle.using(mode="dense"):
+            evaluation[DENSE] = test(handle)
+    return evaluation
 
 
 def open_handle(
-    source: str | Path,
+    source: Candidate,
     model: str | None = None,
     precision: str = "float32",
     device: str = "cpu",
     block_size: int | None = None,
+    pinned: bool | None = None,
+    method: type[Selector] | None = None,
 ) -> "sas.Handle":
-    """A baseline gets the budget of our recipe."""
+    """A freshly loaded backbone, sparsified. What is not given has the default of `sas.sparsify`."""
     checks.device(device)
-    checks.one_of(("float32", "bfloat16"), precision=precision)
-    checks.at_least(1, block_size=block_size, or_none=True)
+    checks.one_of(PRECISIONS, precision=precision)
     backbone = backbones.load_model(model or backbone_of(source), precision, device)
-    if source in BASELINES:
-        like = RECALL if model == RECALL_MODEL else OURS
-        return sas.sparsify(backbone, block_size or like.block_size, like.top_k, **BASELINES[str(source)])
-    return sas.sparsify(backbone, block_size, gates=source)
+    if isinstance(source, type) or source in baselines.FIXED:
+        handle = sas.sparsify(backbone, block_size, method=source, pinned=pinned)
+    else:
+        _, description = files.read(source)
+        needs_class = description["settings"]["method"].startswith("own:")
+        handle = sas.sparsify(backbone, block_size, gates=source, method=method if needs_class else None)
+    handle.mode = "sparse"
+    return handle
 
 
-def evaluate(
-    source: str | Path,
-    data: str | Path | None = None,
-    measure: str = "loss",
-    top_k: list[int] | None = None,
-    length: int | None = None,
-    size: int | None = None,
-    cap: int | None = None,
-    model: str | None = None,
-    **options: Any,
-) -> dict[str, dict[str, Any]]:
-    """One measure of gates or a baseline at each `top_k`, and of the dense model. `options` go to `open_handle`."""
-    checks.one_of(MEASURES, measure=measure)
-    checks.at_least(1, size=size, cap=cap, or_none=True)
-    checks.at_least(16, length=length, or_none=True)
-    for budget in top_k or ():
-        checks.at_least(1, top_k=budget)
-    model, result = model or backbone_of(source), Path(source) / folders.RESULT
-    usual = (RECALL if model == RECALL_MODEL else OURS).length
-    length = length or (records.load(result)["settings"]["length"] if result.exists() else usual)
-    examples = backbones.load_source(model, data, length)
-    handle = open_handle(source, model, **options)
-    settings: dict[str, dict[str, Any]] = {f"top_k {k}": {"top_k": k} for k in top_k or [handle.top_k]}
-    results, extra = {}, {"cap": cap} if cap and measure == "generation" else {}
-    for label, changes in (settings | ({} if measure == "coverage" else {"dense": {"mode": "dense"}})).items():
-        with handle.using(**changes):
-            results[label] = MEASURES[measure](handle, examples, size or (32 if measure == "loss" else 8), **extra)
-    return results
+def is_sas(source: str | Path) -> bool:
+    return source in baselines.FIXED or files.holds_gates(source)
+
+
+def holds_gates(source: Candidate) -> bool:
+    return not isinstance(source, type) and source not in baselines.FIXED
+
+
+def is_joint(source: Any) -> bool:
+    _, description = files.read(source)
+    return description["joint"]
+
+
+def backbone_of(source: Any) -> str:
+    """Gates bring their backbone's name, and anything else takes SmolLM2."""
+    if not holds_gates(source):
+        return SMOLLM2
+    _, description = files.read(source)
+    return str(Path(source).expanduser() / files.BACKBONE) if description["joint"] else description["backbone"]["name"]
+
+
+def usual_length(source: Any, model: str) -> int:
+    """The length that a run was trained at, or else that of the model's default recipe."""
+    if holds_gates(source) and (result := Path(source).expanduser() / folders.RESULT).exists():
+        return records.load(result)["settings"]["length"]
+    return RECALL.length if model == RECALL_MODEL else LAPTOP.length
+
+
+def usual_top_ks(handle: "sas.Handle", length: int) -> list[int]:
+    if budget_tokens(handle.top_k, handle.block_size) < length:
+        return [handle.top_k]
+    tight = max(1 + handle.pinned, length // TIGHT_SHARE // handle.block_size - 1)
+    return [tight, handle.top_k] if budget_tokens(tight, handle.block_size) < length else [handle.top_k]
+
+
+def names_of(candidates: list[Candidate]) -> list[str]:
+    """Short names, unless two would be the same."""
+    names = [each.__name__ if isinstance(each, type) else Path(each).name or str(each) for each in candidates]
+    return names if len({*names, DENSE}) > len(names) else [f"{number}. {name}" for number, name in enumerate(names, 1)]
+
+
+def heading(measure: str, evaluation: Evaluation, block_size: int, top_ks: list[int]) -> str:
+    result = next(iter(evaluation.values()))
+    generated = result.cap if measure == "generation" else 0
+    lines = [
+        f"{measure.capitalize()} on {report.sequences(result)}, "
+        f"with blocks of {block_size} tokens and top_k {', '.join(map(str, top_ks))}."
+    ]
+    lines += [
+        f"At top_k {top_k} every block is read, which is dense attention: a smaller top_k or block size is sparse."
+        for top_k in top_ks
+        if budget_tokens(top_k, block_size) >= max(result.tokens) + generated
+    ]
+    return "\n".join(lines)

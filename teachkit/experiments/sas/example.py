@@ -6,15 +6,17 @@ from typing import Any
 import torch
 
 from teachkit import sas
+from teachkit.experiments import records
+from teachkit.experiments.markdown import markdown
 from teachkit.experiments.sas import backbones
-from teachkit.experiments.sas.evaluation import BASELINES
-from teachkit.experiments.sas.recipes import OURS, SMOLLM2
+from teachkit.experiments.sas.recipes import LAPTOP, SMOLLM2
+from teachkit.experiments.study import Measurement
 
 METHODS: dict[str, dict[str, Any]] = {
     "SAS": {"gates": "smollm2-135m"},
     "distilled": {"gates": "smollm2-135m-distilled"},
-    "Quest": BASELINES["quest"],
-    "oracle": BASELINES["oracle"],
+    "Quest": {"method": "quest", "pinned": True},
+    "oracle": {"method": "oracle", "pinned": True},
 }
 TOP_K, MOST_TOKENS, MOST_CHARACTERS = 4, 640, 20_000
 TEXT = (
@@ -58,7 +60,7 @@ def what_is_read(text: str = TEXT, last: int = MOST_TOKENS) -> dict[str, Any]:
 
     methods = {"dense": predict()}
     for name, options in METHODS.items():
-        handle = sas.sparsify(model, OURS.block_size, TOP_K, **options)
+        handle = sas.sparsify(model, LAPTOP.block_size, TOP_K, **options)
         blocks: list[Any] = []
         try:
             with handle.using(lambda layer, blocks=blocks: blocks.append(layer.blocks[0, :, first:].tolist())):  # type: ignore[misc]
@@ -66,4 +68,17 @@ def what_is_read(text: str = TEXT, last: int = MOST_TOKENS) -> dict[str, Any]:
         finally:
             handle.remove()
     pieces = [text[lo:hi] for lo, hi in zip([0, *ends], ends, strict=False)]
-    return {"pieces": pieces, "first": first, "block_size": OURS.block_size, "top_k": TOP_K, "methods": methods}
+    return {"pieces": pieces, "first": first, "block_size": LAPTOP.block_size, "top_k": TOP_K, "methods": methods}
+
+
+def table(record: records.Stored) -> str:
+    methods = record["values"]["methods"]
+    rows = [[label, f"{sum(each['odds']) / len(each['odds']):.3f}"] for label, each in methods.items()]
+    return markdown(["method", "mean probability of the next token"], rows)
+
+
+STUDY = Measurement(
+    "What each method reads of the lesson's text",
+    lambda job: records.make(job.name, {}, what_is_read(last=24), job.device),
+    table,
+)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.utils.checkpoint import checkpoint
+from tqdm import tqdm
 
 from teachkit.experiments.sas.corpus import IGNORED, Batch
 from teachkit.sas.baselines import distillation_loss
@@ -15,48 +16,69 @@ if TYPE_CHECKING:
     from teachkit.sas.hf.handle import Handle
 
 LOGITS = 2**27  # how many exist at a time: all of them would take 20 GB at Qwen3's 32K
+HELD_OUT_TOKENS = 4096  # in one forward pass, unless a sequence is longer
 
 
 def token_losses(model: Any, batch: Batch) -> tuple[Tensor, Tensor]:
-    """Each label's loss in nats, and whether it was the likeliest token: [batch, time], 0 where there is none."""
+    """Each label's loss in nats, and whether it was the likeliest token: [batch, time], 0 where there is no label."""
     labelled = batch.labels != IGNORED
-    hidden = model.base_model(input_ids=batch.tokens, use_cache=False).last_hidden_state[labelled]
+    hidden = model.base_model(input_ids=batch.tokens, use_cache=False).last_hidden_state[labelled]  # [labels, hidden]
 
     def judge(hidden: Tensor, labels: Tensor) -> Tensor:
         logits = model.get_output_embeddings()(hidden).float()
-        return torch.stack([cross_entropy(logits, labels, reduction="none"), logits.argmax(-1) == labels], -1)
+        loss = cross_entropy(logits, labels, reduction="none")
+        return torch.stack([loss, logits.argmax(-1) == labels], -1)  # [labels, 2]
 
-    size = LOGITS // model.config.vocab_size
-    chunks = list(zip(hidden.split(size), batch.labels[labelled].split(size), strict=True))
-    judged = torch.cat(
-        [checkpoint(judge, *chunk, use_reentrant=False) if len(chunks) > 1 else judge(*chunk) for chunk in chunks]
-    )
+    rows = LOGITS // model.config.vocab_size
+    chunks = list(zip(hidden.split(rows), batch.labels[labelled].split(rows), strict=True))
+    if len(chunks) == 1:
+        judged = judge(*chunks[0])
+    else:
+        judged = torch.cat([checkpoint(judge, *chunk, use_reentrant=False) for chunk in chunks])
     losses, right = judged.new_zeros(*labelled.shape, 2).index_put((labelled,), judged).unbind(-1)
     return losses, right
 
 
+@torch.no_grad()
+def held_out_losses(model: Any, examples: list[Batch]) -> tuple[Tensor, Tensor]:
+    """Each example's mean loss, and its accuracy."""
+    rows = max(1, HELD_OUT_TOKENS // max(len(each.tokens) for each in examples))
+    means = []
+    for start in tqdm(range(0, len(examples), rows), "held out", leave=False, disable=None, unit="batch", delay=5):
+        batch = Batch.of(examples[start : start + rows], model.device)
+        sums = torch.stack(token_losses(model, batch)).sum(2)  # [2, batch]
+        means.append(sums / (batch.labels != IGNORED).sum(1))
+    losses, accuracies = torch.cat(means, 1).cpu()
+    return losses, accuracies
+
+
+def validate(model: Any, examples: list[Batch]) -> dict[str, float]:
+    losses, accuracies = held_out_losses(model, examples)
+    return {"loss": float(f"{losses.mean():.5g}"), "accuracy": float(f"{accuracies.mean():.5g}")}
+
+
 def predict(handle: "Handle", batch: Batch, weight: float) -> Tensor:
-    """Adds the gradient of weight × the summed next-token loss, and returns that."""
+    """SAS's signal: `weight` times the summed next-token loss. Its gradient is added to the parameters'."""
     with handle.using(mode="gated"):
-        loss = token_losses(handle.model, batch)[0].sum() * weight
+        losses, _ = token_losses(handle.model, batch)
+    loss = losses.sum() * weight
     with torch.autocast(loss.device.type, enabled=False):
         loss.backward()
     return loss.detach()
 
 
 def distil(handle: "Handle", batch: Batch, weight: float) -> Tensor:
-    """The same for the KL divergence, summed over layers, on the labelled queries in each row's second half."""
-    index, labelled = torch.arange(1, batch.tokens.shape[1] + 1, device=batch.tokens.device), batch.labels != IGNORED
-    lengths = (labelled * index).amax(1, keepdim=True)
-    shares = (labelled & (index > lengths // 2)).float()
-    shares *= weight * labelled.sum(1, keepdim=True) / shares.sum(1, keepdim=True).clamp(min=1)
-    first, losses = int((shares.sum(0) > 0).byte().argmax()), []
+    """Distillation's signal: the KL divergence from dense attention, summed over layers. Its gradient is added too."""
+    shares = query_shares(batch, weight)  # [batch, time]
+    first_query = int((shares.sum(0) > 0).byte().argmax())
+    losses = []
 
     @torch.enable_grad()
     def imitate(layer: Reading) -> None:
         """A layer's loss reaches its own selector alone, so nothing is kept for later."""
-        for chunk in layer.chunks(by_token=True, first=first):
-            divergence = distillation_loss(layer.scores(chunk), *layer.up_to(chunk), handle.block_size, handle.pinned)
+        for chunk in layer.chunks(by_token=True, first=first_query):
+            q, k = layer.up_to(chunk)
+            divergence = distillation_loss(layer.scores(chunk), q, k, handle.block_size, handle.pinned)
             loss = (divergence.mean(1) * shares[:, chunk]).sum()
             loss.backward(retain_graph=True)
             losses.append(loss.detach())
@@ -64,3 +86,12 @@ def distil(handle: "Handle", batch: Batch, weight: float) -> Tensor:
     with handle.using(imitate, mode="dense"), torch.no_grad():
         handle.model.base_model(input_ids=batch.tokens, use_cache=False)
     return torch.stack(losses).sum()
+
+
+def query_shares(batch: Batch, weight: float) -> Tensor:
+    """Each query's weight in distillation. The labelled queries in a row's second half share all of the row's."""
+    labelled = batch.labels != IGNORED
+    position = torch.arange(1, labelled.shape[1] + 1, device=labelled.device)
+    lengths = (labelled * position).amax(1, keepdim=True)
+    used = (labelled & (position > lengths // 2)).float()
+    return used * (weight * labelled.sum(1, keepdim=True) / used.sum(1, keepdim=True).clamp(min=1))

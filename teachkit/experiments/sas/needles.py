@@ -4,10 +4,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from teachkit.data import generator
-from teachkit.experiments.sas.corpus import IGNORED, Batch
+from teachkit.experiments.sas.corpus import IGNORED, Batch, encode
 from teachkit.experiments.sas.losses import token_losses
+from teachkit.experiments.sas.results import Needles
 
 SUBJECTS = (  # every text gets one needle about each
     "secret number",
@@ -21,26 +23,6 @@ SUBJECTS = (  # every text gets one needle about each
 )
 NEEDLE = "\nThe {subject} is {number}.\n"
 QUESTION = "\nAs was said above, the {subject} is"
-SHORTEST = 512  # tokens, of which the needles and questions take about half
-CHARACTERS = 64  # of the held-out text are tokenised for each token that is needed, so the haystacks lie far apart
-
-
-def encode(tokenizer: Any, text: str) -> Tensor:
-    return torch.tensor(tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"], dtype=torch.long)
-
-
-def haystacks(tokenizer: Any, text: str, length: int, size: int) -> list[Tensor]:
-    """Up to `size` pieces of the text that do not overlap, each of exactly `length` tokens."""
-    tokens = encode(tokenizer, text[: CHARACTERS * size * length])
-    count = min(size, len(tokens) // length)
-    if count == 0:
-        raise ValueError(
-            f"length is {length:,}, and the test split has only {len(tokens):,} tokens: "
-            "give more data or a shorter length"
-        )
-    opening = torch.tensor(tokenizer("")["input_ids"], dtype=torch.long)  # some models expect a first token
-    stride = len(tokens) // count
-    return [torch.cat([opening, tokens[index * stride :]])[:length] for index in range(count)]
 
 
 def hide(tokenizer: Any, haystack: Tensor, random: torch.Generator) -> tuple[Batch, Tensor]:
@@ -65,7 +47,8 @@ def hide(tokenizer: Any, haystack: Tensor, random: torch.Generator) -> tuple[Bat
 
     room = len(haystack) + 1 - sum(map(len, needles + quiz))  # the last token is only a label
     if room < 2 * len(needles):
-        raise ValueError(f"length {len(haystack)} leaves no room for text between the needles: give a longer one")
+        shortest = len(haystack) - room + 2 * len(needles)
+        raise ValueError(f"length must be at least {shortest} to hold the needles and questions, got {len(haystack)}")
     parts = []
     for stretch, needle in zip(haystack[:room].tensor_split(len(needles)), needles, strict=True):
         middle = len(stretch) // 2
@@ -77,12 +60,14 @@ def hide(tokenizer: Any, haystack: Tensor, random: torch.Generator) -> tuple[Bat
 
 
 @torch.no_grad()
-def find_needles(model: Any, tokenizer: Any, text: str, length: int, size: int) -> list[list[bool]]:
-    """For each text and needle, whether every token of the number was the model's likeliest."""
+def find_needles(model: Any, tokenizer: Any, texts: list[Batch]) -> Needles:
+    """A needle is found if every token of its number is the model's likeliest."""
     found = []
-    for index, haystack in enumerate(haystacks(tokenizer, text, length, size)):
-        example, owner = hide(tokenizer, haystack, generator(length, "test", index))
+    tokens = []
+    for index, text in enumerate(tqdm(texts, "needles", leave=False, disable=None, unit="text", delay=5)):
+        example, owner = hide(tokenizer, text.tokens, generator(len(text.tokens), "test", index))
         _, right = token_losses(model, Batch.of([example], model.device))
         right = right[0].cpu()  # [time]
         found.append([bool(right[owner == needle].all()) for needle in range(len(SUBJECTS))])
-    return found
+        tokens.append(len(example.tokens))
+    return Needles(found, tokens)

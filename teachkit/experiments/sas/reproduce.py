@@ -1,94 +1,134 @@
 """Runs one of SAS's studies. Every run and measurement is kept as it ends, so a stopped study goes on."""
 
-from dataclasses import replace
-from functools import cache, partial
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from teachkit import sas, storage
+from teachkit.data import loader
 from teachkit.experiments import records
-from teachkit.experiments.sas import backbones, report, studies
-from teachkit.experiments.sas import training as train_sas
-from teachkit.experiments.sas.evaluation import MEASURES
-from teachkit.experiments.sas.example import what_is_read
-from teachkit.experiments.sas.recipes import GateRecipe
-from teachkit.experiments.sas.studies import GateStudy
+from teachkit.experiments.records import Stored
+from teachkit.experiments.sas import backbones, example, measures, methods, report, studies, training
+from teachkit.experiments.sas.corpus import Corpus, Source
+from teachkit.experiments.sas.recipes import GateRecipe, budget_tokens
+from teachkit.experiments.sas.runs import Trial
+from teachkit.experiments.sas.studies import GateStudy, Planned, Untrained
 from teachkit.experiments.study import Job, Measurement
 from teachkit.sas.hf import files
 
-Method = tuple[str, GateRecipe | dict[str, Any]]
-UNTRAINED = ("model", "length", "block_size", "top_k", "precision")  # all that an untrained method depends on
+
+@dataclass
+class Entry:
+    """One method of a study, with one seed: it makes one row of the record."""
+
+    study: GateStudy
+    job: Job
+    method: str
+    how: GateRecipe | Untrained
+
+    @cached_property
+    def folder(self) -> Path:
+        """Named after all that decides the method's results."""
+        base = self.study.base
+        if isinstance(self.how, GateRecipe):
+            settings = self.how.settings().items() - GateRecipe.ADDED_FIELDS.items()  # older runs keep their folders
+            identity = dict(settings)
+        else:
+            identity = self.how | {"model": base.model, "block_size": base.block_size, "precision": base.precision}
+        data = backbones.load_source(base.model, self.job.data, base.length).describe()
+        return records.run_folder(self.job.home, "sas", identity | data)
+
+    @cached_property
+    def handle(self) -> "sas.Handle":
+        base = self.study.base
+        if isinstance(self.how, GateRecipe):
+            return training.prepare(self.how, self.job.device, gates=self.folder)
+        if self.method == methods.UNTRAINED:
+            return training.prepare(replace(base, **self.how), self.job.device)
+        model = backbones.load_model(base.model, base.precision, self.job.device)
+        return sas.sparsify(model, base.block_size, **self.how)
+
+    def row(self) -> Stored:
+        row: Stored = {"method": self.method, "label": methods.LABELS[self.method], "trials": {}}
+        if isinstance(self.how, GateRecipe):
+            try:
+                run = training.train(self.how, self.folder, self.job.data, self.job.device, self.job.processes == 1)
+            except FloatingPointError:  # a run that diverges is a result too
+                return row | {"recipe": self.how.settings(), "diverged": True}
+            row |= {"recipe": run["settings"], **run["values"]}
+        if self.method in self.study.ships:
+            ship(self.folder, self.job.home / self.study.ships[self.method])
+        for planned in self.study.plan:
+            if planned.methods is None or self.method in planned.methods:
+                row["trials"][planned.trial.name] = self.result(planned)
+        return row
+
+    def result(self, planned: Planned) -> Stored:
+        trial = planned.trial
+        reads_everything = budget_tokens(trial.top_k, self.study.base.block_size) >= trial.length
+        if reads_everything and trial.measure == "needles" and self.method != methods.DENSE:
+            return Entry(self.study, self.job, methods.DENSE, {}).result(planned)
+        path = self.result_path(planned)
+        if not path.exists():
+            test = measures.prepare(trial.measure, self.source(trial), planned.size, by_passage=True)
+            with self.handle.using(top_k=trial.top_k):
+                values = asdict(test(self.handle))
+            records.save(records.make(trial.name, trial._asdict(), values, self.job.device), path)
+        return records.load(path)["values"]
+
+    def result_path(self, planned: Planned) -> Path:
+        """Dense attention has no budget, so one measurement serves for every top_k."""
+        trial = planned.trial._replace(top_k=0) if self.method == methods.DENSE else planned.trial
+        return self.folder / f"{records.slug(trial.name)}-size-{planned.size}.json"
+
+    def source(self, trial: Trial) -> Source:
+        source = backbones.load_source(self.study.base.model, self.job.data, trial.length)
+        if trial.text and isinstance(source, Corpus):
+            keep_only(trial.text, source)
+        return source
 
 
-def methods(study: GateStudy) -> list[Method]:
-    return [*study.untrained.items(), *study.runs]
+def keep_only(text: str, corpus: Corpus) -> None:
+    """Keeps the test documents that are "prose", or those that are "code". The corpus names each one's file."""
+    names = loader.load(corpus.data, column="name").split()["test"]
+    kinds = ["code" if str(name).endswith(".py") else "prose" for name in names]
+    corpus.test_documents = [each for each, kind in zip(corpus.test_documents, kinds, strict=True) if kind == text]
 
 
-def run(
-    method: Method, study: GateStudy, home: Path, data: str | Path | None, device: str, progress: bool
-) -> dict[str, Any]:
-    (label, how), base = method, study.base
-    source = cache(lambda length: backbones.load_source(base.model, data, length))
-    identity = how.settings() if isinstance(how, GateRecipe) else how | {key: getattr(base, key) for key in UNTRAINED}
-    folder = records.run_folder(home, "sas", identity | source(base.length).describe())
-    row: dict[str, Any] = {"label": label, "trials": {}}
-    if isinstance(how, GateRecipe):
-        try:
-            record = train_sas.train(how, folder, data, device, progress)
-        except FloatingPointError:  # a run that diverges is a result too
-            return row | {"recipe": how.settings(), "diverged": True}
-        row |= {"recipe": record["settings"], **record["values"]}
-    if label in study.ships:
-        state, description = files.read(folder)
-        halves = {name: tensor.half() for name, tensor in state.items()}
-        storage.save_tensors(home / study.ships[label] / files.OURS, "gates", halves, description)
-    handle = cache(
-        lambda: open_method(how, base, home / study.ships[label] if label in study.ships else folder, device)
-    )
-    for name, trial in study.trials.items():
-        if trial.labels is None or label in trial.labels:
-            path = folder / f"{trial.measure}-{trial.size}-{trial.top_k}-{trial.length}.json"
-            if not path.exists():
-                with handle().using(top_k=trial.top_k or base.top_k):
-                    values = MEASURES[trial.measure](handle(), source(trial.length or base.length), trial.size)
-                records.save(records.make(name, trial._asdict(), values, device), path)
-            row["trials"][name] = records.load(path)["values"]
-    return row
+def ship(run: Path, folder: Path) -> None:
+    """Writes a run's gates as the package ships them: in float16, with a default budget that suits long text."""
+    state, description = files.read(run)
+    description["settings"]["top_k"] = studies.SHIPPED_TOP_K
+    halves = {name: tensor.half() for name, tensor in state.items()}
+    storage.save_tensors(folder / files.OURS, "gates", halves, description)
 
 
-def open_method(how: GateRecipe | dict[str, Any], base: GateRecipe, gates: Path, device: str) -> "sas.Handle":
-    if isinstance(how, GateRecipe):
-        return train_sas.prepare(how, device, gates)
-    if how.get("method") == "attngate":
-        return train_sas.prepare(replace(base, **how), device)
-    return sas.sparsify(backbones.load_model(base.model, base.precision, device), base.block_size, base.top_k, **how)
-
-
-def measure(job: Job) -> records.Stored:
+def run_gate_study(job: Job) -> Stored:
     study = studies.STUDIES[job.name]
-    values = job.map(
-        partial(run, study=study, home=job.home, data=job.data, device=job.device, progress=job.processes == 1),
-        methods(study),
-    )
-    return records.make(job.name, {"title": study.title} | study.base.settings(), values, job.device)
+    every_method: list[tuple[str, GateRecipe | Untrained]] = [*study.untrained.items(), *study.trained]
+    entries = [Entry(study, job, method, how) for method, how in every_method]
+    rows = job.map(row_of, entries)
+    return records.make(job.name, {"title": study.title} | study.base.settings(), rows, job.device)
 
 
-def train_recall_model(job: Job) -> records.Stored:
+def row_of(entry: Entry) -> Stored:
+    return replace(entry).row()  # on a copy, whose model is freed when the row is done
+
+
+def train_recall_model(job: Job) -> Stored:
     return records.make(job.name, {}, backbones.pretrain_recall(job.home / f"{job.name}.safetensors"), job.device)
 
 
-def read_example(job: Job) -> records.Stored:
-    return records.make(job.name, {}, what_is_read(last=24), job.device)
-
-
+TABLES = {"sas-at-scale": report.at_scale, "sas-ablations": report.ablations, "sas-recall": report.recall}
 STUDIES = {
-    name: Measurement(study.title, measure, report.TABLES[name], name != "sas-recall")
-    for name, study in studies.STUDIES.items()
-} | {
+    **{
+        name: Measurement(
+            study.title, run_gate_study, TABLES.get(name, report.every_trial), study is not studies.ON_RECALL
+        )
+        for name, study in studies.STUDIES.items()
+    },
     "recall-tiny": Measurement(
-        "The tiny backbone that ships, trained with dense attention", train_recall_model, report.TABLES["recall-tiny"]
+        "The tiny backbone that ships, trained with dense attention", train_recall_model, report.recall_model
     ),
-    "sas-example": Measurement(
-        "What each method reads of the lesson's text", read_example, report.TABLES["sas-example"]
-    ),
+    "sas-example": example.STUDY,
 }

@@ -1,5 +1,7 @@
 """From a recipe to trained gates. Under `accelerate launch`, the processes share each batch."""
 
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,60 +13,108 @@ from teachkit.data import drawing_from, generator
 from teachkit.experiments import folders, records
 from teachkit.experiments.loop import Training
 from teachkit.experiments.sas import backbones, losses
-from teachkit.experiments.sas.corpus import IGNORED, Batch, Corpus, Source
+from teachkit.experiments.sas.corpus import Batch, Corpus, Source
+from teachkit.experiments.sas.fingerprint import fingerprint
 from teachkit.experiments.sas.recipes import GateRecipe
 from teachkit.sas import ablations
 from teachkit.sas.hf import files
+from teachkit.sas.selector import Selector
 
 if TYPE_CHECKING:
     from accelerate import Accelerator
 
+GateFunction = Callable[[Tensor, int], Tensor]  # from the earlier blocks' scores and top_k to their gates
 TOKENS = 4096  # in one forward pass, unless a sequence is longer. Above this, layers are checkpointed.
 
 
-def accelerator_for(device: str | None) -> "Accelerator":
-    optional.require("transformers", "accelerate")
-    from accelerate import Accelerator
+def train(
+    recipe: GateRecipe,
+    out: str | Path,
+    data: str | Path | None = None,
+    device: str | None = None,
+    progress: bool = True,
+    *,
+    column: str | None = None,
+    gates: str | Path | None = None,
+    micro_batch: int | None = None,
+    gate: GateFunction | None = None,
+    method: type[Selector] | None = None,
+) -> records.Stored:
+    """Trains selectors into the folder `out`, or goes on with the run that it holds. Returns the run's record.
 
-    checks.one_of(("auto", "cpu", "cuda"), device=device or "auto")
-    if device == "cuda":
-        checks.device(device)
-    return Accelerator(cpu=device == "cpu" or not torch.cuda.is_available())
+    `gates` are weights to start from. A `gate` function or a selector class, `method`, takes the recipe's place.
+    The last step's weights are saved: the best on validation might come from distillation, which is another method.
+    """
+    checks.at_least(1, micro_batch=micro_batch, or_none=True)
+    out = Path(out).expanduser()
+    recipe = folders.recipe_to_run(recipe, out)
+    check_own(recipe, gate, method)
+    accelerator = accelerator_for(device)
+    writes = accelerator.is_main_process
+    checks.at_least(accelerator.num_processes, batch_size=recipe.batch_size)
+    require_room(recipe, micro_batch, accelerator.device)
+
+    source = backbones.load_source(recipe.model, data, recipe.length, recipe.budget_tokens, column, recipe.loss_on)
+    own = [fingerprint(idea) for idea in (gate, method) if idea is not None]
+    settings = folders.settings_of(recipe, data=source.describe(), gates=gates and str(gates), own_code=own or None)
+    if finished := folders.finished(out, recipe, settings, files.OURS):  # before the wait for the model
+        return finished
+    if progress and writes and source.summary:
+        print(source.summary, file=sys.stderr)
+
+    handle = prepare(recipe, accelerator.device, gates, gate=gate, method=method)
+    with folders.claim(out, recipe, settings, files.OURS, writes) as finished:
+        if finished:
+            return finished
+        if progress and writes:
+            print(f"Training on {accelerator.device.type}. Processes: {accelerator.num_processes}", file=sys.stderr)
+        training = start(recipe, handle, source, accelerator, out, settings, micro_batch)
+        training.run("loss", progress and writes)
+        record = records.make("train-sas", settings, training.summary(), str(accelerator.device))
+        if writes:
+            if handle.joint and isinstance(source, Corpus):
+                storage.write_folder(out / files.BACKBONE, source.tokenizer.save_pretrained)
+            handle.save(out)
+            records.save(record, out / folders.RESULT)
+        accelerator.wait_for_everyone()
+    return record
 
 
-def rows_at_once(recipe: GateRecipe, micro_batch: int | None) -> int:
-    return micro_batch or max(1, TOKENS // recipe.length)
+def start_in_memory(
+    recipe: GateRecipe, gate: GateFunction | None = None, method: type[Selector] | None = None
+) -> Training:
+    """A run on the model's own task and on the CPU, which saves nothing. Iterate over it to train."""
+    check_own(recipe, gate, method)
+    source = backbones.load_source(recipe.model, None, recipe.length)
+    return start(recipe, prepare(recipe, "cpu", gate=gate, method=method), source, accelerator_for("cpu"))
 
 
-def require_room(recipe: GateRecipe, micro_batch: int | None, device: torch.device) -> None:
-    """About the least that training needs: the weights, and what one forward pass keeps for the backward pass."""
-    config, size = backbones.load_config(recipe.model), getattr(torch, recipe.precision).itemsize
-    rows = min(recipe.batch_size, rows_at_once(recipe, micro_batch))
-    token = size * (4 * config.hidden_size + 3 * config.intermediate_size)  # in one layer
-    if recipe.distil < 1 and recipe.gate not in ablations.INNER:
-        token += 12 * config.num_attention_heads * recipe.length
-    elif recipe.distil < 1 and recipe.scope == "full":
-        token += 24 * config.num_key_value_heads * recipe.length // recipe.block_size
-    layers = 1 if recipe.length > TOKENS or recipe.distil == 1 else config.num_hidden_layers
-    weights = backbones.count_parameters(config) * (16 if recipe.backbone_rate else size)
-    request = f"training {recipe.model} on batches of {recipe.batch_size:,} at length {recipe.length:,}"
-    checks.memory(weights + rows * recipe.length * layers * token, device, request)
-    checks.memory(16 * recipe.batch_size * recipe.length, "cpu", request)
-
-
-def prepare(recipe: GateRecipe, device: torch.device | str, gates: str | Path | None = None) -> "sas.Handle":
-    """A backbone that is trained keeps float32 weights, and runs under autocast."""
-    model = backbones.load_model(recipe.model, "float32" if recipe.backbone_rate else recipe.precision, device)
-    model.requires_grad_(bool(recipe.backbone_rate))
+def prepare(
+    recipe: GateRecipe,
+    device: torch.device | str,
+    gates: str | Path | None = None,
+    *,
+    gate: GateFunction | None = None,
+    method: type[Selector] | None = None,
+) -> "sas.Handle":
+    """The recipe's model, sparsified. A backbone that is trained keeps float32 weights, and runs under autocast."""
+    joint = bool(recipe.backbone_rate)
+    model = backbones.load_model(recipe.model, "float32" if joint else recipe.precision, device)
+    model.requires_grad_(joint)
     with drawing_from(generator(recipe.seed, "weights")):
         handle = sas.sparsify(
-            model, recipe.block_size, recipe.top_k, gates=gates, method=recipe.method, pinned=recipe.pinned
+            model, recipe.block_size, recipe.top_k, gates=gates, method=method or recipe.method, pinned=recipe.pinned
         )
-    for selector in handle.selectors.values():
-        if gates is None and recipe.init == "attention" and isinstance(selector, sas.AttnGate):
-            selector.start_from_attention()
-    handle.mode, handle.gate, handle.scope = "sparse", recipe.gate, recipe.scope
-    handle.joint = bool(recipe.backbone_rate)
+    if method is not None and not list(handle.parameters()):
+        raise ValueError(f"method {method.__name__} has no parameters to train: pass the class to evaluate instead")
+    if gates is None and recipe.init == "attention":
+        for selector in handle.selectors.values():
+            if isinstance(selector, sas.AttnGate):
+                selector.start_from_attention()
+    handle.mode = "sparse"
+    handle.gate = gate or recipe.gate
+    handle.scope = recipe.scope
+    handle.joint = joint
     if recipe.length > TOKENS:
         (getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable)()
         model.train()
@@ -81,51 +131,53 @@ def start(
     micro_batch: int | None = None,
 ) -> Training:
     """A run that has not been iterated yet. It is validated with hard Top-K, whatever it is trained with."""
-    model, device = handle.model, accelerator.device
-    groups = [[p for p in handle.parameters() if (p.ndim == 1) == norms] for norms in (False, True)]
-    trained = nn.ModuleDict({"selectors": handle.selectors})
-    if handle.joint:
-        backbone = [weight for name, weight in model.named_parameters() if ".selector." not in name]
-        groups.append(backbone)
-        trained["backbone"] = nn.ParameterList(backbone)  # which holds tied weights once
-    optimizer = torch.optim.AdamW([{"params": group} for group in groups], weight_decay=0, fused=True)
-    size = rows_at_once(recipe, micro_batch)
+    device = accelerator.device
+    trained, optimizer = weights_and_optimizer(handle)
+    rows = rows_at_once(recipe, micro_batch)
     held_out = source.held_out("validation", recipe.validation_size)
+    mixed_precision = handle.joint and recipe.precision == "bfloat16"
 
-    def total(values: Tensor) -> Tensor:
+    def over_processes(values: Tensor) -> Tensor:
         return accelerator.reduce(values.to(device), "sum") if accelerator.num_processes > 1 else values
 
     def backward(step: int) -> Tensor:
-        if step == recipe.switch:
+        if step == recipe.distil_steps:
             optimizer.state.clear()  # the two losses have gradients of different sizes
-        indices = range(step * recipe.batch_size, (step + 1) * recipe.batch_size)
-        mine = indices[accelerator.process_index :: accelerator.num_processes]
-        examples = [source.example("train", index, recipe.seed) for index in mine]
-        weight = 1 / float(total(torch.stack([(each.labels != IGNORED).sum() for each in examples]).sum()))
-        signal, loss = losses.distil if step < recipe.switch else losses.predict, torch.zeros((), device=device)
-        for at in range(0, len(examples), size):
-            mixed = torch.autocast(device.type, torch.bfloat16, handle.joint and recipe.precision == "bfloat16")
-            with torch.random.fork_rng(devices=[device] * (device.type == "cuda")), mixed:
-                torch.manual_seed(generator(recipe.seed, "train", mine[at]).initial_seed() + 1)  # for the noise scope
-                loss += signal(handle, Batch.of(examples[at : at + size], device), weight)
+        signal = losses.distil if step < recipe.distil_steps else losses.predict
+        whole_batch = range(step * recipe.batch_size, (step + 1) * recipe.batch_size)
+        indices = whole_batch[accelerator.process_index :: accelerator.num_processes]
+        examples = [source.example("train", index, recipe.seed) for index in indices]
+        label_count = int(over_processes(torch.tensor(sum(each.label_count for each in examples))))
+
+        loss = torch.zeros((), device=device)
+        for first in range(0, len(examples), rows):
+            batch = Batch.of(examples[first : first + rows], device)
+            with (
+                torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
+                torch.autocast(device.type, torch.bfloat16, enabled=mixed_precision),
+            ):
+                torch.manual_seed(generator(recipe.seed, "train", indices[first]).initial_seed() + 1)  # for noise scope
+                loss += signal(handle, batch, 1 / max(label_count, 1))
         for parameter in trained.parameters():
-            parameter.grad = None if parameter.grad is None else total(parameter.grad)
-        return total(loss)
+            if parameter.grad is not None:
+                parameter.grad = over_processes(parameter.grad)
+        return over_processes(loss)
 
     def validate() -> dict[str, float]:
-        scores = backbones.validate(model, held_out)
-        first = total(torch.tensor([*scores.values()], dtype=torch.float64) * accelerator.is_main_process)
-        return dict(zip(scores, first.tolist(), strict=True))  # so that all processes keep the same weights
+        """The first process's scores, so that all processes keep the same weights."""
+        scores = losses.validate(handle.model, held_out)
+        values = torch.tensor(list(scores.values()), dtype=torch.float64) * accelerator.is_main_process
+        return dict(zip(scores, over_processes(values).tolist(), strict=True))
 
     return Training(
-        trained,
-        optimizer,
-        backward,
-        validate,
-        recipe.rates,
-        recipe.steps,
-        recipe.validate_every,
-        recipe.clip,
+        model=trained,
+        optimizer=optimizer,
+        backward=backward,
+        validate=validate,
+        rates=recipe.rates,
+        steps=recipe.steps,
+        validate_every=recipe.validate_every,
+        clip=recipe.clip,
         folder=folder,
         settings=settings or {},
         writes=accelerator.is_main_process,
@@ -133,41 +185,54 @@ def start(
     )
 
 
-def train(
-    recipe: GateRecipe,
-    out: str | Path,
-    data: str | Path | None = None,
-    device: str | None = None,
-    progress: bool = True,
-    *,
-    gates: str | Path | None = None,
-    micro_batch: int | None = None,
-) -> records.Stored:
-    """Train into the folder `out`, or go on with the run that it holds. `gates` are weights to start from.
+def weights_and_optimizer(handle: "sas.Handle") -> tuple[nn.Module, torch.optim.Optimizer]:
+    """All that is trained, and AdamW with one group for each of `GateRecipe.rates`."""
+    trained = nn.ModuleDict({"selectors": handle.selectors})
+    projections = [weight for weight in handle.parameters() if weight.ndim != 1]
+    norms = [weight for weight in handle.parameters() if weight.ndim == 1]
+    groups = [projections, norms]
+    if handle.joint:
+        backbone = list(handle.backbone_parameters())
+        groups.append(backbone)
+        trained["backbone"] = nn.ParameterList(backbone)  # which holds tied weights once
+    return trained, torch.optim.AdamW([{"params": group} for group in groups], weight_decay=0, fused=True)
 
-    The last step's gates are saved. The best on validation might come from the other phase, and so the other method.
-    """
-    checks.at_least(1, micro_batch=micro_batch, or_none=True)
-    out = Path(out).expanduser()
-    recipe = folders.recipe_to_run(recipe, out)
-    accelerator = accelerator_for(device)
-    checks.at_least(accelerator.num_processes, batch_size=recipe.batch_size)
-    require_room(recipe, micro_batch, accelerator.device)
-    source = backbones.load_source(recipe.model, data, recipe.length, recipe.budget)
-    settings = folders.settings_of(recipe, data=source.describe(), gates=gates and str(gates))
-    if finished := folders.finished(out, recipe, settings, files.OURS):  # before the wait for the model
-        return finished
-    handle, writes = prepare(recipe, accelerator.device, gates), accelerator.is_main_process
-    with folders.claim(out, recipe, settings, files.OURS, writes) as finished:
-        if finished:
-            return finished
-        training = start(recipe, handle, source, accelerator, out, settings, micro_batch)
-        training.run("loss", progress and writes)
-        record = records.make("train-sas", settings, training.summary(), str(accelerator.device))
-        if writes:
-            if handle.joint and isinstance(source, Corpus):
-                storage.write_folder(out / files.BACKBONE, source.tokenizer.save_pretrained)
-            handle.save(out)
-            records.save(record, out / folders.RESULT)
-        accelerator.wait_for_everyone()
-    return record
+
+def accelerator_for(device: str | None) -> "Accelerator":
+    optional.require("transformers", "accelerate")
+    from accelerate import Accelerator
+
+    checks.one_of(("auto", "cpu", "cuda"), device=device or "auto")
+    if device == "cuda":
+        checks.device(device)
+    return Accelerator(cpu=device == "cpu" or not torch.cuda.is_available())
+
+
+def check_own(recipe: GateRecipe, gate: GateFunction | None, method: type[Selector] | None) -> None:
+    if gate is not None and not callable(gate):
+        raise ValueError(f"gate must be a function of (scores, top_k), got {gate!r}: a name goes in the recipe")
+    if gate is not None and recipe.distil_steps == recipe.steps:
+        raise ValueError(f"distillation uses no gate, so distil must be below 1 to train one, got {recipe.distil}")
+    if method is not None and not (isinstance(method, type) and issubclass(method, Selector)):
+        raise ValueError(f"method must be a subclass of sas.Selector, got {method!r}: a name goes in the recipe")
+
+
+def rows_at_once(recipe: GateRecipe, micro_batch: int | None) -> int:
+    return micro_batch or max(1, TOKENS // recipe.length)
+
+
+def require_room(recipe: GateRecipe, micro_batch: int | None, device: torch.device) -> None:
+    """Refuses a run if its weights, and what one forward pass keeps for the backward pass, cannot fit in memory."""
+    config = backbones.load_config(recipe.model)
+    itemsize = getattr(torch, recipe.precision).itemsize
+    token_bytes = itemsize * (4 * config.hidden_size + 3 * config.intermediate_size)  # in one layer
+    if recipe.distil < 1 and recipe.gate not in ablations.INNER:
+        token_bytes += 12 * config.num_attention_heads * recipe.length
+    elif recipe.distil < 1 and recipe.scope == "full":
+        token_bytes += 24 * config.num_key_value_heads * recipe.length // recipe.block_size
+    tokens = min(recipe.batch_size, rows_at_once(recipe, micro_batch)) * recipe.length
+    layers_kept = 1 if recipe.length > TOKENS or recipe.distil == 1 else config.num_hidden_layers
+    weight_bytes = backbones.count_parameters(config) * (16 if recipe.backbone_rate else itemsize)
+    request = f"training {recipe.model} on batches of {recipe.batch_size:,} at length {recipe.length:,}"
+    checks.memory(weight_bytes + tokens * layers_kept * token_bytes, device, request)
+    checks.memory(16 * recipe.batch_size * recipe.length, "cpu", request)

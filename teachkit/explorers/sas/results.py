@@ -1,55 +1,80 @@
 """Explorers of SAS's recorded results."""
 
+from typing import Any
+
 import plotly.graph_objects as go
 
-from teachkit.experiments import records
-from teachkit.experiments.sas.studies import VARIANTS
+from teachkit.experiments.sas import methods, runs, studies
 from teachkit.explorers.explorer import RECORDED, Explorer, Presets, choice, registered, slider
-from teachkit.plots.sas import selectors, tables
+from teachkit.plots.sas import ablations, budget, selectors, tables
 
-
-def table_explorer(presets: Presets) -> Explorer:
-    names = list(tables.TABLES)
-    controls = {"table": choice("table", names, names[0])}
-    return Explorer(lambda table: tables.table_figure(table), controls, presets, RECORDED)
-
-
-@registered
-def sas_tables() -> Explorer:
-    return table_explorer({"The headline": {"table": "gpqa"}, "The limit": {"table": "ruler"}})
-
-
-@registered
-def ablation_runs() -> Explorer:
-    record = records.load("sas-ablations")
-    runs = {run["label"]: run for run in record["values"]}
-
-    def plot(variant: str) -> go.Figure:
-        shown = [runs[label] for label in dict.fromkeys([selectors.SOFTMAX, variant])]
-        return selectors.training_figure(shown, record["settings"]["steps"], selectors.setting(record))
-
-    controls = {"variant": choice("variant", VARIANTS, "raw logits")}
-    presets: Presets = {"SAS": {"variant": "sparse scope (SAS)"}, "Largest gradients": {"variant": "straight-through"}}
-    return Explorer(plot, controls, presets, RECORDED)
+CONTROLS_OF_VIEW = {
+    "loss": ("top_k", "length", "trained_at"),
+    "mass covered": ("top_k",),
+    "union recall": (),
+    "generation": (),
+}
 
 
 @registered
 def selector_results() -> Explorer:
-    record = records.load("smollm2-135m")
-    views = {
-        "loss": lambda top_k: selectors.budget_figure(record, top_k),
-        "mass covered": lambda top_k: selectors.mass_figure(record, top_k),
-        "union recall": lambda _: selectors.recall_figure(record),
-        "generation": lambda _: selectors.generation_figure(record),
+    """SAS against distillation and the baselines."""
+    at_scale = runs.load("sas-at-scale")
+    shipped = runs.load("smollm2-135m")
+
+    def plot(view: str, length: int, trained_at: int, top_k: int) -> go.Figure:
+        if view == "loss":
+            return budget.budget_figure(at_scale, length, trained_at, top_k)
+        if view == "mass covered":
+            return selectors.mass_figure(at_scale, top_k)
+        if view == "union recall":
+            return selectors.recall_figure(at_scale)
+        return selectors.generation_figure(shipped)
+
+    def unused(values: dict[str, Any]) -> list[str]:
+        return [name for name in CONTROLS_OF_VIEW["loss"] if name not in CONTROLS_OF_VIEW[values["view"]]]
+
+    controls = {
+        "view": choice("view", CONTROLS_OF_VIEW, "loss"),
+        "length": choice("test length", budget.PAIRS, 1024),
+        "trained_at": choice("training length", budget.PAIRS, 1024),
+        "top_k": choice("top_k", selectors.coverage_top_ks(at_scale), 3),
     }
-    controls = {"top_k": slider("top_k", selectors.BUDGETS, 7), "view": choice("view", views, "loss")}
-    presets: Presets = {"Paper's Fig. 5(a)": {"view": "mass covered"}, "Paper's Fig. 5(b)": {"view": "union recall"}}
-    return Explorer(lambda top_k, view: views[view](top_k), controls, presets, RECORDED)
+    presets: Presets = {
+        "Four times longer": {"length": 4096},
+        "The shipped gates": {"length": 4096, "trained_at": 4096},
+        "Paper's Fig. 5(a)": {"view": "mass covered", "top_k": 7},
+        "Paper's Fig. 5(b)": {"view": "union recall"},
+    }
+    return Explorer(plot, controls, presets, RECORDED, unused=unused)
 
 
 @registered
 def needles() -> Explorer:
-    record, controls = records.load("smollm2-135m"), {"length": slider("tokens", [256, 512, 1024], 1024)}
-    return Explorer(
-        lambda length: selectors.needles_figure(record, length), controls, {"Short": {"length": 256}}, RECORDED
-    )
+    """How many hidden numbers the shipped gates find, by the length of the text."""
+    record = runs.load("smollm2-135m")
+    top_ks = sorted({trial.top_k for trial in runs.trials_of(record, "needles") if trial.text == "prose"})
+    controls = {"top_k": slider("top_k", top_ks, top_ks[0])}
+    presets: Presets = {"The default budget": {"top_k": studies.SHIPPED_TOP_K}}
+    return Explorer(lambda top_k: selectors.needles_figure(record, top_k), controls, presets, RECORDED)
+
+
+@registered
+def ablation_runs() -> Explorer:
+    """The training of each variant in the paper's Table 1, on SmolLM2-135M."""
+    record = runs.load("sas-ablations")
+    keys = {run.label: method for method, run in ablations.trained_runs(record).items()}
+    controls = {"variant": choice("variant", keys, methods.LABELS[methods.RAW])}
+    presets: Presets = {
+        "SAS": {"variant": methods.LABELS[methods.SPARSE_SCOPE]},
+        "Largest gradients": {"variant": ablations.largest_gradients(record).label},
+    }
+    return Explorer(lambda variant: ablations.training_figure(record, keys[variant]), controls, presets, RECORDED)
+
+
+@registered
+def sas_tables() -> Explorer:
+    """The paper's tables, as charts."""
+    controls = {"table": choice("table", tables.TABLES, "ablations")}
+    presets: Presets = {"The headline": {"table": "gpqa"}, "The limit": {"table": "ruler"}}
+    return Explorer(lambda table: tables.table_figure(table), controls, presets, RECORDED)

@@ -1,41 +1,164 @@
-"""Trained selectors: how they learned, what they cover, and what they lose."""
+"""Trained selectors: what they cover, which needles they find, and how long the model then writes."""
 
-from collections.abc import Sequence
-from functools import partial
 from statistics import mean
 
 import plotly.graph_objects as go
 
-from teachkit.experiments.records import Stored
-from teachkit.experiments.sas.report import capped, trial
-from teachkit.experiments.sas.studies import DENSE, DISTILLED, FLOOR, SAS
+from teachkit.experiments.sas import methods, report, runs
+from teachkit.experiments.sas.recipes import budget_tokens
+from teachkit.experiments.sas.results import Coverage, Generation, Needles, share_of
+from teachkit.experiments.sas.runs import GateRecord, Trial
 from teachkit.papers import sas as paper
 from teachkit.plots import theme
 from teachkit.plots.charts import Chart, side_by_side
-from teachkit.plots.theme import axis
+from teachkit.plots.sas.looks import COLOURS, COLOURS_BY_NAME, SHIPPED_NAMES, error_bars, require_among
+from teachkit.plots.theme import Panel, Part, axis
 
-COLOURS = {SAS: theme.TEAL, DISTILLED: theme.GOLD, DENSE: theme.GREY}
-SOFTMAX, BUDGETS = "softmax gate, full scope", (3, 7, 15)
-DESIGNS = {  # the paper's questions, and the variants that answer each
-    "I. Position": ("outer gate",),
-    "II. Activation": ("sigmoid gate", "raw logits"),
-    "III. Binary": ("straight-through",),
-    "IV. Scope": ("sparse scope (SAS)", "noise scope"),
-}
+COMPARED = {"distillation": methods.DISTILLATION, "SAS": methods.SAS}
+PERCENT: Part = {"tickformat": ".0%"}
 
 
-def setting(record: Stored) -> str:
-    form = "{name}, {length:,} tokens in blocks of {block_size}, {steps} training steps, one seed."
-    return form.format(name=record["settings"]["model"].split("/")[-1], **record["settings"])
+def coverage_top_ks(record: GateRecord) -> list[int]:
+    return [trial.top_k for trial in runs.trials_of(record, "coverage")]
 
 
-def curve(run: Stored, column: int, window: int = 10) -> dict[int, float]:
+def covered(record: GateRecord, top_k: int) -> dict[str, list[Coverage]]:
+    """The coverage of each seed of SAS and of distillation, by their names in a legend."""
+    require_among(coverage_top_ks(record), top_k=top_k)
+    results = runs.by_seed(record, Trial("coverage", record.settings["length"], top_k), Coverage)
+    return {name: results[method] for name, method in COMPARED.items()}
+
+
+def coverage_stamp(record: GateRecord, seeds: list[Coverage]) -> str:
+    counted = theme.count(len(seeds), "seed", "seeds")
+    return theme.measured(f"SmolLM2-135M on an {record.hardware}, mean of {counted}, {report.sequences(seeds[0])}.")
+
+
+def mass_figure(record: GateRecord, top_k: int = 7) -> go.Figure:
+    results = covered(record, top_k)
+
+    def by_layer(seeds: list[list[float]]) -> dict[int, float]:
+        return dict(enumerate(map(mean, zip(*seeds, strict=True))))
+
+    plain = {name: by_layer([seed.mass for seed in seeds]) for name, seeds in results.items()}
+    weighted = {name: by_layer([seed.value_mass for seed in seeds]) for name, seeds in results.items()}
+    charts = [
+        Chart("Attention mass covered, weights e<sup>z</sup>", plain, "curve", axis("layer"), PERCENT),
+        Chart("The same, weights e<sup>z</sup>‖v‖", weighted, "curve", axis("layer"), PERCENT),
+    ]
+    title = (
+        f"At top_k {top_k}, SAS covers {mean(plain['SAS'].values()):.1%} of the attention mass, "
+        f"and distillation {mean(plain['distillation'].values()):.1%}"
+    )
+    return side_by_side(charts, title, coverage_stamp(record, results["SAS"]), colours=COLOURS_BY_NAME)
+
+
+def recall_figure(record: GateRecord) -> go.Figure:
+    results = {top_k: covered(record, top_k) for top_k in coverage_top_ks(record)}
+    recall = {name: {k: mean(seed.recall for seed in row[name]) for k, row in results.items()} for name in COMPARED}
+    union = {name: {k: mean(seed.union for seed in row[name]) for k, row in results.items()} for name in COMPARED}
+    higher = sum(recall["SAS"][top_k] > recall["distillation"][top_k] for top_k in results)
+    outcome = {0: "lower, unlike the paper's", len(results): "higher, as in the paper"}.get(higher, "not always higher")
+    scale = PERCENT | {"range": [0, 1.12], "dtick": 0.5}
+    charts = [
+        Chart(f"Union recall: SAS's is {outcome}", recall, x=axis("top_k"), y=scale, digits=".0%"),
+        Chart("Share of blocks that some layer reads", union, x=axis("top_k"), y=scale, digits=".0%"),
+    ]
+    title = f"SAS has more union recall than distillation at {higher} of {len(results)} budgets"
+    stamp = coverage_stamp(record, results[max(results)]["SAS"])
+    return side_by_side(charts, title, stamp, colours=COLOURS_BY_NAME)
+
+
+def needles_figure(record: GateRecord, top_k: int) -> go.Figure:
+    trials = [trial for trial in runs.trials_of(record, "needles") if trial.top_k == top_k]
+    results = {trial: runs.only(record, trial, Needles) for trial in trials}
+    tokens_read = budget_tokens(top_k, record.settings["block_size"])
+    lengths = sorted({trial.length for trial in trials})
+    names = [f"{length:,}" + ("<br>(all is read)" if length <= tokens_read else "") for length in lengths]
+    panels = {"prose": Panel(1, (0, 0.47)), "code": Panel(2, (0.53, 1))}
+
+    traces = []
+    layout: Part = {}
+    for text, panel in panels.items():
+        for method, name in SHIPPED_NAMES.items():
+            cells = {t.length: row[method] for t, row in results.items() if t.text == text and method in row}
+            places = [lengths.index(length) for length in cells]
+            bars = needle_bars(panel, name, places, list(cells.values()))
+            traces.append(bars | {"marker": {"color": COLOURS[method]}, "showlegend": text == "code"})
+        x = axis("tokens in the text", **theme.ticks(range(len(lengths)), names))
+        layout |= panel.axes(x, PERCENT | {"range": [0, 1.05]} | (axis("needles found") if text == "prose" else {}))
+
+    longest = [row for trial, row in results.items() if trial.length == lengths[-1]]
+    sas, dense = (mean(row[method].share.value for row in longest) for method in (methods.SAS_4096, methods.DENSE))
+    title = (
+        f"Reading {tokens_read:,} of {lengths[-1]:,} tokens, SAS finds {sas:.0%} of the needles, "
+        f"and dense attention {dense:.0%}"
+    )
+    cell = longest[0][methods.DENSE]
+    stamp = theme.measured(
+        f"SmolLM2-135M with the shipped gates at top_k {top_k}, on a {record.hardware}. "
+        f"Each bar has {cell.count} texts with {len(cell.found[0])} needles in each. Whiskers are 95% intervals."
+    )
+    headings = [panel.heading(f"Hidden in {text}") for text, panel in panels.items()]
+    return theme.figure(traces, title, stamp, 420, annotations=headings, margin={"t": 95}, **layout)
+
+
+def needle_bars(panel: Panel, name: str, places: list[int], cells: list[Needles]) -> Part:
+    shares = [cell.share for cell in cells]
+    return panel.trace(
+        "bar",
+        name=name,
+        legendgroup=name,
+        offsetgroup=name,
+        x=places,
+        y=[share.value for share in shares],
+        error_y=error_bars(shares),
+        hovertext=[f"{name}: {share:.0%}" for share in shares],
+        hoverinfo="text",
+    )
+
+
+def generation_figure(record: GateRecord) -> go.Figure:
+    """The paper's numbers, and beside them our counts, which are too small to show as percentages alone."""
+    results = runs.only(record, runs.trials_of(record, "generation")[0], Generation)
+    ours = {SHIPPED_NAMES[method]: results[method] for method in (methods.DISTILLATION_4096, methods.SAS_4096)}
+    shares = {name: share_of(each.capped, each.count) for name, each in ours.items()}
+    reported = paper.GENERATION.rows
+    bare: Part = {"showticklabels": False, "showgrid": False}
+    tokens = {name: {"mean tokens written": row["tokens"]} for name, row in reported.items()}
+    capped = {name: {"reached the cap": row["capped"] / 100} for name, row in reported.items()}
+    measured = {name: {name: share.value} for name, share in shares.items()}
+    top = max(share.interval[1] if share.interval else share.value for share in shares.values())
+    charts = [
+        Chart("<b>Reported:</b> Qwen3-4B on AIME25", tokens, y=bare, digits=",d", reported=True),
+        Chart("", capped, y=bare, digits=".2%", reported=True),
+        Chart("<b>Measured:</b> reached the cap", measured, y=PERCENT | {"range": [0, 1.1 * top]}, digits=None),
+    ]
+    sas = ours["SAS"]
+    how = f"SmolLM2-135M finishing a line of text, with a cap of {sas.cap} tokens. Whiskers are 95% intervals."
+    title = (
+        f"Of our {sas.count} prompts, {sum(sas.capped)} reach the cap with SAS "
+        f"and {sum(ours['distillation'].capped)} with distillation"
+    )
+    stamp = f"{theme.reported(paper.GENERATION.source)}<br>{theme.measured(how)}"
+    figure = side_by_side(charts, title, stamp, colours=COLOURS_BY_NAME)
+    for place, (name, share) in enumerate(shares.items()):
+        bar = {"x": [place], "width": 0.7, "offset": -0.35, "error_y": error_bars([share]), "hoverinfo": "skip"}
+        figure.update_traces(bar | {"hovertemplate": None}, selector={"name": name, "xaxis": "x3"})
+    counts = [f"{sum(each.capped)} of {each.count}" for each in ours.values()]
+    return figure.update_layout(xaxis3={"type": "linear", **theme.ticks(range(len(ours)), counts)})
+
+
+SOFTMAX = "softmax gate, full scope"
+
+
+def curve(run: dict, column: int, window: int = 10) -> dict[int, float]:
     """The training loss (0) or gradient norm (1), as a running mean."""
     values = [row[column] for row in run["curve"]]
     return {step: mean(values[max(0, step - window) : step]) for step in range(1, len(values) + 1)}
 
 
-def training_figure(runs: Sequence[Stored], steps: int, stamp: str) -> go.Figure:
+def training_figure(runs: list[dict], steps: int, stamp: str) -> go.Figure:
     """The last run is the one that the title speaks of."""
     x, last = axis("training step", range=[0, steps]), runs[-1]
     hard = {run["label"]: {row["step"]: row["loss"] for row in run["history"]} for run in runs}
@@ -51,107 +174,3 @@ def training_figure(runs: Sequence[Stored], steps: int, stamp: str) -> go.Figure
     stamp = theme.measured(f"{stamp} Training curves are means over 10 steps.")
     colours = {runs[0]["label"]: theme.GREY, last["label"]: theme.TEAL}
     return side_by_side(charts, f"{name}: the hard Top-K loss goes {change}", stamp, colours=colours)
-
-
-def designs_figure(record: Stored, column: int) -> go.Figure:
-    """The first steps, whose means are over few values, are left out."""
-    runs = {run["label"]: run for run in record["values"] if "curve" in run}
-    y = {"type": "log", "dtick": 1, "range": [-1.6, 1.6]} if column else {"nticks": 6}
-    charts: list[Chart] = []
-    for name, labels in DESIGNS.items():
-        shown = (label for label in (SOFTMAX, *labels) if label in runs)
-        series = {
-            label.split()[0].replace("straight-through", "STE"): dict(list(curve(runs[label], column).items())[9:])
-            for label in shown
-        }
-        title = {} if charts else axis(("training loss", "gradient norm")[column])
-        charts.append(Chart(name, series, "curve", axis("step"), y | title))
-    return side_by_side(
-        charts, ("Training loss", "Gradient norm")[column] + " of each design", theme.measured(setting(record))
-    )
-
-
-def covered(record: Stored, top_k: int) -> dict[str, Stored]:
-    if top_k not in BUDGETS:
-        raise ValueError(f"top_k must be one of {BUDGETS}, got {top_k}")
-    return trial(record, f"coverage at top_k {top_k}")
-
-
-def mass_figure(record: Stored, top_k: int = 7) -> go.Figure:
-    results = covered(record, top_k)
-
-    def chart(key: str, heading: str) -> Chart:
-        series = {label: dict(enumerate(result[key])) for label, result in results.items()}
-        return Chart(heading, series, "curve", axis("layer"), {"tickformat": ".0%"})
-
-    charts = [chart("mass", "Mass covered, weights e<sup>z</sup>"), chart("value_mass", "Weights e<sup>z</sup>‖v‖")]
-    ours, theirs = (mean(results[label]["mass"]) for label in (SAS, DISTILLED))
-    title = f"At top_k {top_k}, SAS covers {ours:.1%} of the attention mass, and distillation {theirs:.1%}"
-    return side_by_side(charts, title, theme.measured(setting(record)), colours=COLOURS)
-
-
-def recall_figure(record: Stored) -> go.Figure:
-    def chart(key: str, heading: str) -> Chart:
-        series = {label: {k: covered(record, k)[label][key] for k in BUDGETS} for label in (DISTILLED, SAS)}
-        return Chart(heading, series, x=axis("top_k"), y={"tickformat": ".0%"}, digits=".0%")
-
-    charts = [chart("recall", "Union recall"), chart("union", "The union's share of the history")]
-    return side_by_side(
-        charts,
-        "A larger union has more recall, so read the two together",
-        theme.measured(setting(record)),
-        colours=COLOURS,
-    )
-
-
-def needles_figure(record: Stored, length: int) -> go.Figure:
-    found = {label: result["found"][str(length)] for label, result in trial(record, "needles").items()}
-    series = {label: {f"{float(depth):.0%}": share for depth, share in each.items()} for label, each in found.items()}
-    axes = axis("how far into the text the needle is"), axis("found", tickformat=".0%", range=[0, 1.15])
-    chart = Chart("", series, "bar", *axes, ".0%")
-    ours, dense = (mean(found[label].values()) for label in (SAS, DENSE))
-    title = f"In {length:,} tokens, SAS finds {ours:.0%} of the needles, and dense attention {dense:.0%}"
-    return side_by_side(
-        [chart],
-        title,
-        theme.measured(f"{setting(record)} Four needles for each bar."),
-        colours=COLOURS | {"Quest": theme.SKY},
-    )
-
-
-def generation_figure(record: Stored) -> go.Figure:
-    results = trial(record, "generation")
-    theirs = {name: (row["tokens"], row["capped"] / 100) for name, row in paper.GENERATION.rows.items()}
-    labels = {"distillation": DISTILLED, "SAS": SAS}
-    ours = {name: (mean(results[label]["lengths"]), capped(results[label])) for name, label in labels.items()}
-
-    def pair(heading: str, rows: dict[str, tuple[float, float]], digits: str, reported: bool) -> list[Chart]:
-        chart = partial(Chart, y={"showticklabels": False, "showgrid": False}, reported=reported)
-        return [
-            chart(heading, {name: {"mean tokens": tokens} for name, (tokens, _) in rows.items()}, digits=digits),
-            chart("", {name: {"hit the cap": share} for name, (_, share) in rows.items()}, digits=".1%"),
-        ]
-
-    charts = pair("<b>Reported:</b> Qwen3-4B, AIME25", theirs, ",d", reported=True)
-    charts += pair("<b>Measured:</b> SmolLM2, a line of text", ours, ".1f", reported=False)
-    stamp = f"{theme.reported(paper.GENERATION.source)}<br>{theme.measured(setting(record))}"
-    colours = {name: COLOURS[label] for name, label in labels.items()}
-    return side_by_side(charts, "How long the output runs, and how often it hits the cap", stamp, colours=colours)
-
-
-def budget_figure(record: Stored, top_k: int) -> go.Figure:
-    """Methods that are far worse than first block + window are left out."""
-    own, dense = record["settings"]["top_k"], trial(record, "loss")[DENSE]["losses"]
-    results = trial(record, "loss" if top_k == own else f"loss at top_k {top_k}")
-    above = {label: mean(a - b for a, b in zip(r["losses"], dense, strict=False)) for label, r in results.items()}
-    near = {label: value for label, value in above.items() if label != DENSE and value < 2 * above[FLOOR]}
-    chart = Chart(
-        "",
-        {"": dict(sorted(near.items(), key=lambda pair: pair[1]))},
-        "row",
-        axis("test loss above dense (nats)"),
-        digits=".3f",
-    )
-    title = f"At top_k {top_k}, SAS loses {above[SAS]:.3f} nats and distillation {above[DISTILLED]:.3f}"
-    how = f"{setting(record)} {len(results[SAS]['losses'])} documents."
-    return side_by_side([chart], title, theme.measured(how), margin={"l": 170, "t": 60})

@@ -1,90 +1,90 @@
-"""A table of a paper as a chart, with ours beside it where we have a run."""
+"""A table of the SAS paper as a chart, with ours beside it where we have a run."""
 
-from collections import defaultdict
-from statistics import mean
-from typing import Any
+from typing import NamedTuple
 
 import plotly.graph_objects as go
 
 from teachkit.experiments import records
-from teachkit.experiments.records import Load, Stored
-from teachkit.experiments.sas.report import trial
+from teachkit.experiments.records import Load
+from teachkit.experiments.sas import methods, runs
 from teachkit.papers import Table, sas
 from teachkit.plots import theme
 from teachkit.plots.charts import Chart, side_by_side
+from teachkit.plots.sas import ablations
+from teachkit.plots.sas.looks import COLOURS_BY_NAME
 from teachkit.plots.theme import axis
 
-TABLES: dict[str, tuple[Table, str | None, str]] = {  # the paper's table, our record, and the finding
-    "ablations": (sas.ABLATIONS, "sas-ablations", "Each way to train the selector, judged with hard Top-K"),
-    "gpqa": (sas.GPQA, None, "At a tight budget SAS beats distillation, and stays below dense"),
-    "math": (sas.MATH, None, "The gain is large at 2,048 tokens, and gone in two cells at 4,096"),
-    "longbench": (sas.LONGBENCH, None, "On LongBench the gain is under one point"),
-    "bfcl": (sas.BFCL, None, "On BFCL, SAS is ahead of distillation at every size"),
-    "joint": (sas.JOINT, None, "Joint training is feasible, and not better throughout"),
-    "ruler": (sas.RULER, None, "Both selectors lose most long-range retrieval"),
-    "scope": (sas.SCOPE, None, "Full and sparse scope end close, with differences both ways"),
+
+class Comparison(NamedTuple):
+    """A table, and the two rows that its title compares."""
+
+    table: Table
+    topic: str
+    first: str = "SAS"
+    second: str = "distillation"
+
+
+COMPARISONS = {
+    "gpqa": Comparison(sas.GPQA, "GPQA at a tight budget"),
+    "math": Comparison(sas.MATH, "Reasoning at larger budgets"),
+    "longbench": Comparison(sas.LONGBENCH, "LongBench", "SAS, 2048", "distillation, 2048"),
+    "bfcl": Comparison(sas.BFCL, "BFCL", "SAS, 2048", "distillation, 2048"),
+    "joint": Comparison(sas.JOINT, "Joint training", "SAS", "base"),
+    "ruler": Comparison(sas.RULER, "Long-range retrieval", "SAS", "dense"),
+    "scope": Comparison(sas.SCOPE, "After full training", "sparse scope", "full scope"),
 }
-COLUMNS = {
-    "ptb": "PTB",
-    "text8": "Text8",
-    "pmnist": "permuted MNIST",
-    "cifar10": "CIFAR-10",
-    "pfashion": "permuted Fashion-MNIST",
-}
-COLOURS = {"dense": theme.GREY, "base": theme.GREY, "distillation": theme.GOLD, "SAS": theme.TEAL, "HiLS": theme.SKY}
-COLOURS |= {
+TABLES = {"ablations": sas.ABLATIONS} | {name: each.table for name, each in COMPARISONS.items()}
+COLOURS = COLOURS_BY_NAME | {
+    "base": theme.GREY,
+    "HiLS": theme.SKY,
+    "512-token window": theme.PINK,
     "distillation, 2048": theme.GOLD,
     "SAS, 2048": theme.TEAL,
     "distillation, 4096": theme.ORANGE,
     "SAS, 4096": theme.BLUE,
 }
-SCORES = {"accuracy": ("accuracy (%)", 100), "mse": ("mean squared error", 1), "bpc": ("bits per character", 1)}
-
-
-def column_name(column: int | str) -> str:
-    return f"T = {column}" if isinstance(column, int) else COLUMNS.get(column, column)
-
-
-def gate_chart(record: Stored) -> tuple[Chart, str]:
-    losses = {label: mean(result["losses"]) for label, result in trial(record, "loss").items()}
-    above = {label: loss - losses["dense"] for label, loss in losses.items()}
-    chart = Chart("<b>Measured:</b> lower is better", {"": above}, "row", axis("loss above dense (nats)"), digits=".2f")
-    return chart, "SmolLM2-135M, {steps} steps of {length} tokens, one seed.".format(**record["settings"])
-
-
-def sab_chart(record: Stored, scale: dict[str, Any]) -> tuple[Chart, str]:
-    series: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    runs = [run for run in record["values"] if "test" in run]
-    key, recipe = next(key for key in SCORES if key in runs[0]["test"]), runs[0]["recipe"]
-    for run in runs:
-        column = run["recipe"]["length"] if recipe["task"] in ("copying", "adding") else recipe["task"]
-        label = "SAB" if record["name"] == "pfashion" and run["label"].startswith("SAB") else run["label"]
-        series[column_name(column)][label].append(run["test"][key] * SCORES[key][1])
-    several = any(len(each) > 1 for column in series.values() for each in column.values())
-    seeds = "Whiskers span the seeds." if several else "One seed."
-    chart = Chart("<b>Measured</b>", series, "row", axis(SCORES[key][0], **scale), digits=None if scale else ".3g")
-    return chart, f"{' or '.join(dict.fromkeys(str(run['recipe']['hidden_size']) for run in runs))} units. {seeds}"
 
 
 def table_figure(name: str, load: Load = records.load) -> go.Figure:
-    table, ours, finding = TABLES[name]
-    columns = [c for c in dict.fromkeys(c for row in table.rows.values() for c in row) if c != "tokens"]
-    scale = {"type": "log", "exponentformat": "power", "dtick": 2, "range": [-8, -1]} if name == "sab/adding" else {}
-    series: dict[str, Any] = {
-        column_name(c) if len(columns) > 1 or isinstance(c, int) else "": {
-            method: row[c] for method, row in table.rows.items() if c in row
-        }
-        for c in columns
-    }
-    if not ours:
-        chart = Chart(f"<b>Reported:</b> {table.unit}", table.rows, "bar", digits=".4~g", reported=True)
-        return side_by_side([chart], finding, theme.reported(f"{table.source}. We have no run."), 460, COLOURS)
     if name == "ablations":
-        unit, (measured, how) = "GPQA accuracy (%)", gate_chart(load(ours))
+        return ablations_figure(runs.load("sas-ablations", load))
+    table = TABLES[name]
+    chart = Chart(f"<b>Reported:</b> {table.unit}", table.rows, "bar", digits=".1f", reported=True)
+    stamp = theme.reported(f"{table.source}. We have no run.")
+    return side_by_side([chart], finding(COMPARISONS[name]), stamp, colours=COLOURS)
+
+
+def finding(comparison: Comparison) -> str:
+    rows = comparison.table.rows
+    gaps = [score - rows[comparison.second][column] for column, score in rows[comparison.first].items()]
+    if min(gaps) > 0:
+        where = f"{min(gaps):.1f} to {max(gaps):.1f} points above"
+    elif max(gaps) < 0:
+        where = f"{-max(gaps):.1f} to {-min(gaps):.1f} points below"
     else:
-        unit = table.unit.split(",")[0].replace(" on the last 10 symbols", "")
-        measured, how = sab_chart(load(ours), scale)
-    digits = None if scale else ".3g"
-    reported = Chart("<b>Reported</b>", series, "row", axis(unit, **scale), digits=digits, reported=True)
-    stamp = f"{theme.reported(table.source)}<br>{theme.measured(how)}"
-    return side_by_side([reported, measured], finding, stamp, 560, margin={"l": 215})
+        where = f"from {-min(gaps):.1f} points below to {max(gaps):.1f} above"
+    first, second = (row.partition(",")[0] for row in (comparison.first, comparison.second))
+    budget = comparison.first.partition(", ")[2]
+    return f"{comparison.topic}{f' at budget {budget}' if budget else ''}: {first} is {where} {second}"
+
+
+def ablations_figure(record: runs.GateRecord) -> go.Figure:
+    tested = runs.losses(record)
+    accuracy = {methods.LABELS[records.slug(name)]: row["GPQA"] for name, row in sas.ABLATIONS.rows.items()}
+    above_dense = {methods.LABELS[key]: each.loss - tested[methods.DENSE].loss for key, each in tested.items()}
+    charts = [
+        Chart(
+            "<b>Reported:</b> higher is better",
+            {"": accuracy},
+            "row",
+            axis("GPQA accuracy (%)"),
+            digits=".1f",
+            reported=True,
+        ),
+        Chart(
+            "<b>Measured:</b> lower is better", {"": above_dense}, "row", axis("loss above dense (nats)"), digits=".2f"
+        ),
+    ]
+    stamp = f"{theme.reported(sas.ABLATIONS.source)}<br>{theme.measured(ablations.setting(record))}"
+    title = "Each way to train the selector, judged with hard Top-K"
+    return side_by_side(charts, title, stamp, margin={"l": 180, "t": 65})

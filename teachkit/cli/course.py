@@ -1,0 +1,61 @@
+"""The commands for the course itself: its lessons, figures and site, and a check of the installation."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from teachkit.cli.options import Changes, Data, Results, path_option
+
+
+def lab(
+    context: typer.Context,
+    folder: Annotated[
+        Path | None, path_option("Copy the lessons here; a clone uses its own.", show_default="teachkit-lessons")
+    ] = None,
+) -> None:
+    """Open the lessons in JupyterLab. Other options, such as --port, go to JupyterLab."""
+    from teachkit import lab
+
+    lab.launch(lab.prepare(folder), context.args)
+
+
+def figures(
+    names: Annotated[list[str] | None, Argument(help="Figures such as sas/fig5a-mass, or sab, sas or all.")] = None,
+    deck: Annotated[Path | None, path_option("Write the figures that this .tex file includes, beside it.")] = None,
+    settings: Changes = None,
+    formats: Annotated[list[str] | None, Option("--format", help="pdf, svg, png or html; may be repeated.")] = None,
+    out: Annotated[Path | None, path_option("Where to write them.", show_default="figures")] = None,
+    remeasure: Annotated[bool, Option("--remeasure", help="Make the records again on this machine first.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace files that this command did not write.")] = False,
+    results: Results = Path("results"),
+    data: Data = None,
+) -> None:
+    """Write slide figures. With no names and no deck, list them."""
+    from teachkit.experiments.settings import parse_settings
+    from teachkit.figures import build, catalogue
+
+    if not names and not deck:
+        print(catalogue.listing())
+        return
+    source = build.remeasured(results, data) if remeasure else build.SHIPPED
+    written = build.build(names or [], deck, parse_settings(settings or []), formats, out, source, force)
+    folder = os.path.commonpath([path.parent for path in written])
+    print(f"Wrote {written[0]}" if len(written) == 1 else f"Wrote {len(written)} files under {folder}")
+
+
+def site(out: Annotated[Path, path_option("A new folder, or one that holds an earlier site.")] = Path("site")) -> None:
+    """Run the lessons, and write them as HTML that works offline."""
+    from teachkit import site
+
+    print(f"Open {site.write(out)}")
+
+
+def doctor() -> None:
+    """Check the installation, and compare each kernel with its reference on this machine."""
+    from teachkit import doctor
+
+    if not doctor.report():
+        raise typer.Exit(1)
