@@ -1,8 +1,8 @@
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 import torch
-import typer
 
 from teachkit import cli, doctor
 
@@ -76,15 +76,22 @@ def test_train_then_eval_of_gates_in_the_home_folder(teachkit, tmp_path, monkeyp
     assert [path.name for path in tmp_path.iterdir()] == ["home"]
 
 
-def test_every_path_option_expands_the_home_folder():
-    def options(command):
-        yield from command.params
-        for each in getattr(command, "commands", {}).values():
-            yield from options(each)
+@pytest.mark.parametrize(
+    ("command", "function"),
+    [
+        ("site --out=~/x", "site.write"),
+        ("lab --folder=~/x", "lab.prepare"),
+        ("figures sab --out=~/x", "figures.build.build"),
+        ("figures --deck=~/x", "figures.build.build"),
+        ("reproduce copying --results=~/x", "experiments.registry.reproduce"),
+    ],
+)
+def test_path_options_expand_the_home_folder(teachkit, monkeypatch, command, function):
+    def report(*arguments):
+        raise ValueError(Path.home() / "x" in arguments)
 
-    paths = [option for option in options(typer.main.get_command(cli.app)) if option.type.name == "path"]
-    assert len(paths) > 10
-    assert [option.name for option in paths if option.callback is None] == []
+    monkeypatch.setattr(f"teachkit.{function}", report)
+    assert teachkit(command) == "teachkit: True"
 
 
 def test_sab_learns_the_named_column_and_says_what_it_read(teachkit, tmp_path, monkeypatch, capsys):

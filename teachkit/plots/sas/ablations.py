@@ -64,11 +64,11 @@ def training_figure(record: GateRecord, method: str) -> go.Figure:
     validation = {run.label: {each.step: each.loss for each in run.history} for run in shown}
     charts = [
         Chart("Training loss (KL for distillation)", losses, "curve", steps),
-        Chart("Gradient norm", norms, "curve", steps, {"type": "log", "dtick": "D2"}),
+        Chart("Gradient norm", norms, "curve", steps, theme.log_axis("", [0.03, 0.1, 0.3, 1, 3, 10, 30])),
         Chart("Validation loss with hard Top-K", validation, "line", steps),
     ]
     title = (
-        f"With {chosen.label}, the validation loss goes from {chosen.history[0].loss:.2f} "
+        f"{chosen.label[0].upper()}{chosen.label[1:]}: the validation loss goes from {chosen.history[0].loss:.2f} "
         f"to {chosen.history[-1].loss:.2f}"
     )
     return side_by_side(charts, title, stamp(record), colours={shown[0].label: theme.GREY, chosen.label: theme.TEAL})

@@ -63,7 +63,7 @@ def budget_figure(record: GateRecord, length: int = 1024, trained_at: int = 1024
         annotations=[
             LOSS.heading("Test loss (lower is better)"),
             GAIN.heading("SAS's gain over distillation"),
-            STAGE.heading(f"What training adds, at top_k {top_k}"),
+            STAGE.heading(f"Stages of training, at top_k {top_k}"),
             *(
                 STAGE.label(name, 0, row - 0.2, size=12, xanchor="left", yanchor="bottom")
                 for row, name in enumerate(stages.values())

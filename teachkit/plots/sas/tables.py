@@ -49,7 +49,7 @@ def table_figure(name: str, load: Load = records.load) -> go.Figure:
     if name == "ablations":
         return ablations_figure(runs.load("sas-ablations", load))
     table = TABLES[name]
-    chart = Chart(f"<b>Reported:</b> {table.unit}", table.rows, "bar", digits=".1f", reported=True)
+    chart = Chart(f"<b>Reported:</b> {table.unit}", table.rows, "bar", digits=".4~g", reported=True)
     stamp = theme.reported(f"{table.source}. We have no run.")
     return side_by_side([chart], finding(COMPARISONS[name]), stamp, colours=COLOURS)
 
