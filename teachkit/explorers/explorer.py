@@ -154,6 +154,11 @@ def choice(description: str, options: Iterable[Any], value: Any) -> widgets.Drop
     return widgets.Dropdown(description=description, options=list(options), value=value, **look())
 
 
+def by_label(labels: dict[str, str]) -> list[tuple[str, str]]:
+    """The options of a menu, from the label of each value."""
+    return [(label, value) for value, label in labels.items()]
+
+
 def toggle(description: str, value: bool) -> widgets.Checkbox:
     return widgets.Checkbox(value, description=description, indent=False, **look())
 

@@ -1,88 +1,201 @@
-"""Trains a fresh SAB, or fresh SAS gates, while the reader watches."""
+"""A panel that trains while the reader watches, and keeps the runs. It trains on a thread, so that Stop answers."""
 
-import copy
-from dataclasses import asdict
+import threading
+import time
+from collections.abc import Collection
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import count, islice
+from typing import Any
 
 import ipywidgets as widgets
+import plotly.graph_objects as go
+from torch import nn
 
-from teachkit import sab
-from teachkit.experiments import records
-from teachkit.experiments.sab import training as train_sab
-from teachkit.experiments.sab.recipes import Recipe, preset
-from teachkit.experiments.sas import backbones
-from teachkit.experiments.sas import training as train_sas
-from teachkit.experiments.sas.recipes import RECALL, GateRecipe
-from teachkit.experiments.sas.studies import VARIANTS
-from teachkit.explorers.explorer import choice
-from teachkit.explorers.sab.copying import MODEL, show_attention
-from teachkit.explorers.trainer import Trainer
-from teachkit.plots.sab.copying import History
-from teachkit.plots.sas.selectors import SOFTMAX, training_figure
+from teachkit.experiments.loop import Training
+from teachkit.explorers.explorer import Controls, Explorer, Values, look
+from teachkit.explorers.frame import button, row
+from teachkit.plots.live import Curves, Line
 
-PATIENCE = 10  # validations in a row
+MORE_SEEDS = 3
+REDRAW_EVERY = 0.3  # seconds
+SETTING_UP = "is starting. The first run takes longest to start"
+TRAINING = "is training now"
+FINISHED = "has finished"
 
 
-def locked_on(history: History) -> bool:
-    """Whether attention has settled on later memories, away from the symbols."""
-    last = history[-PATIENCE:]
-    return len(last) == PATIENCE and all(
-        r["accuracy"] < 0.5 and (r["recent_share"] > 0.5 or r["early_share"] < 0.05) for r in last
-    )
+@dataclass(eq=False)
+class Run:
+    """A run that the panel keeps."""
+
+    number: int
+    values: Values  # of the controls, when it was started
+    phrases: dict[str, str]  # a few words for each setting that applies, but for the seed. The first names the method.
+    steps: int = 0  # the most that it may take
+    state: str = SETTING_UP  # it completes "Run 1 ..."
+    curves: Curves = field(default_factory=dict)
+    score: str = ""  # at the latest validation, in words
+    model: nn.Module | None = None  # a copy, from the latest validation
+    task: Any = None  # what it is trained on
+
+    @property
+    def seed(self) -> int:
+        return self.values["seed"]
+
+    @property
+    def report(self) -> str:
+        return f"Run {self.number} {self.state}{f': {self.score}' if self.score else ''}"
 
 
-class LiveTraining(Trainer):
-    def __init__(self, recipe: Recipe | None = None) -> None:
-        self.recipe = recipe or preset("copying-live")
-        starts = [("favour novelty (ours)", "novelty"), ("the sign reversed", "reversed"), ("random scorer", "wide")]
-        self.init = choice("starting weights", starts, self.recipe.init)
-        self.curriculum = widgets.Checkbox(True, description="curriculum", indent=False, layout={"width": "auto"})
-        super().__init__(self.recipe.seed, self.init, self.curriculum)
-
-    def show_recorded(self) -> None:
-        (run,) = records.load(MODEL)["values"]
-        self.show(sab.pretrained(MODEL), run["history"], run["best_step"], f"the recorded training of {MODEL}.")
-
-    def show(self, model: sab.SAB, history: History, step: int, how: str) -> None:
-        model.backend = "reference"
-        self.picture.draw(lambda: show_attention(model, sab.Copying(50).example(), history, step, how))
-
-    def train(self) -> str:
-        curriculum = self.recipe.curriculum * self.curriculum.value
-        recipe = self.recipe.but(seed=self.seed.value, init=self.init.value, curriculum=curriculum)
-        training = train_sab.start(recipe, sab.Copying(recipe.length))
-        onward = "Try another seed, or see the recorded run."
-        how = f"training now, {recipe.hidden_size} units, seed {recipe.seed}. Validated at delay {recipe.length}."
-        for now in self.validations(training):
-            self.show(copy.deepcopy(training.model), now.history, now.step, how)  # type: ignore[arg-type]
-            if locked_on(now.history):
-                return f"This run has locked onto recent memories, so the symbols get no credit. {onward}"
-        if not training.finished:
-            return f"Stopped after {training.progress.step:,} steps."
-        solved = training.solved(training.progress.history[-1])
-        return f"{'Learned it.' if solved else 'Out of steps.'} {self.status.value} {'' if solved else onward}"
+def label_of(run: Run, runs: list[Run]) -> str:
+    """The settings in which this run differs from any other. Where only seeds differ, its method."""
+    differing = [
+        phrase
+        for setting, phrase in run.phrases.items()
+        if any(other.phrases.get(setting, phrase) != phrase for other in runs)
+    ]
+    return ", ".join(differing) or next(iter(run.phrases.values()))
 
 
-class LiveGates(Trainer):
-    """Any variant on the tiny recall model, beside the recorded run of softmax gates with full scope."""
+class Trainer(Explorer):
+    """A subclass says how a run is described, started, measured and drawn."""
 
-    def __init__(self, recipe: GateRecipe = RECALL) -> None:
-        self.recipe, self.variant = recipe, choice("variant", VARIANTS, "sparse scope (SAS)")
-        self.recorded = {run["label"]: run for run in reversed(records.load("sas-recall")["values"])}
-        super().__init__(recipe.seed, self.variant)
+    def __init__(self, settings: Controls, seed: int, views: Controls | None = None) -> None:
+        self.runs: list[Run] = []
+        self.numbers = count(1)
+        self.stopping = threading.Event()
+        self.drawing = threading.RLock()
+        self.thread = threading.Thread()
+        self.is_training = False
+        self.status = widgets.Label(layout={"margin": "0 0 0 1em"})
+        settings = settings | {"seed": widgets.BoundedIntText(seed, min=0, max=2**31, description="seed", **look(110))}
+        views = {"run": widgets.Dropdown(description="run", **look(260))} | (views or {})
+        actions = {
+            "Train": self.start,
+            "Stop": self.stopping.set,
+            "Three more seeds": self.start_more_seeds,
+            "Remove run": self.remove_picked,
+            "Remove all": self.remove_all,
+        }
+        self.actions = {name: button(name, action) for name, action in actions.items()}
+        self.actions["Train"].button_style = "primary"
+        controls = settings | views
+        super().__init__(lambda **values: self.draw(values), controls, unused=self.unused_controls, repeatable=False)
+        self.name = "training"
+        self.buttons = self.actions
+        buttons = [*self.actions.values(), self.save_button, self.full_screen_button]
+        self.arrange(row(settings.values()), row(buttons), row([*views.values(), self.status]))
 
-    def show_recorded(self) -> None:
-        self.show(self.recorded[self.variant.value], "recorded")
+    def phrases(self, values: Values) -> dict[str, str]:
+        """A few words for each setting that applies."""
+        raise NotImplementedError
 
-    def show(self, run: records.Stored, when: str) -> None:
-        runs = [self.recorded[SOFTMAX] | {"label": f"{SOFTMAX} (recorded)"}, run]
-        how = f"the tiny recall model, {when}, reading {self.recipe.top_k} of 15 blocks."
-        self.picture.draw(lambda: training_figure(runs, self.recipe.steps, how))
+    def begin(self, run: Run) -> Training:
+        raise NotImplementedError
 
-    def train(self) -> str:
-        recipe = self.recipe.but(**VARIANTS[self.variant.value], seed=self.seed.value)
-        accelerator = train_sas.accelerator_for("auto")
-        source = backbones.load_source(recipe.model, None, recipe.length)
-        training = train_sas.start(recipe, train_sas.prepare(recipe, accelerator.device), source, accelerator)
-        for now in self.validations(training):
-            self.show({"label": self.variant.value, **asdict(now)}, "training now")
-        return f"Done. {self.status.value}" if training.finished else f"Stopped after {training.progress.step:,} steps."
+    def take_in(self, run: Run, training: Training) -> None:
+        """Brings the run up to date with the training's latest validation."""
+        raise NotImplementedError
+
+    def draw(self, values: Values) -> go.Figure:
+        raise NotImplementedError
+
+    def unused_controls(self, values: Values) -> Collection[str]:
+        return [] if self.runs else ["run"]
+
+    @property
+    def picked(self) -> Run | None:
+        return next((run for run in self.runs if run.number == self.controls["run"].value), None)
+
+    def lines(self) -> list[Line]:
+        return [Line(label_of(run, self.runs), run.seed, run.curves, run is self.picked) for run in self.runs]
+
+    def redraw(self) -> None:
+        with self.drawing:
+            super().redraw()
+            for name, control in self.actions.items():
+                lacks_a_run = name.startswith("Remove") and not self.runs
+                control.disabled = lacks_a_run or self.is_training != (name == "Stop")
+            self.status.value = f"{self.picked.report}." if self.picked else "Press Train to make a run of your own."
+
+    def keep(self, runs: list[Run]) -> None:
+        """Keeps these runs, and picks the last."""
+        with self.drawing:
+            self.runs = runs
+            self.paused = True
+            menu = self.controls["run"]
+            menu.options = [(f"{run.number}: {label_of(run, runs)}, seed {run.seed}", run.number) for run in runs]
+            menu.value = runs[-1].number if runs else None
+            self.paused = False
+            self.redraw()
+
+    def remove_picked(self) -> None:
+        self.keep([run for run in self.runs if run is not self.picked])
+
+    def remove_all(self) -> None:
+        self.keep([])
+
+    def start(self) -> None:
+        self.start_seeds([self.values["seed"]])
+
+    def start_more_seeds(self) -> None:
+        """Trains the present settings with seeds that they have not had."""
+        phrases = self.phrases(self.values)
+        taken = {run.seed for run in self.runs if run.phrases == phrases}
+        fresh = (seed for seed in count(self.values["seed"]) if seed not in taken)
+        self.start_seeds(list(islice(fresh, MORE_SEEDS)))
+
+    def start_seeds(self, seeds: list[int]) -> None:
+        if self.is_training:
+            return
+        self.is_training = True
+        self.stopping.clear()
+        self.thread = threading.Thread(target=self.train_seeds, args=(self.values, seeds), daemon=True)
+        self.thread.start()
+
+    def train_and_wait(self) -> Run:
+        """Presses Train, and returns the run once it has ended."""
+        self.start()
+        self.thread.join()
+        return self.runs[-1]
+
+    def train_seeds(self, values: Values, seeds: list[int]) -> None:
+        failure = None
+        for seed in seeds:
+            run = Run(next(self.numbers), values | {"seed": seed}, self.phrases(values))
+            others = [old for old in self.runs if (old.phrases, old.seed) != (run.phrases, seed)]
+            self.keep([*others, run])
+            try:
+                self.train(run)
+            except Exception as error:  # a thread's exception would show nowhere
+                run.state = "failed"
+                failure = error
+            if failure or self.stopping.is_set():
+                break
+        self.is_training = False
+        self.redraw()
+        if failure:
+            self.picture.fail(failure)
+
+    def train(self, run: Run) -> None:
+        training = self.begin(run)
+        progress = training.progress
+        run.steps = training.steps
+        run.state = TRAINING
+        self.take_in(run, training)
+        next_redraw = 0.0
+        with closing(iter(training)) as steps:
+            while not self.stopping.is_set() and next(steps, None):
+                if progress.history[-1]["step"] == progress.step and time.monotonic() > next_redraw:
+                    self.take_in(run, training)
+                    self.redraw()
+                    next_redraw = time.monotonic() + REDRAW_EVERY
+        if progress.history[-1]["step"] != progress.step:  # so that the curve ends where the run did
+            progress.history.append({"step": progress.step, **training.validate()})
+        run.state = FINISHED if training.finished else "was stopped"
+        self.take_in(run, training)
+
+    def retire(self) -> None:
+        self.stopping.set()
+        with self.drawing:
+            super().retire()

@@ -8,8 +8,18 @@ from teachkit import explorers
 
 
 def trace(explorer, name):
-    assert explorer.picture.figure is not None, explorer.picture.problem.value
-    return next(each for each in explorer.picture.figure.data if each.name == name)
+    assert explorer.figure is not None, explorer.picture.problem.value
+    return next(each for each in explorer.figure.data if each.name == name)
+
+
+def title(explorer):
+    assert explorer.figure is not None, explorer.picture.problem.value
+    return explorer.figure.layout.title.text[3:-4].replace("<br>", " ")
+
+
+def click(explorer, trace, x=None, y=None, data=None):
+    """Sends what the page sends when the reader clicks a point."""
+    explorer.picture.canvas._handle_custom_msg({"click": {"trace": trace, "x": x, "y": y, "data": data}}, [])
 
 
 def extremes(control):
@@ -27,7 +37,8 @@ def drive(name, check):
     """Calls check(explorer, **values) at each control's ends, at corners, and under every preset."""
     explorer = explorers.EXPLORERS[name]()
     assert len(explorer.buttons) > 1
-    opening, ends = explorer.picture.canvas.json, {key: extremes(control) for key, control in explorer.controls.items()}
+    opening = explorer.picture.canvas.json
+    ends = {key: extremes(control) for key, control in explorer.controls.items()}
     for key, control in explorer.controls.items():
         for control.value in ends[key]:
             check(explorer, **explorer.values)

@@ -1,47 +1,57 @@
-"""Drives each explorer from code. Jupyter swallows a callback's exception, so these look at the figure itself."""
-
-import json
-import re
-import shlex
-import time
+"""Each explorer's picture against values that are worked out here, and the words on it against the picture."""
 
 import numpy as np
-import plotly.graph_objects as go
 import pytest
+import torch
 
-from teachkit import explorers
-from teachkit.experiments import records
-from teachkit.experiments.sab.recipes import preset
-from teachkit.experiments.sas.recipes import RECALL
-from teachkit.explorers.explorer import slider
-from teachkit.explorers.live import locked_on
-from teachkit.plots import export
-from tests.explorers.driver import drive, trace
+from teachkit import explorers, sab
+from teachkit.sab import credit
+from tests.explorers.driver import click, drive, title, trace
 
 
 def scores_of(values):
-    return [values[f"score_{i + 1}"] for i in range(values["count"])]
+    return np.array([values[f"score_{i + 1}"] for i in range(values["count"])], float)
 
 
-def check_threshold(explorer, k_top, **values):
+def softmax(scores):
+    return np.exp(scores) / np.exp(scores).sum()
+
+
+def threshold_by_hand(scores, k_top):
+    excess = np.maximum(scores - sorted(scores)[::-1][min(k_top, len(scores) - 1)], 0)
+    return excess / (excess.sum() or 1)
+
+
+def check_threshold(explorer, k_top, rule, **values):
     scores = scores_of(values)
-    excess = np.maximum(np.array(scores) - sorted(scores)[::-1][min(k_top, len(scores) - 1)], 0)
-    assert trace(explorer, "SAB's threshold").y == pytest.approx(excess / (excess.sum() or 1))
-    assert np.sum(trace(explorer, "Jacobian of SAB's threshold").z, 0) == pytest.approx(0, abs=1e-7)
+    weights = threshold_by_hand(scores, k_top)
+    slopes = np.array(trace(explorer, f"Jacobian of {rule}").z)
+    assert trace(explorer, "SAB's threshold").y == pytest.approx(weights)
+    if rule == "softmax":
+        assert slopes == pytest.approx(np.diag(softmax(scores)) - np.outer(*[softmax(scores)] * 2), abs=1e-8)
+    elif rule == "SAB's threshold" and len(set(scores)) == len(scores):
+        nudged = [threshold_by_hand(scores + 1e-7 * unit, k_top) for unit in np.eye(len(scores))]
+        assert slopes == pytest.approx((np.array(nudged) - weights).T / 1e-7, abs=1e-4)
+    if "scores get gradient" in title(explorer):
+        assert f"{slopes.any(0).sum()} scores get gradient" in title(explorer)
+    if "the one that sets the threshold" in title(explorer):
+        assert slopes[:, weights == 0].any()
 
 
 def check_gates(explorer, top_k, **values):
-    gates = np.exp(scores_of(values)) / np.exp(scores_of(values)).sum()
+    gates = softmax(scores_of(values))
     assert trace(explorer, "gates").y == pytest.approx(gates)
     own = trace(explorer, "softmax gates (SAS in training)").y[-1]
     assert own == pytest.approx(1 / (1 + np.sort(gates)[-top_k:].sum()))
+    assert "SAB" not in explorer.picture.canvas.json + "".join(explorer.buttons)
 
 
-def check_paths(explorer, output_step, k_trunc, **_):
+def check_paths(explorer, output_step, k_trunc, hops, **_):
     window = list(range(output_step - (output_step - 1) % (k_trunc or 99), output_step + 1))
     assert list(trace(explorer, "Full BPTT").x) == list(range(1, output_step + 1))
     assert list(trace(explorer, "Truncated BPTT").x) == window
-    assert set(window) <= set(trace(explorer, "SAB").x) <= set(range(1, output_step + 1))
+    assert set(window if hops >= 3 else [output_step]) <= set(trace(explorer, "SAB").x)
+    assert max(trace(explorer, "SAB").x) == output_step
 
 
 def check_attention(explorer, delay, k_top, k_att, **_):
@@ -51,40 +61,49 @@ def check_attention(explorer, delay, k_top, k_att, **_):
     assert set(attention.sum(1).round(3)) == {0, 1}
 
 
-def check_gate_gradients(explorer, gate, scope, top_k, **_):
-    weights, gradient = trace(explorer, "weight").y, trace(explorer, "gradient").y
-    everything = scope == "full" and gate in ("softmax", "sigmoid", "raw", "outer")
+def check_gate_gradients(explorer, gate, scope, top_k, value, logit):
+    weights = np.array(trace(explorer, "weight").y)
+    gradient = trace(explorer, "gradient").y
+    everything = scope == "full" and gate in ("softmax", "sigmoid", "raw", "capped", "outer")
     assert np.count_nonzero(weights) == 1 + (4 if everything else top_k)
     assert any(gradient) != gate.startswith("none")
+    if gate == "softmax":
+        gates = softmax(np.array([1.5, 1, 0.5, 0]))
+        values = np.array([1, 0.25, -1, value])
+        pulls = weights[:4] * (values - weights[:4] @ values)
+        assert gradient == pytest.approx(pulls - gates * pulls.sum(), abs=1e-9)
 
 
 def check_both(explorer, k, **values):
-    scores, (sab_weights, _, d_sab, d_sas) = scores_of(values), (each.y for each in explorer.figure.data)
-    assert np.count_nonzero(sab_weights) <= k and np.count_nonzero(d_sab) <= k + 1
-    assert (sum(d_sab), sum(d_sas), len(d_sas)) == pytest.approx((0, 0, len(scores)), abs=1e-9)
-
-
-def check_text(explorer, before_end, layer, group, **_):
-    recorded = records.load("sas-example")["values"]["methods"]
-    assert list(trace(explorer, "SAS").y[:-1]) == recorded["SAS"]["blocks"][layer][group][-before_end]
-    assert trace(explorer, "odds").y[0] == recorded["dense"]["odds"][-before_end]
+    scores = scores_of(values)
+    sab_weights, sas_weights, d_sab, d_sas = (np.array(each.y) for each in explorer.figure.data)
+    worth = np.array([1, 0.25, -1, 2, 0.5, -0.5])[: len(scores)]
+    chosen = np.isin(np.arange(len(scores)), np.argsort(-scores, kind="stable")[:k])
+    mass = softmax(scores) * chosen
+    pulls = sas_weights[:-1] * (worth - sas_weights[:-1] @ worth)
+    assert sab_weights == pytest.approx(threshold_by_hand(scores, k))
+    assert sas_weights == pytest.approx(np.append(mass, 1) / (1 + mass.sum()))
+    assert d_sas == pytest.approx(pulls - softmax(scores) * pulls.sum(), abs=1e-9)
+    if sab_weights.any():
+        total = (scores[sab_weights > 0] - scores[sab_weights == 0].max()).sum()
+        assert d_sab[sab_weights > 0] == pytest.approx(((worth - sab_weights @ worth) / total)[sab_weights > 0])
 
 
 def check_online(explorer, tiles, **_):
-    so_far, whole = trace(explorer, "so far").y, np.array(trace(explorer, "softmax of all").y[: 3 * tiles])
-    assert so_far == pytest.approx(whole / whole.sum(), rel=1e-4)
+    whole = np.array(trace(explorer, "softmax of all").y[: 3 * tiles])
+    assert trace(explorer, "so far").y == pytest.approx(whole / whole.sum(), rel=1e-4)
 
 
 def check_tiles(explorer, tile, **_):
-    _, skipping, lists = trace(explorer, "work").y
-    assert lists <= skipping and (lists == skipping or tile > 1)
+    dense, skipping, lists = trace(explorer, "work").y
+    assert 0 < lists <= skipping <= dense == 1
+    assert tile > 1 or lists == skipping
 
 
 def check_ranks(explorer, top_k, **_):
     ranks = trace(explorer, "rank")
-    assert [int(name[-1]) for _, name in sorted(zip(ranks.x, ranks.y, strict=True))] == sorted(
-        (int(name[-1]) for name in ranks.y), reverse=True
-    )
+    in_rank_order = [int(name[-1]) for _, name in sorted(zip(ranks.x, ranks.y, strict=True))]
+    assert in_rank_order == sorted(in_rank_order, reverse=True)
     assert sum("kept" in text for text in ranks.text) == top_k
 
 
@@ -95,7 +114,6 @@ CHECKS = {
     "attention_maps": check_attention,
     "gate_gradients": check_gate_gradients,
     "both_papers": check_both,
-    "real_text": check_text,
     "online_softmax": check_online,
     "tile_skipping": check_tiles,
     "top_k_by_rank": check_ranks,
@@ -107,15 +125,73 @@ def test_every_extreme_corner_and_preset(name):
     drive(name, CHECKS[name])
 
 
+def test_nearly_tied_scores_keep_the_weights_and_make_the_gradients_ten_times_as_large():
+    explorer = explorers.threshold()
+    before = np.array(trace(explorer, "Jacobian of SAB's threshold").z)
+    explorer.choose_preset("Nearly tied")
+    assert trace(explorer, "SAB's threshold").y == pytest.approx([0.6, 0.4, 0, 0])
+    assert np.array(trace(explorer, "Jacobian of SAB's threshold").z) == pytest.approx(10 * before)
+    assert before[0] == pytest.approx([0.08, -0.12, 0.04, 0])
+
+
 def test_the_gates_open_on_the_slides_example():
     explorer = explorers.gates()
     assert trace(explorer, "softmax gates (SAS in training)").y == pytest.approx([1 / 4, 1 / 4, 1 / 2])
-    assert trace(explorer, "raw scores as the bias").y == pytest.approx([1 / 3] * 3)
+    assert trace(explorer, "raw scores added to the logits").y == pytest.approx([1 / 3] * 3)
+
+
+def test_the_outer_and_inner_gates_disagree_about_a_block():
+    explorer = explorers.gate_gradients()
+    explorer.choose_preset("Outer gate")
+    assert trace(explorer, "gradient").y[1] > 0.02
+    assert trace(explorer, "gradient with SAS's gate").y[1] < -0.02
+    assert "would raise block 2's score" in title(explorer)
+
+
+def test_a_readers_gate_is_the_one_that_is_drawn():
+    explorer = explorers.gate_gradients(gate=lambda scores, top_k: 2 * scores.exp())
+    mass = np.array([2 * np.exp(1.5), 2 * np.exp(1 + 2), 0, 0, 1])
+    assert trace(explorer, "weight").y == pytest.approx(mass / mass.sum())
+    assert "shape" in explorers.gate_gradients(gate=lambda scores, top_k: scores.sum()).picture.problem.value
+
+
+def test_credit_vanishes_under_bptt_is_cut_by_truncation_and_stays_under_sab():
+    explorer = explorers.credit_by_delay()
+    assert "SAB" not in explorer.picture.canvas.json
+    explorer.set(shown="both, and SAB", delay=300, trained=True)
+    full, truncated, with_sab = (np.array(each.customdata) for each in explorer.figure.data if each.xaxis == "x2")
+    assert full[-1] < full[0] / 1000
+    assert truncated[0] == pytest.approx(full[0])
+    assert not truncated[1:].any()
+    assert with_sab[-1] > with_sab[0] / 2
+
+    model = sab.pretrained("copy-100").double()
+    x, target = sab.Copying(300).example()
+    x = x.double().requires_grad_()
+    state = None
+    for x_t in x[:, :311].unbind(1):
+        state = model.cell(x_t, state)
+    model.readout(torch.cat([state[0], 0 * state[0]], -1))[0, target[0, 310]].backward()
+    assert full[-1] == pytest.approx(float(x.grad[0, :10].norm(dim=-1).sum()))
+
+
+def test_each_hop_adds_its_steps():
+    explorer = explorers.gradient_paths()
+    x, target = sab.Copying(16).example()
+    whole = credit.trace(sab.pretrained("copy-100"), x[0], 33, int(target[0, 32]), k_top=3, k_trunc=3)
+    sources = {edge.source for edge in whole.reads + whole.thresholds if edge.step == 33}
+    local = {step for start in sources | {33} for step in range(start - (start - 1) % 3, start + 1)}
+    assert len(sources) == 4
+    assert local < set(whole.reached)
+    for hops, steps in enumerate([{33}, sources | {33}, local, set(whole.reached)], 1):
+        explorer.set(hops=hops)
+        assert set(trace(explorer, "SAB").x) == steps
 
 
 def test_mental_updates_extend_the_credit_and_leave_the_reads():
     explorer = explorers.gradient_paths()
-    reached, read = set(trace(explorer, "SAB").x), trace(explorer, "the output's read").x
+    reached = set(trace(explorer, "SAB").x)
+    read = trace(explorer, "the output's read").x
     explorer.set(mental_updates=False)
     assert set(trace(explorer, "SAB").x) < reached
     np.testing.assert_array_equal(trace(explorer, "the output's read").x, read)
@@ -128,102 +204,47 @@ def test_training_turns_wrong_answers_into_right_ones():
     assert sum("✗" in text for text in trace(explorer, "prediction").text) > 5
 
 
-def test_a_failure_replaces_the_picture_and_stays_text():
-    def plot(n):
-        if n == 2:
-            raise ValueError("<b>two</b>")
-        return go.Figure(go.Bar(y=[n]))
-
-    explorer = explorers.Explorer(plot, {"n": slider("n", [1, 2, 3], 1)})
-    explorer.controls["n"].value = 2
-    assert (explorer.figure, explorer.picture.canvas.layout.display) == (None, "none")
-    assert "ValueError: &lt;b&gt;two&lt;/b&gt;" in explorer.picture.problem.value
-    explorer.controls["n"].value = 3
-    assert json.loads(explorer.picture.canvas.json)["data"][0]["y"] == [3]
-    assert (explorer.picture.problem.value, explorer.picture.canvas.layout.display) == ("", None)
+class Sigmoid(sab.SAB):
+    def weigh(self, scores):
+        return scores.sigmoid()
 
 
-def finish(live):
-    live.thread.join()
-    assert [name for name, button in live.buttons.items() if button.disabled] == ["Stop"]
-    return live.status.value
+class Newest(sab.SAB):
+    def score(self, provisional, keys):
+        return torch.arange(keys.shape[1], dtype=keys.dtype).expand(len(keys), -1)
 
 
-def test_the_train_button_learns_and_draws_its_curve():
-    live = explorers.LiveTraining(preset("copying-live", length=10, stop_at=0.9))
-    live.buttons["Train"].click()
-    assert finish(live).startswith("Learned it")
-    curve = trace(live, "validation accuracy").y
-    assert curve[0] < 0.3 < 0.9 <= curve[-1]
+@pytest.mark.parametrize("kind", [sab.SAB, sab.ReleasedSAB, Sigmoid, Newest])
+def test_a_readers_model_and_sequence_are_the_ones_that_are_drawn(kind):
+    torch.manual_seed(0)
+    model = kind(3, 8, 1, k_top=3, k_att=3, k_trunc=12, backend="reference").double()
+    x = torch.randn(1, 25, 3, dtype=torch.float64, requires_grad=True)
+    run = model(x)
+    run.outputs[0, 19, 0].backward()
+
+    paths = explorers.gradient_paths(model, x[0])
+    click(paths, "SAB", x=20)
+    credits = x.grad[0].norm(dim=-1)
+    assert trace(paths, "SAB").customdata == pytest.approx(credits[credits > 1e-14].tolist())
+
+    maps = explorers.attention_maps(model, x)
+    click(maps, "attention", y=20)
+    assert trace(maps, "weights").y == pytest.approx(run.attention[0, 19].tolist())
+    assert trace(maps, "weights").x[0] == (0 if kind is sab.ReleasedSAB else 3)
+    for explorer in (paths, maps):
+        for preset in explorer.presets:
+            explorer.choose_preset(preset)
+            assert explorer.figure, explorer.picture.problem.value
+    assert (model.k_top, model.k_att, model.training) == (3, 3, True)
 
 
-def test_stop():
-    live = explorers.LiveTraining(preset("copying-live", steps=10**6, stop_at=None))
-    live.buttons["Train"].click()
-    while live.status.value.startswith("Starting"):
-        time.sleep(0.01)
-    live.buttons["Stop"].click()
-    assert finish(live).startswith("Stopped after")
-
-
-def test_a_run_that_locks_on_says_so_and_offers_a_way_out():
-    live = explorers.LiveTraining(preset("copying-live", validate_every=2, steps=40, learning_rate=1e-5))
-    live.init.value = "reversed"
-    live.buttons["Another seed"].click()
-    assert "locked onto recent memories" in finish(live)
-    assert live.seed.value == 1
-    live.buttons["Recorded run"].click()
-    assert "recorded training" in live.picture.canvas.json
-
-
-def test_no_recorded_run_that_went_on_to_learn_would_have_been_called_locked():
-    for run in records.load("live")["values"] + records.load("lock-in")["values"]:
-        history = run["history"]
-        assert run["test"]["accuracy"] < 0.99 or not any(locked_on(history[:n]) for n in range(len(history)))
-
-
-def test_a_failure_in_training_shows():
-    live = explorers.LiveTraining(preset("copying-live", learning_rate=float("inf")))
-    live.buttons["Train"].click()
-    assert finish(live) == "Training failed."
-    assert "the loss is nan" in live.picture.problem.value
-
-
-def test_gates_train_live():
-    pytest.importorskip("accelerate")
-    live = explorers.LiveGates(RECALL.but(steps=30))
-    live.variant.value = "distillation"
-    live.buttons["Train"].click()
-    assert finish(live).startswith("Done")
-    hard = live.picture.figure.data[-1]
-    assert (hard.name, hard.x[-1]) == ("distillation", 30) and hard.y[-1] < hard.y[0] / 2
-
-
-def test_pasted_text_stays_text_and_a_book_is_refused(monkeypatch):
-    explorer = explorers.real_text()
-    draft, read = explorer.children[0].children
-    draft.value = "word " * 100_000
-    monkeypatch.setattr("teachkit.experiments.sas.example.language_model", lambda: pytest.fail("the model was loaded"))
-    read.click()
-    assert "640 tokens at most" in explorer.picture.problem.value
-
-    pasted = records.load("sas-example")["values"]
-    pasted["pieces"][0], pasted["pieces"][-1] = "<a href='x'>$y$", "<b>"
-    monkeypatch.setattr("teachkit.experiments.sas.example.what_is_read", lambda *_, **__: pasted)
-    draft.value = "short"
-    read.click()
-    assert trace(explorer, "text").text[0].startswith("&lt;a href='x'&gt;&#36;y&#36;")
-    assert "“&lt;b&gt;”" in explorer.figure.layout.title.text
-
-
-def test_save_figure_shows_a_command_that_makes_the_same_view(teachkit, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "browser", lambda: None)
-    explorer = explorers.gate_gradients()
-    explorer.set(gate="straight-through", top_k=3)
-    explorer.save_button.click()
-    (path,) = tmp_path.glob("figures/explorer/*.html")
-    path.unlink()
-    command = re.search("<code>teachkit (.*)</code>", explorer.saved.value)[1]
-    assert shlex.split(command)[:2] == ["figures", "explorer/gate_gradients"]
-    teachkit(command)
-    assert explorer.figure.layout.title.text[3:-4] in path.read_text(encoding="utf-8")
+@pytest.mark.parametrize("make", [explorers.gradient_paths, explorers.attention_maps])
+def test_what_cannot_be_looked_inside_is_refused_and_one_step_is_enough(make):
+    with pytest.raises(ValueError, match="model must be a sab"):
+        make(sab.LSTM(3, 8, 1))
+    with pytest.raises(ValueError, match="x is needed"):
+        make(sab.SAB(3, 8, 1))
+    with pytest.raises(ValueError, match="input_size=10"):
+        make(x=torch.zeros(5, 3))
+    explorer = make(x=torch.ones(1, 10))
+    assert "Step 1 reads" in title(explorer)

@@ -3,8 +3,14 @@ import torch
 from torch.testing import assert_close
 
 from teachkit import sas
-from teachkit.plots.gradients import VALUES, one_query
+from teachkit.plots.sas import gradients
 from teachkit.sas import baselines
+
+VALUES = (1.0, 0.25, -1.0, 2.0)
+
+
+def one_query(scores, logits, top_k, gate, scope):
+    return gradients.one_query(gradients.Blocks(scores, logits, VALUES), top_k, gate, scope)
 
 
 def tensors(*shapes):

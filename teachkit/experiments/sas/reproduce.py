@@ -8,7 +8,7 @@ from teachkit import sas, storage
 from teachkit.data import loader
 from teachkit.experiments import records
 from teachkit.experiments.records import Stored
-from teachkit.experiments.sas import backbones, example, measures, methods, report, studies, training
+from teachkit.experiments.sas import backbones, example, example_maps, measures, methods, report, studies, training
 from teachkit.experiments.sas.corpus import Corpus, Source
 from teachkit.experiments.sas.recipes import GateRecipe, budget_tokens
 from teachkit.experiments.sas.runs import Trial
@@ -131,4 +131,5 @@ STUDIES = {
         "The tiny backbone that ships, trained with dense attention", train_recall_model, report.recall_model
     ),
     "sas-example": example.STUDY,
+    "sas-attention": example_maps.STUDY,
 }

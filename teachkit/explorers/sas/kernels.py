@@ -6,17 +6,19 @@ from teachkit.plots.sas import kernels
 
 @registered
 def online_softmax() -> Explorer:
-    controls = {"tiles": slider("tiles seen", range(1, 5), 3), "log_gate": slider("tile 3's log g", range(-6, 1), 0)}
+    """A softmax that is computed one tile of keys at a time."""
+    controls = {"tiles": slider("tiles seen", range(1, 5), 3), "log_gate": slider("tile 3's log gate", range(-6, 1), 0)}
     presets: Presets = {"All tiles": {"tiles": 4}, "A closed gate": {"tiles": 4, "log_gate": -6}}
     return Explorer(kernels.online_figure, controls, presets)
 
 
 @registered
 def tile_skipping() -> Explorer:
+    """The work that is wasted when the queries of a tile choose different blocks."""
     controls = {
-        "tile": slider("queries in a tile", [1, 4, 16, 32, 64, 128], 32, width=320),
+        "tile": slider("queries in a tile", [1, 4, 16, 32, 64, 128], 32),
         "top_k": slider("top_k", [1, 2, 4, 8, 16], 4),
-        "agreement": slider("agreement", [0.0, 0.25, 0.5, 0.75, 0.9, 1.0], 0.5),
+        "agreement": slider("how far the queries agree", [0.0, 0.25, 0.5, 0.75, 0.9, 1.0], 0.5),
     }
     presets: Presets = {"Queries agree": {"agreement": 1.0}, "Queries differ": {"agreement": 0.0, "tile": 128}}
     return Explorer(kernels.tiles_figure, controls, presets)
@@ -24,5 +26,6 @@ def tile_skipping() -> Explorer:
 
 @registered
 def top_k_by_rank() -> Explorer:
-    controls = {"top_k": slider("top_k", range(1, 11), 3), "draw": slider("scores", range(10), 0)}
+    """Top-K by counting, without a sort."""
+    controls = {"top_k": slider("top_k", range(1, 11), 3), "draw": slider("example", range(10), 0)}
     return Explorer(kernels.ranks_figure, controls, {"Only the best": {"top_k": 1}})

@@ -1,46 +1,42 @@
-"""What each method reads of a text: the recorded one, or the reader's own."""
+"""The explorer of what each method reads of a text."""
 
 from functools import lru_cache
-from typing import Any
 
-import ipywidgets as widgets
 import plotly.graph_objects as go
 
-from teachkit.experiments import records
 from teachkit.experiments.sas import example
-from teachkit.explorers.explorer import Explorer, Presets, look, registered, slider
-from teachkit.explorers.frame import button, row
+from teachkit.explorers.explorer import Explorer, Presets, Values, registered, slider
+from teachkit.explorers.picture import Click
+from teachkit.explorers.sas.own_text import RECORDED, TextExplorer, token_slider
 from teachkit.plots.sas.reading import reading_figure
 
 
 @lru_cache(4)
-def read(text: str) -> dict[str, Any]:
-    """No text is the recorded example."""
-    return example.what_is_read(text) if text else records.load("sas-example")["values"]
+def read(text: str) -> example.Example:
+    return example.recorded() if text == RECORDED else example.what_is_read(text)
+
+
+def token_before(pieces: list[str], words: str) -> int:
+    """The token that comes just before the last place where the text has these words."""
+    place = "".join(pieces).rindex(words)
+    return max(index for index in range(len(pieces)) if len("".join(pieces[: index + 1])) <= place)
 
 
 @registered
 def real_text() -> Explorer:
-    def plot(text: str, before_end: int, layer: int, group: int) -> go.Figure:
-        reading, control = read(text), controls["before_end"]
-        control.max = max(len(reading["methods"]["dense"]["odds"]), 24)  # a preset may point that far back
-        return reading_figure(reading, max(reading["first"], len(reading["pieces"]) - 1 - control.value), layer, group)
+    """The blocks that each method reads for one token, and the probability that it then gives to the next."""
 
+    def plot(text: str, token: int, layer: int, group: int) -> go.Figure:
+        return reading_figure(read(text), token, layer, group)
+
+    def on_click(click: Click) -> Values:
+        return {"token": min(click.data, controls["token"].max)} if click.trace == "text" else {}
+
+    pieces = example.recorded().pieces
     controls = {
-        "text": widgets.Textarea(layout={"display": "none"}),  # the text that has been read, as against the draft
-        "before_end": widgets.IntSlider(5, 1, 24, description="tokens from the end", **look(400)),
+        "token": token_slider(len(pieces), token_before(pieces, "341")),
         "layer": slider("layer", range(30), 20),
-        "group": slider("head group", range(3), 1),
+        "group": slider("head group", range(3), 2),
     }
-    presets: Presets = {"The surname": {"before_end": 18}, "First layer": {"layer": 0}}
-    explorer = Explorer(plot, controls, presets, "The example is recorded. Your own text runs live.")
-    draft = widgets.Textarea(placeholder=f"Paste up to {example.MOST_TOKENS} tokens", rows=2, layout={"width": "560px"})
-
-    def read_draft() -> None:
-        run.disabled, explorer.saved.value = True, "Loading the model, and reading…"
-        explorer.set(text=draft.value, before_end=1)
-        run.disabled, explorer.saved.value = False, ""
-
-    run = button("Read my text (downloads SmolLM2-135M, 270 MB)", read_draft)
-    explorer.children = (row([draft, run]), *explorer.children)
-    return explorer
+    presets: Presets = {"The surname": {"token": token_before(pieces, " Brennan")}, "First layer": {"layer": 0}}
+    return TextExplorer(plot, controls, presets, note="Click a word to make it the query.", on_click=on_click)

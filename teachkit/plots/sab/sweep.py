@@ -6,8 +6,17 @@ import plotly.graph_objects as go
 
 from teachkit.experiments.records import Stored
 from teachkit.plots import theme
-from teachkit.plots.sab.copying import SHADED, curve
 from teachkit.plots.theme import BARE, PERCENT, Panel, axis, stroke
+
+SHADED: theme.Part = {"colorscale": theme.SHADES, "zmin": 0, "zmax": 1, "showscale": False}
+
+
+def curve(
+    panel: theme.Panel, history: list[Stored], key: str, name: str, line: theme.Part, **options: object
+) -> theme.Part:
+    steps = [row["step"] for row in history]
+    values = [row[key] for row in history]
+    return panel.trace("scatter", mode="lines", name=name, x=steps, y=values, line=line, **options)
 
 
 def sweep_figure(record: Stored, k_top: int, k_att: int, k_trunc: int) -> go.Figure:

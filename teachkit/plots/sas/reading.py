@@ -1,63 +1,131 @@
 """A text, a line for each block, with the blocks that each method reads for one token."""
 
-from html import escape
-from typing import Any
-
 import plotly.graph_objects as go
 
+from teachkit.experiments.sas.example import BLOCK_SIZE, DENSE, LABELS, TOP_K, Example
 from teachkit.plots import theme
-from teachkit.plots.theme import BARE, Panel, axis
+from teachkit.plots.sas.tokens import METHOD_COLOURS, columns, shortened, token_name
+from teachkit.plots.theme import BARE, OUTSIDE, Panel, Part, axis
 
-COLOURS = {"dense": theme.GREY, "SAS": theme.TEAL, "distilled": theme.GOLD, "Quest": theme.SKY, "oracle": theme.BLUE}
-LINE = 84  # characters
+LINE_HEIGHT = 18  # pixels
+FEWEST_LINES = 14
+FEWEST_COLUMNS = 90
+QUERY_COLOUR = "#f6c860"
+READ_COLOUR = "#d5eae9"
 
 
-def plain(text: str) -> str:
-    """Plotly reads some HTML, and LaTeX between dollar signs."""
-    return escape(text.replace("\n", "↵").replace("\t", "→"), quote=False).replace("$", "&#36;")
+def blocks_read(example: Example, token: int, layer: int, group: int) -> dict[str, list[int]]:
+    """For each sparse method, the blocks that it chose and then the token's own."""
+    return {
+        method: [*(block for block in each.blocks[layer, group, token].tolist() if block >= 0), token // BLOCK_SIZE]
+        for method, each in example.methods.items()
+        if each.blocks is not None
+    }
 
 
-def reading_figure(example: dict[str, Any], token: int, layer: int, group: int) -> go.Figure:
-    """`example` comes from `what_is_read`. The query is the token at index `token`, and predicts the next."""
-    size, pieces, row = example["block_size"], example["pieces"], token - example["first"]
-    if not 0 <= row < len(example["methods"]["dense"]["odds"]):
-        raise ValueError(f"token must be from {example['first']} to {len(pieces) - 2}, got {token}")
-    own, sparse = token // size, {name: each for name, each in example["methods"].items() if "blocks" in each}
-    read = {name: [block for block in each["blocks"][layer][group][row] if block >= 0] for name, each in sparse.items()}
-    lines = [plain("".join(pieces[block * size : (block + 1) * size])[:LINE]) for block in range(own)]
-    lines.append(f"{plain(''.join(pieces[own * size : token])[-LINE:])}<b>{plain(pieces[token][:LINE])}</b> ▸")
-    lit = {block for blocks in read.values() for block in blocks} | {own}
+def words(panel: Panel, pieces: list[str], token: int, shaded: list[int]) -> Part:
+    """Each token as a box that can be clicked. Those in the `shaded` blocks are tinted, up to the query token."""
+    texts = [shortened(piece) for piece in pieces]
+    widths = [columns(text) + 1.2 for text in texts]
+    starts = [sum(widths[index - index % BLOCK_SIZE : index]) for index in range(len(pieces))]
+    blocks = [index // BLOCK_SIZE for index in range(len(pieces))]
+    fills = [READ_COLOUR if index < token and block in shaded else "white" for index, block in enumerate(blocks)]
+    fills[token] = QUERY_COLOUR
+    return panel.trace(
+        "bar",
+        name="text",
+        orientation="h",
+        base=starts,
+        x=widths,
+        y=blocks,
+        width=0.94,
+        customdata=list(range(len(pieces))),
+        text=[theme.plain(text) for text in texts],
+        textposition="inside",
+        insidetextanchor="middle",
+        textangle=0,
+        constraintext="none",
+        textfont={"size": 12, "color": [theme.INK if index <= token else "#9aa5ae" for index in range(len(pieces))]},
+        marker={"color": fills, "line": {"color": theme.PALE, "width": 1}},
+        hovertemplate="token %{customdata}, in block %{y}<extra></extra>",
+        showlegend=False,
+    )
 
-    text, odds = Panel(1, (0, 0.78), (0, 1)), Panel(2, (0.85, 1), (0, 1))
-    traces = []
-    for column, (name, blocks) in enumerate(read.items()):
-        square = {"marker": {"symbol": "square", "size": 14, "color": COLOURS[name]}, "hovertemplate": "block %{y}"}
-        x, y = [column] * (len(blocks) + 1), [*blocks, own]
-        traces.append(text.trace("scatter", name=name, mode="markers", x=x, y=y, showlegend=False, **square))
-    ink = {"color": [theme.INK if block in lit else "#8b969f" for block in range(own + 1)], "size": 13}
-    words = {"text": lines, "textposition": "middle right", "textfont": ink, "showlegend": False, "hoverinfo": "skip"}
-    traces.append(text.trace("scatter", name="text", mode="text", x=[3.7] * len(lines), y=[*range(own + 1)], **words))
-    chances = {name: each["odds"][row] for name, each in example["methods"].items()}
-    look = {"texttemplate": "%{y:.0%}", "textposition": "outside", "constraintext": "none", "showlegend": False}
-    look["marker"] = {"color": [COLOURS[name] for name in chances]}
-    look["hovertext"] = [f"its best guess: {plain(each['guess'][row])}" for each in example["methods"].values()]
-    traces.append(odds.trace("bar", name="odds", x=list(chances), y=list(chances.values()), **look))
 
-    bare, following = BARE | {"fixedrange": True}, plain(pieces[token + 1][:20].strip() or pieces[token + 1][:4])
+def squares(panel: Panel, method: str, column: int, blocks: list[int]) -> Part:
+    return panel.trace(
+        "scatter",
+        name=method,
+        mode="markers",
+        x=[column] * len(blocks),
+        y=blocks,
+        marker={"symbol": "square", "size": 13, "color": METHOD_COLOURS[method]},
+        hovertemplate=f"{LABELS[method]} reads block %{{y}}<extra></extra>",
+        showlegend=False,
+    )
+
+
+def odds_bars(panel: Panel, example: Example, token: int) -> Part:
+    guesses = [token_name([each.guess[token]], 0) for each in example.methods.values()]
+    return panel.trace(
+        "bar",
+        name="odds",
+        orientation="h",
+        x=[each.odds[token] for each in example.methods.values()],
+        y=[-place for place in range(len(example.methods))],
+        width=0.4,
+        marker={"color": [METHOD_COLOURS[method] for method in example.methods]},
+        texttemplate="%{x:.0%}",
+        hovertext=guesses,
+        hovertemplate="its own best guess is %{hovertext}<extra></extra>",
+        showlegend=False,
+        **OUTSIDE,
+    )
+
+
+def reading_figure(example: Example, token: int, layer: int, group: int) -> go.Figure:
+    """The query is the token at index `token`, and the model predicts the next."""
+    pieces = example.pieces
+    if not 0 <= token < len(pieces) - 1:
+        raise ValueError(f"token must be from 0 to {len(pieces) - 2}, got {token}")
+    read = blocks_read(example, token, layer, group)
+    text = Panel(1, (0.1, 0.87))
+    marks = Panel(2, (0, 0.09))
+    odds = Panel(3, (0.885, 1), (0, 0.97))
+    boxes = words(text, pieces, token, read["SAS"])
+    traces = [boxes, odds_bars(odds, example, token)]
+    traces += [squares(marks, method, column, blocks) for column, (method, blocks) in enumerate(read.items())]
+
+    lines = max(boxes["y"][-1] + 1, FEWEST_LINES)
+    longest = max(start + width for start, width in zip(boxes["base"], boxes["x"], strict=True))
+    boxes["textfont"]["size"] = min(12, 12 * 1.15 * FEWEST_COLUMNS / longest)
+    rows = {"range": [lines - 0.5, -0.5], "fixedrange": True}
+    names = theme.ticks(range(len(read)), [LABELS[method] for method in read])
+    columns_axis = (
+        BARE | names | {"range": [-0.5, len(read) - 0.5], "side": "top", "tickangle": -90, "fixedrange": True}
+    )
+    notes = [
+        text.heading("The query token is gold. The tokens that SAS reads for it are green."),
+        theme.label("Probability of<br>the next token", 0.885, 1, xanchor="left", yanchor="bottom", align="left"),
+    ]
+    for place, method in enumerate(example.methods):
+        notes.append(odds.label(LABELS[method], 0, 0.2 - place, size=12, xanchor="left", yanchor="bottom"))
+    dense_odds = example.methods[DENSE].odds[token]
+    sas_odds = example.methods["SAS"].odds[token]
+    how = (
+        f"SmolLM2-135M. In every layer, a method reads the query's own block, block 0 and {TOP_K - 1} more. "
+        f"Shown: layer {layer}, head group {group}."
+    )
     return theme.figure(
         traces,
-        f"The next token is “{following}”: dense attention gives it {chances['dense']:.0%}, "
-        f"and SAS {chances['SAS']:.0%}",
-        theme.measured(
-            f"SmolLM2-135M with hard Top-K in every layer, top_k {example['top_k']}. "
-            f"Shown: layer {layer}, head group {group}."
-        ),
-        height=max(400, 190 + 22 * len(lines)),
-        margin={"t": 110, "l": 45, "b": 85},
-        annotations=[odds.heading("Its probability")],
-        **text.axes(
-            bare | {"range": [-0.6, 27], "side": "top", "tickangle": -60, **theme.ticks(range(len(read)), read)},
-            axis("block", range=[max(own, 8) + 0.6, -0.6], dtick=1 + own // 25, **bare),
-        ),
-        **odds.axes({"tickangle": -60}, {"range": [0, 1.1], "tickformat": ".0%"}),
+        f"The next token is {token_name(pieces, token + 1)}. Dense attention gives it {dense_odds:.0%}, "
+        f"and SAS gives it {sas_odds:.0%}",
+        theme.measured(how),
+        height=150 + LINE_HEIGHT * lines,
+        margin={"t": 104, "l": 48, "r": 10, "b": 30},
+        barmode="overlay",
+        annotations=notes,
+        **text.axes(theme.HIDDEN | {"range": [0, max(longest, FEWEST_COLUMNS)]}, theme.HIDDEN | rows),
+        **marks.axes(columns_axis, axis("block", dtick=1, tickfont={"size": 11}, **BARE, **rows)),
+        **odds.axes(theme.HIDDEN | {"range": [0, 1.6]}, theme.HIDDEN | {"range": [0.6 - len(example.methods), 0.7]}),
     )

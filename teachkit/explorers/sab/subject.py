@@ -1,0 +1,47 @@
+"""The model and the sequence that an explorer looks inside, and the sliders for the model's budgets."""
+
+from typing import NamedTuple
+
+import ipywidgets as widgets
+import torch
+from torch import Tensor
+
+from teachkit import checks, sab
+from teachkit.explorers.explorer import slider
+from teachkit.sab import credit
+
+SHIPPED = "copy-100"
+SHORT_DELAY = 16
+UNLIMITED = 0  # stands for None, which a slider cannot hold
+
+
+class Subject(NamedTuple):
+    model: sab.SAB  # a copy, so that neither the explorer nor the reader's further training disturbs the other
+    x: Tensor  # [time, input_size]
+    name: str
+
+
+def subject_of(model: sab.SAB | None, x: Tensor | None) -> Subject:
+    """What the reader gave. The model defaults to the shipped one, and x to an example of copying or of adding."""
+    name = SHIPPED if model is None else f"your {type(model).__name__}"
+    model = sab.pretrained(SHIPPED) if model is None else model
+    if not isinstance(model, sab.SAB):
+        raise ValueError(f"model must be a sab.SAB or an instance of a subclass, got {model!r}")
+    if x is None:
+        tasks = {task.input_size: task for task in (sab.Copying(SHORT_DELAY), sab.Adding(30))}
+        if model.input_size not in tasks:
+            raise ValueError(f"x is needed for this model: give one sequence, [time, input_size={model.input_size}]")
+        x = tasks[model.input_size].example().x
+    if isinstance(x, Tensor) and x.ndim == 3 and len(x) == 1:  # a batch of one, as a task's `example` gives
+        x = x[0]
+    checks.shape("x", x, time=None, input_size=model.input_size)
+    if len(x) == 0 or not x.isfinite().all():
+        raise ValueError(f"x must have at least one step, and only finite values, got {x!r}")
+    return Subject(credit.with_settings(model), x.detach().to("cpu", torch.float64, copy=True), name)
+
+
+def budget_slider(name: str, value: int | None, width: int | None = None) -> widgets.SelectionSlider:
+    """A slider for k_top, k_att or k_trunc, which offers the usual values and `value`."""
+    numbers = sorted({*range(1, 11), value or 1})
+    unlimited = {"k_top": [("all", UNLIMITED)], "k_att": [], "k_trunc": [("never", UNLIMITED)]}[name]
+    return slider(name, [*((str(number), number) for number in numbers), *unlimited], value or UNLIMITED, width)

@@ -1,0 +1,112 @@
+"""The panel that trains selectors for the tiny recall model."""
+
+from collections.abc import Sequence
+from statistics import mean
+
+import plotly.graph_objects as go
+
+from teachkit import sas
+from teachkit.experiments.loop import Training
+from teachkit.experiments.sas import methods, runs, training
+from teachkit.experiments.sas.recipes import RECALL, GateRecipe
+from teachkit.experiments.sas.studies import VARIANTS
+from teachkit.explorers.explorer import Values, by_label, choice, slider
+from teachkit.explorers.live import Run, Trainer
+from teachkit.plots import theme
+from teachkit.plots.live import Curves, Line, live_figure
+
+OWN_GATE = "own-gate"
+OWN_SELECTOR = "own-selector"
+LOSS = "Validation loss"
+ACCURACY = "Validation accuracy"
+GRADIENT = "Size of the gradient"
+AXES = {
+    LOSS: {"rangemode": "tozero", "hoverformat": ".3f"},
+    ACCURACY: theme.PERCENT,
+    GRADIENT: {"type": "log", "dtick": 1, "exponentformat": "power", "hoverformat": ".2g"},
+}
+WINDOW = 10  # steps, over which the size of the gradient is averaged
+
+
+def curves_of(validations: Sequence[runs.Validation], gradient_norms: Sequence[float]) -> Curves:
+    ends = range(WINDOW, len(gradient_norms) + 1, WINDOW)
+    return {
+        LOSS: {each.step: each.loss for each in validations},
+        ACCURACY: {each.step: each.accuracy for each in validations},
+        GRADIENT: {end: mean(gradient_norms[end - WINDOW : end]) for end in ends},
+    }
+
+
+def score_of(validation: runs.Validation) -> str:
+    return f"loss {validation.loss:.2f} and accuracy {validation.accuracy:.0%} after {validation.step:,} steps"
+
+
+class LiveGates(Trainer):
+    """Trains any variant in seconds, and keeps the runs on one chart.
+
+    `gate(scores, top_k)` is the reader's gate function, and `selector` the reader's subclass of sas.Selector. Each is
+    offered as one more variant, and is trained with sparse scope, as SAS is.
+    """
+
+    def __init__(
+        self,
+        recipe: GateRecipe = RECALL,
+        *,
+        gate: training.GateFunction | None = None,
+        selector: type[sas.Selector] | None = None,
+    ) -> None:
+        if not isinstance(recipe, GateRecipe):
+            raise ValueError(f'recipe must be a SAS recipe, such as preset("recall"), got {recipe!r}')
+        if selector is not None and not (isinstance(selector, type) and issubclass(selector, sas.Selector)):
+            raise ValueError(f"selector must be a subclass of sas.Selector (the class itself), got {selector!r}")
+        training.check_own(recipe, gate, None)
+        self.recipe = recipe
+        self.own_gate = gate
+        self.own_selector = selector
+        self.recorded = runs.load("sas-recall")
+        self.variants = {key: methods.LABELS[key] for key in VARIANTS}
+        opening = methods.SPARSE_SCOPE
+        if gate is not None:
+            self.variants[OWN_GATE] = "your gate"
+            opening = OWN_GATE
+        if selector is not None:
+            self.variants[OWN_SELECTOR] = f"your {selector.__name__}"
+            opening = OWN_SELECTOR
+        settings = {
+            "variant": choice("variant", by_label(self.variants), opening),
+            "top_k": slider(
+                "top_k", sorted({2, 3, 4, 8, recipe.top_k} | (set() if recipe.pinned else {1})), recipe.top_k
+            ),
+        }
+        super().__init__(settings, recipe.seed)
+
+    def phrases(self, values: Values) -> dict[str, str]:
+        return {"variant": self.variants[values["variant"]], "top_k": f"top_k {values['top_k']}"}
+
+    def begin(self, run: Run) -> Training:
+        variant = run.values["variant"]
+        changes = VARIANTS.get(variant, VARIANTS[methods.SPARSE_SCOPE])
+        recipe = self.recipe.but(**changes, top_k=run.values["top_k"], seed=run.seed)
+        gate = self.own_gate if variant == OWN_GATE else None
+        selector = self.own_selector if variant == OWN_SELECTOR else None
+        return training.start_in_memory(recipe, gate, selector)
+
+    def take_in(self, run: Run, training: Training) -> None:
+        progress = training.progress
+        validations = [runs.Validation(int(row["step"]), row["loss"], row["accuracy"]) for row in progress.history]
+        run.curves = curves_of(validations, [norm for _, norm in progress.curve])
+        run.score = score_of(validations[-1])
+
+    def draw(self, values: Values) -> go.Figure:
+        """The reader's runs, over a recorded run of the chosen variant. Their own ideas are set beside SAS."""
+        variant = values["variant"]
+        recorded = runs.runs_of(self.recorded, variant if variant in VARIANTS else methods.SPARSE_SCOPE)[0]
+        curves = curves_of(recorded.history, recorded.gradient_norms)
+        lines = [Line(f"{recorded.label} (recorded, top_k {RECALL.top_k})", recorded.seed, curves, recorded=True)]
+        title = f"A recorded run of {recorded.label}: {score_of(recorded.history[-1])}"
+        how = "the tiny recall model. Validation uses hard Top-K with no gates, whatever the variant."
+        if self.picked:
+            title = self.picked.report
+            how += f" The thick line is run {self.picked.number}: {', '.join(self.picked.phrases.values())}."
+        steps = max(recorded.history[-1].step, self.recipe.steps)
+        return live_figure(lines + self.lines(), AXES, steps, title, theme.measured(how))

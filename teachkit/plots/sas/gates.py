@@ -1,0 +1,48 @@
+"""From scores to gates, and from gates to attention."""
+
+from collections.abc import Sequence
+
+import plotly.graph_objects as go
+import torch
+
+from teachkit import sas
+from teachkit.plots import theme
+from teachkit.plots.charts import Chart, side_by_side
+from teachkit.plots.sas.gradients import Blocks, by_block, one_query
+from teachkit.plots.theme import axis
+
+SOFTMAX = "softmax gates (SAS in training)"
+RAW = "raw scores added to the logits"
+UNGATED = "no gates (SAS after training)"
+GATES = {SOFTMAX: "softmax", RAW: "raw", UNGATED: None}
+COLOURS = {SOFTMAX: theme.TEAL, RAW: theme.GOLD, UNGATED: theme.GREY, "scores": theme.BLUE, "gates": theme.BLUE}
+ROOMY = 4  # the most blocks for which every bar has room for its number
+
+
+def gate_figure(scores: Sequence[float], top_k: int) -> go.Figure:
+    """One query's attention, when each block is one token and every q·k is the same."""
+    zeros = [0.0] * len(scores)
+    attention = {name: one_query(Blocks(scores, zeros, zeros), top_k, gate).weights for name, gate in GATES.items()}
+    gates = sas.softmax_gate(torch.tensor(scores, dtype=torch.float64), top_k)
+    weights = {name: by_block(each, with_own=True) for name, each in attention.items()}
+    across = axis("block")
+    share = {"range": [0, 1.12]}
+    percent = share | {"tickformat": ".0%"}
+    charts = [
+        Chart("Scores (dark: chosen)", {"scores": by_block(scores)}, x=across, digits=".1~f"),
+        Chart("Gates = softmax(scores)", {"gates": by_block(gates)}, x=across, y=share, digits=".2~f"),
+        Chart("Attention", weights, x=across, y=percent, digits=".0%" if len(scores) <= ROOMY else None, width=2.6),
+    ]
+    own = {name: f"{float(each[-1]):.0%}" for name, each in attention.items()}
+    figure = side_by_side(
+        charts,
+        f"The query's own block gets {own[SOFTMAX]} of the attention with gates, and {own[RAW]} with raw scores",
+        theme.schematic("the scores that you chose. Each block is one token, and every q·k is the same."),
+        colours=COLOURS,
+        margin={"l": 44, "t": 92, "b": 70},
+        bargap=0.1,
+    )
+    shades = [theme.BLUE if weight else theme.LIGHT for weight in attention[UNGATED][:-1]]
+    for trace in figure.data[:2]:
+        trace.update(marker_color=shades, showlegend=False)
+    return figure

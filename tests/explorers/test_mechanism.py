@@ -1,0 +1,126 @@
+"""What all explorers share."""
+
+import html
+import json
+import re
+import shlex
+import sys
+
+import ipywidgets as widgets
+import plotly.graph_objects as go
+import pytest
+
+from teachkit import explorers, sab
+from teachkit.explorers.explorer import slider
+from teachkit.plots import export, theme
+from tests.explorers.driver import extremes
+
+
+def test_a_failure_replaces_the_picture_and_stays_text():
+    def plot(n):
+        if n == 2:
+            raise ValueError("<b>two</b>")
+        return go.Figure(go.Bar(y=[n]))
+
+    explorer = explorers.Explorer(plot, {"n": slider("n", [1, 2, 3], 1)})
+    explorer.controls["n"].value = 2
+    assert (explorer.figure, explorer.picture.canvas.layout.display) == (None, "none")
+    assert "ValueError: &lt;b&gt;two&lt;/b&gt;" in explorer.picture.problem.value
+    explorer.controls["n"].value = 3
+    assert json.loads(explorer.picture.canvas.json)["data"][0]["y"] == [3]
+    assert (explorer.picture.problem.value, explorer.picture.canvas.layout.display) == ("", None)
+
+
+def test_a_value_that_a_control_does_not_offer_is_refused():
+    with pytest.raises(ValueError, match="token must be a value that its control offers"):
+        explorers.named("real_text", {"token": 5000})
+
+
+@pytest.mark.parametrize("name", [name for name in explorers.EXPLORERS if name != "decode_breakdown"])
+def test_a_control_is_greyed_out_exactly_where_it_does_nothing(name):
+    """In the opening view, and under each option of each menu."""
+    explorer = explorers.EXPLORERS[name]()
+    menus = {key: control for key, control in explorer.controls.items() if isinstance(control, widgets.Dropdown)}
+    views = [{}, *({key: option} for key, menu in menus.items() for option in extremes(menu))]
+    for view in views if name != "credit_by_delay" else views[:1]:
+        for key, control in explorer.controls.items():
+            if isinstance(control, widgets.Textarea) or key in view:
+                continue
+            explorer.set(**explorer.opening | view)
+            greyed_out = control.disabled
+            before = explorer.picture.canvas.json
+            pictures = (explorer.set(**{key: end}) or explorer.picture.canvas.json for end in extremes(control))
+            assert all(picture == before for picture in pictures) == greyed_out, (view, key)
+
+
+def saved_and_made_again(explorer, teachkit, folder):
+    """Presses Save figure, and runs the command that it shows. Returns the command's words, and the page."""
+    explorer.save_button.click()
+    (path,) = folder.glob("figures/explorer/*.html")
+    saved = re.sub(r"[0-9a-f-]{36}", "", path.read_text(encoding="utf-8"))  # each page has a random id
+    path.unlink()
+    words = shlex.split(html.unescape(re.search("<code>(.*)</code>", explorer.saved.value)[1]))
+    assert words[:3] == [sys.executable, "-m", "teachkit"]
+    assert "Wrote" in teachkit(shlex.join(words[3:]))
+    again = re.sub(r"[0-9a-f-]{36}", "", path.read_text(encoding="utf-8"))
+    assert figure_in(again) == figure_in(saved)
+    return words[4:], figure_in(saved)
+
+
+def figure_in(page):
+    arguments = page[page.rindex("Plotly.newPlot(") + len("Plotly.newPlot(") :]
+    _, data, layout, _ = json.loads(f"[{arguments[: arguments.rindex(')')].strip()}]")
+    return {"data": data, "layout": layout}
+
+
+@pytest.fixture
+def no_browser(monkeypatch):
+    monkeypatch.setattr(export, "browser", lambda: None)
+
+
+def test_save_figure_shows_a_command_that_makes_the_same_view(teachkit, tmp_path, no_browser):
+    explorer = explorers.gate_gradients()
+    explorer.set(gate="straight-through", top_k=3)
+    words, figure = saved_and_made_again(explorer, teachkit, tmp_path)
+    assert words[0] == "explorer/gate_gradients"
+    assert figure["layout"]["title"]["text"] == explorer.figure.layout.title.text
+
+
+def test_save_figure_keeps_the_zoom_and_the_hidden_series(teachkit, tmp_path, no_browser):
+    explorer = explorers.both_papers()
+    explorer.picture.canvas.view = {"ranges": {"yaxis2": [0, 0.1]}, "visible": [True, "legendonly", True, "legendonly"]}
+    _, figure = saved_and_made_again(explorer, teachkit, tmp_path)
+    assert figure["layout"]["yaxis2"]["range"] == [0, 0.1]
+    assert [each["visible"] for each in figure["data"]] == [True, "legendonly", True, "legendonly"]
+
+
+@pytest.mark.parametrize("make", [lambda: explorers.attention_maps(sab.SAB(2, 8, 1)), lambda: explorers.LiveTraining()])
+def test_a_view_that_settings_cannot_describe_is_saved_without_drawing_it_again(make, teachkit, tmp_path, no_browser):
+    explorer = make()
+    explorer.plot = None
+    words, figure = saved_and_made_again(explorer, teachkit, tmp_path)
+    assert words[0].endswith(".json")
+    assert figure["layout"]["title"]["text"] == explorer.figure.layout.title.text
+
+
+def test_plotly_is_sent_once_and_a_retired_explorer_leaves_no_widget_open():
+    explorers.gates()
+    open_before = set(widgets.widget._instances)
+    explorer = explorers.gates()
+    new = [widgets.widget._instances[key] for key in set(widgets.widget._instances) - open_before]
+    assert sum(len(str(widget.get_state())) for widget in new) < 200_000
+    explorer.retire()
+    assert set(widgets.widget._instances) == open_before
+
+
+def test_a_table_is_html_whose_cells_stay_text():
+    markdown = "Heading\n\n| a | b |\n| - | - |\n| <script> | 2 |"
+    table = explorers.table(markdown)
+    assert repr(table) == markdown
+    assert re.findall(r"<td[^>]*>(.*)</td>", table._repr_html_()) == ["&lt;script&gt;", "2"]
+
+
+def test_wrapping_counts_what_shows_and_never_splits_a_tag():
+    assert theme.wrap('<b>one</b> <span style="a b">two</span> three', 7) == (
+        '<b>one</b> <span style="a b">two</span><br>three'
+    )
