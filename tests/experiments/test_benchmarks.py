@@ -1,34 +1,81 @@
+import time
 from dataclasses import replace
 
 import pytest
 import torch
 
-from teachkit.experiments.bench import attention as bench_attention
-from teachkit.experiments.bench import generate as bench_generate
+from teachkit import sas
+from teachkit.experiments import records
+from teachkit.experiments.bench import attention, generate, rows, timing
 from teachkit.experiments.bench.decode import bench_decode
 from teachkit.experiments.bench.sab import bench_sab
 from teachkit.experiments.registry import table
 from teachkit.sas.traffic import SMOLLM2
+
+ROW = rows.SpeedRow("SmolLM2-135M", 1, 128, 32, dense=4.0, ours=2.0)
 
 
 def test_benchmarks_make_records():
     record = bench_sab(cases=((5, 2, 8),), seconds=0)
     assert record["values"][0]["difference"] < 1e-4
     assert "| 5 " in table(record)
-    assert "| 8K " in table(bench_decode(8192, seconds=0))
-    assert "| 512 " in table(bench_attention.bench_attention(512, shapes=[SMOLLM2], seconds=0))
+    assert "| 8K " in table(bench_decode(8192, [2048], seconds=0))
+    assert "| 512 " in table(attention.bench_attention(512, shapes=[SMOLLM2], seconds=0))
 
 
-def test_the_whole_model_benchmarks_run():
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+def test_the_whole_model_benchmark_refuses_a_wrong_kernel(monkeypatch, cache):
     shape = replace(SMOLLM2, layers=1)
-    model = bench_generate.random_model(shape, "cpu")
-    for measure in (bench_generate.through_generate, bench_generate.under_a_graph):
-        times = measure(model, shape, 300, 2, [128])
-        assert set(times) == {None, 128} and min(times.values()) > 0
+    monkeypatch.setitem(generate.OTHER_SIZES[shape.name], "vocab_size", 100)
+    arguments = (generate.random_model(shape, "cpu"), shape, generate.Case(300, 2, [128]), generate.Method(cache, 3, 1))
+    (row,) = generate.time_case(*arguments)
+    assert (row.context, row.batch, row.budget_tokens) == (300, 2, 128)
+    assert 0 < row.difference < 1e-4
+
+    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.can_fuse", lambda _: False)
+    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.score", lambda _, summaries: summaries[..., 0])
+    with pytest.raises(ArithmeticError, match="differs from its reference"):
+        list(generate.time_case(*arguments))
 
 
 @pytest.mark.filterwarnings("ignore:flex_attention called without")
-def test_flex_attention_is_given_the_same_selection():
+def test_flex_attention_is_given_the_same_selection_and_may_fail():
     q, k, scores = torch.randn(1, 4, 128, 16), torch.randn(1, 2, 128, 16), torch.randn(1, 2, 128, 8)
-    ours = bench_attention.sas.gated_attention(q, k, k, scores, 16, 2)
-    torch.testing.assert_close(bench_attention.flex(scores, 16, 2)(q, k, k, scores), ours)
+    ours = sas.gated_attention(q, k, k, scores, 16, 2)
+    torch.testing.assert_close(attention.flex(scores, 4, 16, 32)(q, k, k, scores), ours)
+
+    def fail(_):
+        raise RuntimeError("out of shared memory")
+
+    row = attention.with_flex(ROW, [attention.Inputs(q, k, k, scores)], fail, ours[:, :, -16:], 16)
+    printed = table(rows.collect("bench-attention", {}, [row], "cpu", None))
+    assert "| 2.0× " in printed
+    assert "FlexAttention failed at SmolLM2-135M's shape. RuntimeError: out of shared memory" in printed
+
+
+def test_a_benchmark_that_is_stopped_has_printed_and_saved_its_rows(tmp_path, capsys):
+    def stopped():
+        yield ROW
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rows.collect("bench-generate", {}, stopped(), "cpu", tmp_path)
+    (path,) = tmp_path.glob("*/bench-generate.unfinished.json")
+    assert rows.parse(records.load(path), rows.SpeedRow).values == [ROW]
+    assert "dense 4.0, ours 2.0" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("durations", "calls", "spread"), [([2, 2, 2], 3, 0), ([1, 2, 4], 12, 1.5)])
+def test_noisy_calls_are_timed_for_longer(monkeypatch, durations, calls, spread):
+    taken = []
+    monkeypatch.setattr(time, "perf_counter", lambda: sum(taken))
+    found = timing.measure(lambda count: taken.append(durations[count % 3]), seconds=0)
+    assert (found, len(taken) - 1) == (timing.Timing(2000, spread), calls)
+
+
+@pytest.mark.parametrize("name", ["h100-bench-decode", "h100-bench-sab", "h200-bench-decode", "h200-bench-generate"])
+def test_the_gpu_records_name_their_card_and_kernels(name):
+    record = records.load(name)
+    assert name[:4].upper() in record["hardware"]
+    assert "commit" in record["settings"]["kernels"]
+    assert "×" in table(record)

@@ -1,15 +1,27 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from teachkit.experiments import records
+from teachkit.experiments.bench import rows
+from teachkit.explorers.sas import decode
+from teachkit.plots.sas.decode import breakdown_figure
 from tests.explorers.driver import drive, trace
 
 
-def check_breakdown(explorer, run, **_):
-    assert trace(explorer, "dense").x[-1] == (64 * 1024 if run == "This machine" else 512 * 1024)
-    stages = [trace(explorer, name) for name in ("attention", "scoring", "Top-K")]
-    assert np.sum([stage.y for stage in stages], 0) == pytest.approx(1)
-    assert np.sum([stage.customdata for stage in stages], 0) == pytest.approx(trace(explorer, "sparse").y)
+def check_breakdown(explorer, run, batch, budget):
+    longest = (64 if run == "this machine" else 512) * 1024 // batch
+    assert trace(explorer, "dense").x[-1] == longest
+    assert np.sum([trace(explorer, name).y for name in ("attention", "scoring", "Top-K")], 0) == pytest.approx(1)
     assert trace(explorer, "reported Top-K").y == (0.21, 0.9)
+    assert explorer.controls["budget"].disabled == (run == "H200, plain PyTorch")
+    if run in ("H100", "H200", "recorded CPU"):
+        stored = records.load(decode.RECORDS[run])["values"]
+        row = next(row for row in stored if (row["context"], row["batch"], row["budget"]) == (longest, batch, budget))
+        assert trace(explorer, "sparse").y[-1] == row["step"]
+        assert trace(explorer, "Top-K").customdata[-1] == row["top_k"]
+        assert f"{row['dense'] / row['step']:.1f}×" in explorer.figure.layout.title.text
 
 
 def check_bytes(explorer, context, batch, bandwidth, **_):
@@ -22,3 +34,11 @@ CHECKS = {"decode_breakdown": check_breakdown, "bytes_moved": check_bytes}
 @pytest.mark.parametrize("name", CHECKS)
 def test_every_extreme_corner_and_preset(name):
     drive(name, CHECKS[name])
+
+
+def test_noisy_times_give_no_finding():
+    record = rows.parse(records.load("bench-decode"), rows.DecodeRow)
+    noisy = replace(record, values=[replace(row, noise=0.6) for row in record.values])
+    title = breakdown_figure(noisy, 2048).layout.title.text
+    assert "too noisy" in title
+    assert "×" not in title

@@ -1,125 +1,174 @@
 """Times one layer's decode step: dense, the plain PyTorch gather, and ours, whole and stage by stage."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from functools import partial
+from pathlib import Path
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 from teachkit import checks, sas
 from teachkit.experiments import records
-from teachkit.experiments.bench import timing
+from teachkit.experiments.bench import rows, timing
+from teachkit.experiments.bench.rows import DecodeRow
 from teachkit.sas import decode
 from teachkit.sas.traffic import QWEN3_4B, SMOLLM2, Shape
 
-BUDGETS = (512, 1024, 2048, 4096)
-SHORTEST, ROTATION = 8192, 64
+BUDGETS_TOKENS = (512, 1024, 2048, 4096)
+SHORTEST = 8192
+GATE_QUERIES = 64  # that take turns
 
 
 def bench_decode(
     longest: int = 64 * 1024,
-    budgets: Sequence[int] = BUDGETS,
+    budgets_tokens: Sequence[int] = BUDGETS_TOKENS,
     seconds: float = 0.04,
     device: str = "cpu",
     backend: str = "auto",
     shapes: Sequence[Shape] = (QWEN3_4B,),
     batches: Sequence[int] = (1,),
+    results: Path | None = None,
 ) -> records.Stored:
     """Contexts double from 8K tokens while a batch of them has `longest` tokens at most."""
     checks.at_least(SHORTEST, longest=longest)
     checks.device(device)
-    for budget in budgets:
-        checks.at_least(QWEN3_4B.block_size, budget=budget)
-    tokens, dtype, rows = SHORTEST << (longest // SHORTEST).bit_length() - 1, timing.dtype_for(device), []
-    for shape in shapes:
-        checks.memory(2 * shape.kv_heads * tokens * shape.dim * dtype.itemsize, device, f"longest={longest}", idle=True)
-        random = torch.Generator().manual_seed(0)
-        short = torch.randn(2, SHORTEST * shape.kv_heads, shape.dim, generator=random).to(device, dtype)
-        k, v = (each.repeat(tokens // SHORTEST, 1) for each in short)
-        for batch in batches:
-            for context in (SHORTEST << doublings for doublings in range((tokens // batch // SHORTEST).bit_length())):
-                rows += time_context(k, v, shape, batch, context, budgets, seconds, backend, random)
-    settings = {
-        "shapes": [asdict(shape) for shape in shapes],
-        "dtype": str(dtype).removeprefix("torch."),
-        "backend": backend,
-    }
-    return records.make("bench-decode", settings, rows, device)
+    for budget_tokens in budgets_tokens:
+        checks.at_least(QWEN3_4B.block_size, budget_tokens=budget_tokens)
+    contexts = [SHORTEST << doublings for doublings in range((longest // SHORTEST).bit_length())]
+    tokens = contexts[-1]
+
+    def measured() -> Iterator[DecodeRow]:
+        for shape in shapes:
+            needed = 2 * shape.kv_heads * tokens * shape.dim * timing.dtype_for(device).itemsize
+            checks.memory(needed, device, f"longest={longest}", idle=True)
+            keys = random_pool(shape, tokens, device, seed=0)
+            values = random_pool(shape, tokens, device, seed=1)
+            for batch in batches:
+                for context in (each for each in contexts if batch * each <= tokens):
+                    inputs = Inputs(keys, values, shape, batch, context)
+                    yield from time_context(inputs, budgets_tokens, seconds, backend)
+
+    settings = {"shapes": [asdict(shape) for shape in shapes], "dtype": timing.dtype_name(device), "backend": backend}
+    return rows.collect("bench-decode", settings, measured(), device, results)
 
 
-def in_full(longest: int = 512 * 1024, device: str = "cpu") -> records.Stored:
+def in_full(longest: int = 512 * 1024, device: str = "cpu", results: Path | None = None) -> records.Stored:
     """Both shapes, and a batch of 8 as in the paper."""
-    return bench_decode(longest, seconds=0.1, device=device, shapes=(QWEN3_4B, SMOLLM2), batches=(1, 8))
+    shapes = (QWEN3_4B, SMOLLM2)
+    return bench_decode(longest, seconds=0.1, device=device, shapes=shapes, batches=(1, 8), results=results)
+
+
+def random_pool(shape: Shape, tokens: int, device: str, seed: int) -> Tensor:
+    """Random vectors, [tokens * kv_heads, dim]. They repeat, since drawing them all would take seconds."""
+    drawn = torch.randn(SHORTEST * shape.kv_heads, shape.dim, generator=torch.Generator().manual_seed(seed))
+    return drawn.to(device, timing.dtype_for(device)).repeat(tokens // SHORTEST, 1)
+
+
+class Inputs:
+    """A step's inputs. Each call takes other keys and summaries, as a next layer would, so no cache holds them."""
+
+    def __init__(self, keys: Tensor, values: Tensor, shape: Shape, batch: int, context: int) -> None:
+        self.shape = shape
+        self.batch = batch
+        self.context = context
+        self.history = (context - 1) // shape.block_size
+        self.k = keys.view(-1, batch, shape.kv_heads, context, shape.dim)
+        self.v = values.view(self.k.shape)
+        vectors = batch * shape.kv_heads * self.history  # in one set of summaries
+        self.summaries = keys[: len(keys) // vectors * vectors].view(-1, batch, shape.kv_heads, self.history, shape.dim)
+        random = torch.Generator().manual_seed(2)
+        self.q = torch.randn(batch, shape.heads, 1, shape.dim, generator=random).to(keys)
+        self.gate_queries = torch.randn(GATE_QUERIES, batch, shape.kv_heads, shape.dim, generator=random).to(keys)
+
+    def attending(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """q, k and v."""
+        return self.q, self.k[count % len(self.k)], self.v[count % len(self.v)]
+
+    def scoring(self, count: int) -> tuple[Tensor, Tensor]:
+        """The gate query and the summaries."""
+        return self.gate_queries[count % GATE_QUERIES], self.summaries[count % len(self.summaries)]
 
 
 def plain_step(
-    q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, block_size: int, top_k: int, room: Tensor
+    q: Tensor, k: Tensor, v: Tensor, gate_query: Tensor, summaries: Tensor, top_k: int, room: Tensor
 ) -> Tensor:
     """The peer: the fewest PyTorch calls that do it, for a context of whole blocks, with no checks or rule for ties.
 
     It gathers K and V into `room`, [2, blocks read, block_size, dim]. Fresh pages would cost more than the step.
     """
     batch, kv_heads, history, dim = summaries.shape
-    blocks = (gate_query[:, :, None] @ summaries.mT)[:, :, 0].topk(top_k).indices
-    first = torch.arange(0, batch * kv_heads * (history + 1), history + 1, device=q.device).view(batch, kv_heads, 1)
-    chosen = (torch.nn.functional.pad(blocks, (0, 1), value=history) + first).flatten()
-    for source, target in zip((k, v), room, strict=True):
-        torch.index_select(source.view(-1, block_size, dim), 0, chosen, out=target)
+    block_size = room.shape[2]
+    scores = (gate_query[:, :, None] @ summaries.mT)[:, :, 0]
+    blocks = pad(scores.topk(top_k).indices, (0, 1), value=history)  # with the query's own
+    first = torch.arange(0, batch * kv_heads * (history + 1), history + 1, device=q.device)  # of each KV head
+    chosen = (blocks + first.view(batch, kv_heads, 1)).flatten()
+    torch.index_select(k.view(-1, block_size, dim), 0, chosen, out=room[0])
+    torch.index_select(v.view(-1, block_size, dim), 0, chosen, out=room[1])
     return decode.dense_decode(q, *room.view(2, batch, kv_heads, -1, dim))
 
 
+def time_dense(inputs: Inputs, seconds: float) -> timing.Timing:
+    """SDPA in its faster form. On a CPU that is always the one with a group's heads on the query axis."""
+    calls: list[timing.Call] = [lambda count: decode.dense_decode(*inputs.attending(count))]
+    if inputs.q.is_cuda:
+        calls.append(lambda count: scaled_dot_product_attention(*inputs.attending(count), enable_gqa=True))
+    timings = [timing.measure_as_served(call, seconds, inputs.q.device.type) for call in calls]
+    return min(timings, key=lambda each: each.milliseconds)
+
+
 @torch.no_grad()
-def time_context(
-    keys: Tensor,
-    values: Tensor,
-    shape: Shape,
-    batch: int,
-    context: int,
-    budgets: Sequence[int],
-    seconds: float,
-    backend: str,
-    random: torch.Generator,
-) -> list[dict[str, float | str]]:
-    """Each call takes other keys, summaries and blocks, as the next layer would, so the CPU's cache holds none."""
-    size, history, device = shape.block_size, (context - 1) // shape.block_size, keys.device
-    k, v = (each.view(-1, batch, shape.kv_heads, context, shape.dim) for each in (keys, values))
-    count = len(keys) // (batch * shape.kv_heads * history)
-    summaries = keys[: count * batch * shape.kv_heads * history].view(count, batch, shape.kv_heads, history, shape.dim)
-    q = torch.randn(batch, shape.heads, 1, shape.dim, generator=random).to(keys)
-    gate_queries = torch.randn(ROTATION, batch, shape.kv_heads, shape.dim, generator=random).to(keys)
-    stages = decode.stages_for(backend, q)
-    scores = [stages.score(each, summaries[0]) for each in gate_queries]
-    extents = torch.tensor([[0, context]] * batch, device=device)
-    histories = torch.full([batch, 1], history, device=device)
+def time_context(inputs: Inputs, budgets_tokens: Sequence[int], seconds: float, backend: str) -> Iterator[DecodeRow]:
+    shape = inputs.shape
+    device = inputs.q.device
+    stages = decode.stages_for(backend, inputs.q)
+    scores = [stages.score(gate_query, inputs.summaries[0]) for gate_query in inputs.gate_queries]
+    extents = torch.tensor([[0, inputs.context]] * inputs.batch, device=device)
+    history = decode.history_of(extents, shape.block_size)
+    waiting = timing.WaitingClock()
 
-    def timed(call: Callable[[int], object], share: float = 1) -> float:
-        return timing.milliseconds(call, seconds * share, device.type, graph=True)
+    def timed(call: timing.Call, share: float = 1) -> timing.Timing:
+        return timing.measure_as_served(call, seconds * share, device.type)
 
-    def inputs(i: int) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        return q, k[i % len(k)], v[i % len(k)], gate_queries[i % ROTATION], summaries[i % count]
+    dense = time_dense(inputs, seconds)
+    score = timed(lambda count: stages.score(*inputs.scoring(count)))
 
-    dense = [decode.dense_decode] + [partial(scaled_dot_product_attention, enable_gqa=True)] * q.is_cuda
-    common = {"shape": shape.name, "batch": batch, "context": context}
-    common["dense"] = min(timed(lambda i, each=each: each(*inputs(i)[:3])) for each in dense)  # type: ignore[misc]
-    common["score"] = timed(lambda i: stages.score(*inputs(i)[3:]))
+    def time_top_k(top_k: int) -> DecodeRow:
+        blocks = [stages.select(each, history, top_k) for each in scores]
+        chosen = min(top_k, inputs.history)
+        room = inputs.k.new_empty(2, inputs.batch * shape.kv_heads * (chosen + 1), shape.block_size, shape.dim)
 
-    def time_budget(top_k: int) -> dict[str, float]:
-        blocks = [stages.select(each, histories, top_k) for each in scores]
-        ours = partial(sas.decode_attention, block_size=size, top_k=top_k, backend=backend)
-        room = keys.new_empty(2, batch * shape.kv_heads * (min(top_k, history) + 1), size, shape.dim)
-        plain = partial(plain_step, block_size=size, top_k=min(top_k, history), room=room)
-        given = (*inputs(0)[:3], blocks[0], extents, size)
-        timing.require_agreement(stages.attend(*given), decode.ReferenceStages().attend(*given))
-        if not q.is_cuda:  # in bfloat16 the peer rounds its scores, and so picks other blocks
-            timing.require_agreement(ours(*inputs(0)), plain(*inputs(0)))
-        return {
-            "budget": top_k * size,
-            "top_k": timed(lambda i: stages.select(scores[i % ROTATION], histories, top_k), 1 / 4),
-            "attend": timed(lambda i: stages.attend(*inputs(i)[:3], blocks[i % ROTATION], extents, size)),
-            "step": timed(lambda i: ours(*inputs(i))),
-            "plain": timed(lambda i: plain(*inputs(i))),
+        def ours(count: int) -> Tensor:
+            tensors = (*inputs.attending(count), *inputs.scoring(count))
+            return sas.decode_attention(*tensors, shape.block_size, top_k, backend)
+
+        def plain(count: int) -> Tensor:
+            return plain_step(*inputs.attending(count), *inputs.scoring(count), chosen, room)
+
+        def attend(count: int) -> Tensor:
+            return stages.attend(*inputs.attending(count), blocks[count % GATE_QUERIES], extents, shape.block_size)
+
+        reference = decode.ReferenceStages().attend(*inputs.attending(0), blocks[0], extents, shape.block_size)
+        timing.require_agreement(attend(0), reference)
+        if not inputs.q.is_cuda:  # in bfloat16 the peer rounds its scores, and so picks other blocks
+            timing.require_agreement(ours(0), plain(0))
+        timings = {
+            "dense": dense,
+            "score": score,
+            "select": timed(lambda count: stages.select(scores[count % GATE_QUERIES], history, top_k), 1 / 4),
+            "attend": timed(attend),
+            "step": timed(ours),
+            "plain": timed(plain),
         }
+        spread = max(each.spread for name, each in timings.items() if name != "plain")
+        return DecodeRow(
+            shape=shape.name,
+            batch=inputs.batch,
+            context=inputs.context,
+            budget_tokens=top_k * shape.block_size,
+            **{name: each.milliseconds for name, each in timings.items()},
+            noise=round(spread if inputs.q.is_cuda else max(spread, waiting.share()), 2),
+        )
 
-    return [common | time_budget(budget // size) for budget in budgets]  # type: ignore[misc]
+    for budget_tokens in budgets_tokens:
+        yield time_top_k(budget_tokens // shape.block_size)

@@ -1,64 +1,88 @@
-"""Times a whole model's decode step, with random weights and a cache of random keys. Prefill is left out."""
+"""Times `generate` for each token, stock and sparsified, with random weights and a cache of random keys.
 
+The prompt is in the cache already, so prefill is left out.
+"""
+
+import gc
 import time
 import warnings
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
 from statistics import median
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from teachkit import checks, sas
+from teachkit import checks, optional, sas
 from teachkit.experiments import records
-from teachkit.experiments.bench import timing
-from teachkit.experiments.sas import backbones
-from teachkit.sas import decode
-from teachkit.sas.selector import inverse, rotate
+from teachkit.experiments.bench import rows, timing
+from teachkit.experiments.bench.rows import SpeedRow
 from teachkit.sas.traffic import QWEN3_4B, SMOLLM2, Shape
 
-BUDGET, BUDGETS, TOKENS, ROUNDS = 2048, (512, 2048, 4096), 12, 3
-Case = tuple[int, int, Sequence[int]]  # context, batch, budgets
-CPU_CASES: list[Case] = [
-    (512, 1, [BUDGET]),
-    (2048, 1, [BUDGET]),
-    (8192, 1, BUDGETS),
-    (32768, 1, [BUDGET]),
-    (8192, 4, BUDGETS),
-]
-GPU_CASES: list[Case] = [(65536, 1, BUDGETS), (262144, 1, [BUDGET]), (65536, 4, BUDGETS)]
-Times = dict[int | None, float]  # milliseconds by budget; None is dense
-REST = {  # of each model's config
+SEVERAL_BUDGETS = (512, 2048, 4096)
+TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 0.15}  # for logits, which every layer's rounding adds to
+OTHER_SIZES: dict[str, dict[str, Any]] = {  # what a config needs besides a Shape
     SMOLLM2.name: {"model_type": "llama", "hidden_size": 576, "intermediate_size": 1536, "vocab_size": 49152},
     QWEN3_4B.name: {"model_type": "qwen3", "hidden_size": 2560, "intermediate_size": 9728, "vocab_size": 151936},
 }
 
 
-def bench_generate(contexts: Sequence[int] | None = None, device: str = "cpu") -> records.Stored:
-    """On a CPU, SmolLM2 through `generate`. On a GPU, Qwen3-4B under a CUDA graph, without which launches hide all."""
+@dataclass(frozen=True)
+class Case:
+    context: int
+    batch: int = 1
+    budgets_tokens: Sequence[int] = (2048,)
+
+
+@dataclass(frozen=True)
+class Method:
+    """How tokens are generated and timed."""
+
+    cache: str  # "dynamic" or "static"; on a GPU, Transformers compiles the decode step of a static cache
+    tokens: int
+    rounds: int  # stock and sparse take turns, so that a change in the machine's pace falls on both
+
+
+CPU_CASES = (Case(512), Case(2048), Case(8192, 1, SEVERAL_BUDGETS), Case(32768), Case(8192, 4, SEVERAL_BUDGETS))
+GPU_CASES = (Case(65536), Case(262144))  # few, since each is compiled twice
+ON_A_CPU = Method("dynamic", tokens=12, rounds=3)
+ON_A_GPU = Method("static", tokens=48, rounds=1)
+
+
+def bench_generate(
+    contexts: Sequence[int] | None = None, device: str = "cpu", results: Path | None = None
+) -> records.Stored:
+    """SmolLM2 on a CPU, and Qwen3-4B on a GPU."""
     checks.device(device)
-    shape, dtype = SMOLLM2 if device == "cpu" else QWEN3_4B, timing.dtype_for(device)
-    usual = CPU_CASES if device == "cpu" else GPU_CASES
-    cases: list[Case] = [(context, 1, [BUDGET]) for context in contexts] if contexts else usual
-    checks.at_least(2, context=min(case[0] for case in cases))
-    tokens = max(context * batch for context, batch, _ in cases)
-    numbers = shape.parameters + (5 if device == "cpu" else 2.1) * shape.layers * shape.kv_heads * shape.dim * tokens
-    checks.memory(numbers * dtype.itemsize, device, f"context={tokens}", idle=True)
-    model, measure = random_model(shape, device), through_generate if device == "cpu" else under_a_graph
-    rows = []
-    for context, batch, budgets in cases:
-        times = measure(model, shape, context, batch, budgets)
-        common = {"shape": shape.name, "context": context, "batch": batch, "dense": times[None]}
-        rows += [common | {"budget": budget, "ours": times[budget]} for budget in budgets]
-    settings = {"dtype": str(dtype).removeprefix("torch."), "transformers": backbones.transformers().__version__}
-    return records.make("bench-generate", settings, rows, device)
+    optional.require("transformers")
+    import transformers
+
+    shape = SMOLLM2 if device == "cpu" else QWEN3_4B
+    method = ON_A_CPU if device == "cpu" else ON_A_GPU
+    usual_cases = CPU_CASES if device == "cpu" else GPU_CASES
+    cases = [Case(context) for context in contexts] if contexts else list(usual_cases)
+    checks.at_least(2, context=min(case.context for case in cases))
+    require_room(shape, max(case.context * case.batch for case in cases), device)
+    model = random_model(shape, device)
+    measured = (row for case in cases for row in time_case(model, shape, case, method))
+    settings = {"dtype": timing.dtype_name(device), "transformers": transformers.__version__, "cache": method.cache}
+    return rows.collect("bench-generate", settings, measured, device, results)
+
+
+def require_room(shape: Shape, tokens: int, device: str) -> None:
+    copies = 5 if device == "cpu" else 2.3  # keys, values and working space; a dynamic cache is copied as it grows
+    numbers = shape.parameters + copies * shape.layers * shape.kv_heads * shape.dim * tokens
+    checks.memory(numbers * timing.dtype_for(device).itemsize, device, f"context={tokens}", idle=True)
 
 
 def random_model(shape: Shape, device: str) -> Any:
-    transformers = backbones.transformers()
+    import transformers
+
     config = transformers.AutoConfig.for_model(
-        **REST[shape.name],
+        **OTHER_SIZES[shape.name],
         num_hidden_layers=shape.layers,
         num_attention_heads=shape.heads,
         head_dim=shape.dim,
@@ -71,73 +95,79 @@ def random_model(shape: Shape, device: str) -> Any:
         return transformers.AutoModelForCausalLM.from_config(config, dtype=timing.dtype_for(device)).eval()
 
 
-@torch.no_grad()
-def through_generate(model: Any, shape: Shape, context: int, batch: int, budgets: Sequence[int]) -> Times:
-    """Stock and sparse take turns, so that a change in the machine's pace falls on both."""
-    keys = torch.randn(batch, shape.kv_heads, context - 1, shape.dim)
-    prompt = torch.ones(batch, context, dtype=torch.long)
+class Clock:
+    """A logits processor that notes the time of each token, and keeps the logits of the first decode step."""
 
-    def gaps() -> list[float]:
-        cache, times = backbones.transformers().DynamicCache(), []
-        for layer in range(shape.layers):
-            cache.update(keys, keys, layer)
-        clock = [lambda _, scores: times.append(time.perf_counter()) or scores]  # type: ignore[func-returns-value]
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 5.9 has no other name for the cache
-            model.generate(
-                prompt, attention_mask=prompt, max_new_tokens=TOKENS, logits_processor=clock, past_key_values=cache
-            )
-        return torch.tensor(times, dtype=torch.float64).diff().tolist()
+    def __init__(self) -> None:
+        self.times: list[float] = []
+        self.logits = torch.empty(0)
 
-    found: dict[int | None, list[float]] = {budget: [] for budget in (None, *budgets)}
-    for _ in range(ROUNDS):
-        found[None] += gaps()
-        handle = sas.sparsify(model, shape.block_size)
-        for budget in budgets:
-            with handle.using(mode="decode", top_k=budget // shape.block_size):
-                found[budget] += gaps()
-        handle.remove()
-    return {name: round(1000 * median(values), 2) for name, values in found.items()}
+    def __call__(self, tokens: Tensor, logits: Tensor) -> Tensor:
+        torch.get_device_module(logits.device).synchronize(logits.device)
+        self.times.append(time.perf_counter())
+        if len(self.times) == 2:  # the first logits came from the prompt's last token, which is read densely
+            self.logits = logits.clone()
+        return logits
+
+    def gaps(self) -> list[float]:
+        return [1000 * (after - before) for before, after in pairwise(self.times)]
 
 
-@torch.no_grad()
-def under_a_graph(model: Any, shape: Shape, context: int, batch: int, budgets: Sequence[int]) -> Times:
-    """A graph needs fixed buffers, so the cache is ours, and its newest token is written over at each step."""
-    size, device = shape.block_size, model.device
-    k, v = (
-        torch.randn(shape.layers, batch, shape.kv_heads, context, shape.dim, device=device, dtype=model.dtype)
-        for _ in "kv"
-    )
-    summaries = k[:, :, :, : (context - 1) // size].clone()
-    gate = sas.AttnGate(shape.heads, shape.kv_heads, shape.dim, size).to(device, model.dtype)
-    position = torch.tensor([[context - 1]] * batch, device=device)
-    extents = torch.tensor([[0, context]] * batch, device=device)
-    rotary, stages = model.base_model.rotary_emb(k, position), decode.stages_for("auto", k)
-    back, history = inverse(rotary), position // size
-    gate_query = torch.compile(lambda q: gate.query(rotate(q, back), rotary)[:, :, 0], disable=not k.is_cuda)
+def generate(model: Any, keys: Tensor, cache_kind: str, tokens: int, **options: Any) -> Clock:
+    """Generates from a cache that holds `keys` as every layer's keys and values."""
+    import transformers
 
-    def sparse(top_k: int, q: Tensor, layer: int) -> Tensor:
-        blocks = stages.select(stages.score(gate_query(q), summaries[layer]), history, top_k)
-        return stages.attend(q, k[layer], v[layer], blocks, extents, size)
-
-    methods: dict[Any, Any] = {
-        **{budget: partial(sparse, budget // size) for budget in budgets},
-        "folded": lambda q, layer: decode.dense_decode(q, k[layer], v[layer]),
-        "grouped": lambda q, layer: torch.nn.functional.scaled_dot_product_attention(
-            q, k[layer], v[layer], enable_gqa=True
-        ),
-    }
-    times = {}
-    for name, method in methods.items():
-
-        def attention(
-            module: Any, q: Tensor, key: Tensor, value: Tensor, *_: Any, method: Any = method, **__: Any
-        ) -> Any:
-            k[module.layer_idx, :, :, -1:], v[module.layer_idx, :, :, -1:] = key, value
-            return method(q, module.layer_idx).transpose(1, 2), None
-
-        backbones.transformers().AttentionInterface.register("teachkit_bench", attention)
-        model.set_attn_implementation("teachkit_bench")
-        times[name] = timing.milliseconds(
-            lambda _: model(position * 0, position_ids=position, use_cache=False), 0, device.type, graph=True
+    batch, _, cached, _ = keys.shape
+    is_static = cache_kind == "static"
+    cache = transformers.StaticCache(model.config, cached + 1 + tokens) if is_static else transformers.DynamicCache()
+    for layer in range(model.config.num_hidden_layers):
+        cache.update(keys, keys, layer)
+    prompt = torch.ones(batch, cached + 1, dtype=torch.long, device=keys.device)
+    clock = Clock()
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 5.9 has no other name for the cache
+        model.generate(
+            prompt,
+            attention_mask=prompt,
+            max_new_tokens=tokens,
+            do_sample=False,
+            logits_processor=[clock],
+            past_key_values=cache,
+            **options,
         )
-    return {None: min(times.pop("folded"), times.pop("grouped")), **times}
+    del cache
+    if is_static:
+        torch.compiler.reset()  # a compiled step keeps its cache alive
+        gc.collect()
+    return clock
+
+
+@torch.no_grad()
+def time_case(model: Any, shape: Shape, case: Case, method: Method) -> Iterator[SpeedRow]:
+    keys = torch.randn(case.batch, shape.kv_heads, case.context - 1, shape.dim, device=model.device, dtype=model.dtype)
+    dense: list[float] = []
+    sparse: dict[int, list[float]] = {budget_tokens: [] for budget_tokens in case.budgets_tokens}
+    differences: dict[int, float] = {}
+    for _ in range(method.rounds):
+        dense += generate(model, keys, method.cache, method.tokens).gaps()
+        handle = sas.sparsify(model, shape.block_size)
+        handle.mode = "decode"
+        for budget_tokens in case.budgets_tokens:
+            handle.top_k = budget_tokens // shape.block_size
+            clock = generate(model, keys, method.cache, method.tokens)
+            sparse[budget_tokens] += clock.gaps()
+            if budget_tokens not in differences:
+                with handle.using(backend="reference"):
+                    reference = generate(model, keys, method.cache, tokens=2, disable_compile=True)
+                tolerance = TOLERANCES[model.dtype]
+                differences[budget_tokens] = timing.require_agreement(clock.logits, reference.logits, tolerance)
+        handle.remove()
+    for budget_tokens, gaps in sparse.items():
+        yield SpeedRow(
+            shape=shape.name,
+            batch=case.batch,
+            context=case.context,
+            budget_tokens=budget_tokens,
+            dense=round(median(dense), 2),
+            ours=round(median(gaps), 2),
+            difference=differences[budget_tokens],
+        )

@@ -1,48 +1,62 @@
 """The benchmarks' records as Markdown tables."""
 
+from teachkit.experiments.bench import rows
+from teachkit.experiments.bench.rows import DecodeRow, SabRow, SpeedRow
 from teachkit.experiments.markdown import markdown
 from teachkit.experiments.records import Stored
 
+K = 1024
+USUAL_BUDGET_TOKENS = 2048
+SHOWN_CONTEXTS = (8 * K, 64 * K, 512 * K)
+MOST_ROWS = 12  # a longer table of speeds shows only the usual budget
+
 
 def sab_timings(record: Stored) -> str:
-    header = ["delay", "batch", "units", "autograd (ms)", "fused (ms)", "speed-up", "nn.LSTM (ms)"]
-    rows = [
-        [r["delay"], r["batch"], r["units"], r["autograd"], r["fused"], f"{r['autograd'] / r['fused']:.1f}×", r["lstm"]]
-        for r in record["values"]
+    header = ["delay", "batch", "units", "autograd (ms)", "kernels (ms)", "speed-up", "nn.LSTM (ms)"]
+    cells = [
+        [row.delay, row.batch, row.units, row.autograd, row.fused, times(row.autograd / row.fused), row.lstm]
+        for row in rows.parse(record, SabRow).values
     ]
-    return markdown(header, rows)
+    return markdown(header, cells)
 
 
-def decode_timings(record: Stored, budget: int = 2048) -> str:
-    header = ["shape", "context", "dense (ms)", "plain gather (ms)", "ours (ms)", "over dense", "over plain"]
-    rows = [
-        [r["shape"], tokens(r), r["dense"], r["plain"], r["step"], *gains(r, "step", "dense", "plain"), shares(r)]
-        for r in record["values"]
-        if r["budget"] == budget and r["batch"] == 1 and r["context"] // 1024 in (8, 64, 512)
+def decode_timings(record: Stored) -> str:
+    header = ["shape", "batch", "context", "dense (ms)", "plain gather (ms)", "ours (ms)"]
+    header += ["speed-up over dense", "speed-up over plain gather", "shares of scoring, Top-K and attention"]
+    measured = rows.parse(record, DecodeRow).values
+    usual = [row for row in measured if row.budget_tokens == USUAL_BUDGET_TOKENS and row.context in SHOWN_CONTEXTS]
+    return markdown(header, [decode_cells(row) for row in usual])
+
+
+def decode_cells(row: DecodeRow) -> list[object]:
+    shares = ", ".join(f"{row.share(stage):.0%}" for stage in row.stages)
+    speed_ups = [times(row.dense / row.step), times(row.plain / row.step)]
+    return [row.shape, row.batch, tokens(row.context), row.dense, row.plain, row.step, *speed_ups, shares]
+
+
+def speed_timings(record: Stored) -> str:
+    """A record of `bench_attention` or of `bench_generate`."""
+    measured = rows.parse(record, SpeedRow).values
+    if len(measured) > MOST_ROWS:
+        measured = [row for row in measured if row.budget_tokens == USUAL_BUDGET_TOKENS]
+    header = ["shape", "batch", "context", "budget (tokens)", "dense (ms)", "ours (ms)", "speed-up over dense"]
+    cells: list[list[object]] = [
+        [row.shape, row.batch, tokens(row.context), row.budget_tokens, row.dense, row.ours, times(row.speed_up)]
+        for row in measured
     ]
-    return markdown([*header, "score, Top-K, attend"], rows)
-
-
-def attention_timings(record: Stored) -> str:
-    peers = [peer for peer in ("dense", "flex") if peer in record["values"][0]]
-    timed = [*peers, "ours"]
-    header = ["shape", "batch", "context", "budget", *(f"{name} (ms)" for name in timed)]
-    header += [f"over {peer}" for peer in peers]
-    rows = [
-        [r["shape"], r["batch"], tokens(r), r["budget"], *(r[name] for name in timed), *gains(r, "ours", *peers)]
-        for r in record["values"]
+    if any(row.flex or row.flex_failure for row in measured):
+        header += ["FlexAttention (ms)", "speed-up over FlexAttention"]
+        for row, row_cells in zip(measured, cells, strict=True):
+            row_cells += [row.flex, times(row.flex / row.ours)] if row.flex else ["failed", ""]
+    failures = [
+        f"FlexAttention failed at {row.shape}'s shape. {row.flex_failure}" for row in measured if row.flex_failure
     ]
-    return markdown(header, rows)
+    return "\n\n".join([markdown(header, cells), *failures])
 
 
-def tokens(row: Stored) -> str:
-    return f"{row['context'] // 1024}K" if row["context"] % 1024 == 0 else str(row["context"])
+def tokens(count: int) -> str:
+    return f"{count // K}K" if count % K == 0 else str(count)
 
 
-def gains(row: Stored, ours: str, *peers: str) -> list[str]:
-    return [f"{row[peer] / row[ours]:.{1 + (row[peer] < 2 * row[ours])}f}×" for peer in peers]
-
-
-def shares(row: Stored) -> str:
-    stages = [row[stage] for stage in ("score", "top_k", "attend")]
-    return ", ".join(f"{stage / sum(stages):.0%}" for stage in stages)
+def times(ratio: float) -> str:
+    return f"{ratio:.2f}×" if ratio < 2 else f"{ratio:.1f}×"

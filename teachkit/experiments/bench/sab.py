@@ -1,42 +1,51 @@
 """Times SAB's forward and backward pass: the fused path, plain autograd, and nn.LSTM as the floor."""
 
+from pathlib import Path
+from typing import Any
+
 import torch
 from torch import nn
-from tqdm import tqdm
 
 from teachkit import checks, sab
 from teachkit.data import drawing_from
 from teachkit.experiments import records
-from teachkit.experiments.bench.timing import milliseconds, require_agreement
+from teachkit.experiments.bench import rows, timing
 
 CASES = ((100, 64, 128), (300, 64, 128), (100, 1, 128), (100, 32, 1000))  # delay, batch, units
-BUDGETS = {"k_top": 5, "k_att": 2, "k_trunc": 5, "score_size": 128}
+MODEL: dict[str, Any] = {"k_top": 5, "k_att": 2, "k_trunc": 5, "score_size": 128}
+SYMBOLS = 10
+INPUTS = 4  # that take turns
 
 
 def bench_sab(
-    device: str = "cpu", cases: tuple[tuple[int, int, int], ...] = CASES, seconds: float = 3
+    device: str = "cpu",
+    cases: tuple[tuple[int, int, int], ...] = CASES,
+    seconds: float = 3,
+    results: Path | None = None,
 ) -> records.Stored:
     checks.device(device)
-    rows = [time_case(*case, device, seconds) for case in tqdm(cases, unit="case", leave=False)]
-    return records.make("bench-sab", BUDGETS | {"dtype": "float32", "device": device}, rows, device)
+    measured = (time_case(*case, device, seconds) for case in cases)
+    return rows.collect("bench-sab", MODEL | {"dtype": "float32", "device": device}, measured, device, results)
 
 
-def time_case(delay: int, batch: int, units: int, device: str, seconds: float) -> dict[str, float]:
+def time_case(delay: int, batch: int, units: int, device: str, seconds: float) -> rows.SabRow:
     with drawing_from(torch.Generator().manual_seed(0)):
-        model, lstm = sab.SAB(10, units, 10, **BUDGETS).to(device), sab.LSTM(10, units, 10).to(device)  # type: ignore[arg-type]
+        model = sab.SAB(SYMBOLS, units, SYMBOLS, **MODEL).to(device)
+        lstm = sab.LSTM(SYMBOLS, units, SYMBOLS).to(device)
         # Dense input: on copying's blanks scores nearly tie, and rounding would decide what each path reads.
-        inputs = torch.randn(4, batch, delay + 20, 10).to(device)
+        inputs = torch.randn(INPUTS, batch, delay + 20, SYMBOLS).to(device)
 
     def timed(module: nn.Module) -> float:
-        def step(i: int) -> None:
+        def step(count: int) -> None:
             module.zero_grad()
-            module(inputs[i % len(inputs)]).outputs.square().mean().backward()
+            module(inputs[count % INPUTS]).outputs.square().mean().backward()
 
-        return milliseconds(step, seconds, device)
+        return timing.measure(step, seconds, device).milliseconds
 
-    row, outputs = {"delay": delay, "batch": batch, "units": units, "lstm": timed(lstm)}, []
-    for name, model.backend in {"fused": "cpu" if device == "cpu" else "triton", "autograd": "reference"}.items():
-        row[name] = timed(model)
-        with torch.no_grad():
-            outputs.append(model(inputs[0]).outputs)
-    return row | {"difference": require_agreement(*outputs)}
+    model.backend = "cpu" if device == "cpu" else "triton"
+    fused = timed(model)
+    fused_outputs = model(inputs[0]).outputs.detach()
+    model.backend = "reference"
+    autograd = timed(model)
+    difference = timing.require_agreement(fused_outputs, model(inputs[0]).outputs.detach())
+    return rows.SabRow(delay, batch, units, timed(lstm), fused, autograd, difference)

@@ -8,14 +8,22 @@ from teachkit.experiments.bench.sab import bench_sab
 from teachkit.experiments.study import Measurement
 
 STUDIES = {
-    "bench-sab": Measurement("SAB, forward and backward", lambda job: bench_sab(job.device), report.sab_timings),
+    "bench-sab": Measurement(
+        title="SAB, forward and backward",
+        measure=lambda job: bench_sab(job.device, results=job.home.parent),
+        table=report.sab_timings,
+    ),
     "bench-decode": Measurement(
-        "One layer's decode step", lambda job: in_full(device=job.device), report.decode_timings
+        title="One layer's decode step", measure=lambda job: in_full(device=job.device), table=report.decode_timings
     ),
     "bench-attention": Measurement(
-        "One layer's attention in training", lambda job: bench_attention(device=job.device), report.attention_timings
+        title="One layer's attention in training",
+        measure=lambda job: bench_attention(device=job.device, results=job.home.parent),
+        table=report.speed_timings,
     ),
     "bench-generate": Measurement(
-        "A whole model's time for each token", lambda job: bench_generate(device=job.device), report.attention_timings
+        title="A whole model's time for each token",
+        measure=lambda job: bench_generate(device=job.device, results=job.home.parent),
+        table=report.speed_timings,
     ),
 }

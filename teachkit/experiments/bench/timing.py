@@ -2,42 +2,87 @@
 
 import time
 from collections.abc import Callable
-from statistics import median
+from dataclasses import dataclass
+from statistics import median, quantiles
 
 import torch
 from torch import Tensor
 
-IN_A_GRAPH = 16  # calls
+Call = Callable[[int], object]  # it gets a count, so that it can rotate its inputs and not be timed on a warm cache
+
+CALLS_IN_A_GRAPH = 16
+FEWEST_CALLS = 3
+NOISY = 0.25  # above this spread, a time supports no finding
+PATIENCE = 4  # noisy calls are timed for up to this many times as long
 
 
-def milliseconds(call: Callable[[int], object], seconds: float, device: str = "cpu", graph: bool = False) -> float:
-    """The median over at least three calls and about `seconds`, after one to warm up.
+@dataclass(frozen=True)
+class Timing:
+    milliseconds: float  # the median
+    spread: float  # between the quartiles, as a share of the median
 
-    `call` gets a count, so that it can rotate its inputs and not be timed on a warm cache. With `graph`, a GPU
-    replays the calls from a CUDA graph, as a server would.
-    """
-    if graph and device != "cpu":
-        call(0)
-        with torch.cuda.graph(captured := torch.cuda.CUDAGraph()):
-            for i in range(IN_A_GRAPH):
-                call(i)
-        return float(f"{milliseconds(lambda _: captured.replay(), seconds, device) / IN_A_GRAPH:.4g}")
+
+def measure(call: Call, seconds: float, device: str = "cpu") -> Timing:
+    """Times calls for about `seconds`, after one to warm up. If their times are noisy, it goes on for longer."""
+    synchronize = torch.get_device_module(device).synchronize
+    call(0)
+    synchronize(device)
     times: list[float] = []
-    while len(times) < 4 or sum(times[1:]) < seconds:
-        start = time.perf_counter()
-        call(len(times))
-        torch.get_device_module(device).synchronize(device)
-        times.append(time.perf_counter() - start)
-    return float(f"{1000 * median(times[1:]):.4g}")
+    total = 0.0
+    for rounds in range(1, PATIENCE + 1):
+        while len(times) < rounds * FEWEST_CALLS or total < rounds * seconds:
+            start = time.perf_counter()
+            call(len(times) + 1)
+            synchronize(device)
+            times.append(time.perf_counter() - start)
+            total += times[-1]
+        lower, middle, upper = quantiles(times, method="inclusive")
+        spread = (upper - lower) / middle
+        if spread <= NOISY:
+            break
+    return Timing(rounded(1000 * median(times)), spread)
+
+
+def measure_as_served(call: Call, seconds: float, device: str) -> Timing:
+    """The same, but a GPU replays the calls from a CUDA graph, as a server would."""
+    if device == "cpu":
+        return measure(call, seconds)
+    call(0)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for count in range(CALLS_IN_A_GRAPH):
+            call(count)
+    replay = measure(lambda _: graph.replay(), seconds, device)
+    return Timing(rounded(replay.milliseconds / CALLS_IN_A_GRAPH), replay.spread)
+
+
+class WaitingClock:
+    """Tells how much of the time since it was made this process spent waiting for a core."""
+
+    def __init__(self) -> None:
+        self.wall = time.perf_counter()
+        self.cpu = time.process_time()
+
+    def share(self) -> float:
+        return max(1 - (time.process_time() - self.cpu) / (time.perf_counter() - self.wall), 0)
+
+
+def rounded(value: float) -> float:
+    return float(f"{value:.4g}")
 
 
 def dtype_for(device: str) -> torch.dtype:
     return torch.float32 if device == "cpu" else torch.bfloat16
 
 
-def require_agreement(ours: Tensor, theirs: Tensor) -> float:
+def dtype_name(device: str) -> str:
+    return str(dtype_for(device)).removeprefix("torch.")
+
+
+def require_agreement(ours: Tensor, reference: Tensor, tolerance: float | None = None) -> float:
     """A fast wrong answer is no result. Returns the median difference, as a share of the median size."""
-    difference = float((ours.float() - theirs.float()).abs().median() / theirs.float().abs().median())
-    if not difference < max(1e-3, 4 * torch.finfo(ours.dtype).eps):
+    tolerance = tolerance or max(1e-3, 4 * torch.finfo(ours.dtype).eps)
+    difference = float((ours.float() - reference.float()).abs().median() / reference.float().abs().median())
+    if not difference < tolerance:
         raise ArithmeticError(f"the kernel's output differs from its reference by {difference:.2g} of its size")
-    return difference
+    return rounded(difference)
