@@ -34,29 +34,35 @@ def sab_pass(backend: str, device: str) -> list[Tensor]:
 
 
 def sas_training(backend: str, device: str) -> list[Tensor]:
-    inputs = [
-        torch.randn(1, n, 75, last, device=device, requires_grad=True)
-        for n, last in ((4, 32), (2, 32), (2, 32), (2, 5))
-    ]
-    q, k, v, scores = inputs
-    out = sas.gated_attention(q, k, v, scores, 16, 2, backend)
-    return [out, *torch.autograd.grad(out.square().sum(), inputs)]
+    q = torch.randn(1, 4, 75, 32, device=device, requires_grad=True)
+    k = torch.randn(1, 2, 75, 32, device=device, requires_grad=True)
+    v = torch.randn(1, 2, 75, 32, device=device, requires_grad=True)
+    scores = torch.randn(1, 2, 75, 5, device=device, requires_grad=True)
+    out = sas.gated_attention(q, k, v, scores, block_size=16, top_k=2, backend=backend)
+    return [out, *torch.autograd.grad(out.square().sum(), [q, k, v, scores])]
 
 
 def sas_decode(backend: str, device: str) -> list[Tensor]:
-    q, k, v = (torch.randn(1, heads, 75, 32, device=device) for heads in (4, 2, 2))
-    return [sas.decode_attention(q[:, :, -1:], k, v, k[:, :, 0], v[:, :, :4], 16, 2, backend)]
+    q = torch.randn(1, 4, 1, 32, device=device)
+    k = torch.randn(1, 2, 75, 32, device=device)
+    v = torch.randn(1, 2, 75, 32, device=device)
+    gate_query = torch.randn(1, 2, 32, device=device)
+    summaries = torch.randn(1, 2, 4, 32, device=device)
+    return [sas.decode_attention(q, k, v, gate_query, summaries, block_size=16, top_k=2, backend=backend)]
 
 
 KERNELS = {"SAB": sab_pass, "SAS training": sas_training, "SAS decode": sas_decode}
 
 
 def difference(run: Callable[[str, str], list[Tensor]], backend: str, device: str) -> float:
-    results = []
-    for each in (backend, "reference"):
+    """How far a kernel's results are from the reference's, as a share of their size."""
+
+    def results(name: str) -> Tensor:
         torch.manual_seed(0)
-        results.append(torch.cat([tensor.detach().flatten() for tensor in run(each, device)]))
-    return float((results[0] - results[1]).norm() / results[1].norm())
+        return torch.cat([tensor.detach().flatten() for tensor in run(name, device)])
+
+    reference = results("reference")
+    return float((results(backend) - reference).norm() / reference.norm())
 
 
 def installed() -> Iterator[tuple[str, str]]:
@@ -69,7 +75,8 @@ def installed() -> Iterator[tuple[str, str]]:
     if find_spec("plotly") and find_spec("kaleido"):
         from teachkit.plots import export
 
-        yield ("ok", f"{found} exports figures") if (found := export.browser()) else ("missing", export.NO_BROWSER)
+        browser = export.browser()
+        yield ("ok", f"{browser} exports figures") if browser else ("missing", export.NO_BROWSER)
 
 
 def kernels() -> Iterator[tuple[str, str]]:
@@ -81,7 +88,8 @@ def kernels() -> Iterator[tuple[str, str]]:
     for (backend, device), (name, run) in product(devices.items(), KERNELS.items()):
         where = f"{name}, backend {backend!r} on {records.hardware(device)}"
         try:
-            if not (error := difference(run, backend, device)) < 1e-3:
+            error = difference(run, backend, device)
+            if not error < 1e-3:
                 raise ArithmeticError(f"it differs from the reference by {error:.1e}")
         except Exception as failure:  # a compiler can fail in any way
             yield "FAILED", f"{where}: {type(failure).__name__}: {shorten(str(failure), 200)}. Use backend='reference'."

@@ -22,14 +22,13 @@ class Pairs(NamedTuple):
 def invert(selection: Tensor, blocks: int, span: int) -> Pairs:
     """A slot that holds -1 is in no list. Lists are cut every `span` queries, which bounds the longest."""
     units, queries, _ = selection.shape
-    spans, device = -(-queries // span), selection.device
-    first = (
-        torch.arange(units, device=device)[:, None] * spans + torch.arange(queries, device=device) // span
-    ) * blocks
+    spans = -(-queries // span)
+    device = selection.device
+    unit = torch.arange(units, device=device)[:, None]
+    span_of_query = torch.arange(queries, device=device) // span
+    first_list = ((unit * spans + span_of_query) * blocks).int()  # [units, queries]
     lists = units * spans * blocks
-    keys, order = (
-        (first.int()[..., None] + selection.int()).masked_fill_(selection < 0, lists).flatten().sort(stable=True)
-    )
-    return Pairs(
-        order, torch.searchsorted(keys, torch.arange(lists + 1, dtype=keys.dtype, device=device)), spans, blocks
-    )
+    list_of_pair = (first_list[..., None] + selection.int()).masked_fill_(selection < 0, lists)
+    in_order, order = list_of_pair.flatten().sort(stable=True)
+    bounds = torch.searchsorted(in_order, torch.arange(lists + 1, dtype=in_order.dtype, device=device))
+    return Pairs(order, bounds, spans, blocks)

@@ -5,8 +5,10 @@ import pytest
 
 from teachkit.experiments import records
 from teachkit.experiments.bench import rows
+from teachkit.experiments.bench.decode import bench_decode
 from teachkit.explorers.sas import decode
 from teachkit.plots.sas.decode import breakdown_figure
+from teachkit.sas.traffic import Shape
 from tests.explorers.driver import drive, trace
 
 
@@ -28,11 +30,13 @@ def check_bytes(explorer, context, batch, bandwidth, **_):
     assert trace(explorer, "K and V").y[0] == pytest.approx(36 * 8 * 128 * 4 * context * batch / bandwidth / 1e6)
 
 
+QUICK = {"shapes": [Shape(heads=1, kv_heads=1, dim=16)], "seconds": 0}
 CHECKS = {"decode_breakdown": check_breakdown, "bytes_moved": check_bytes}
 
 
 @pytest.mark.parametrize("name", CHECKS)
-def test_every_extreme_corner_and_preset(name):
+def test_every_extreme_corner_and_preset(name, monkeypatch):
+    monkeypatch.setattr(decode, "bench_decode", lambda **options: bench_decode(**options | QUICK))
     drive(name, CHECKS[name])
 
 

@@ -36,7 +36,8 @@ def score_range(lo: int, hi: int, queries: Array, summaries: Array, strides: tup
     dim = queries.shape[2]
     for unit in range(lo // blocks, -(-hi // blocks)):
         row, head = divmod(unit, kv_heads)
-        query, out = queries[row, head], scores[row, head]
+        query = queries[row, head]
+        out = scores[row, head]
         for block in range(max(lo - unit * blocks, 0), min(hi - unit * blocks, blocks)):
             at = row * strides[0] + head * strides[1] + block * strides[2]
             fetch(summaries, at + AHEAD * strides[2], dim)
@@ -53,11 +54,14 @@ def select_range(lo: int, hi: int, scores: Array, history: Array, pinned: bool, 
         for block in range(min(history[row], scores.shape[1]) - 1, -1, -1):
             score = np.inf if pinned and block == 0 else scores[row, block]
             if kept < top_k or score >= best[top_k - 1]:
-                place, kept = min(kept, top_k - 1), min(kept + 1, top_k)
+                place = min(kept, top_k - 1)
+                kept = min(kept + 1, top_k)
                 while place > 0 and score >= best[place - 1]:  # a tie goes to the lower index
-                    best[place], blocks[row, place] = best[place - 1], blocks[row, place - 1]
+                    best[place] = best[place - 1]
+                    blocks[row, place] = blocks[row, place - 1]
                     place -= 1
-                best[place], blocks[row, place] = score, block
+                best[place] = score
+                blocks[row, place] = block
         for place in range(kept, top_k):
             blocks[row, place] = -1
 
@@ -81,10 +85,15 @@ def attend_range(
     """Each item is a part of one KV head's blocks. It gives that part's attention output and log-sum-exp."""
     _, kv_heads, parts, group, _ = mixed.shape
     slots = blocks.shape[2] + 1
-    tokens, weights = np.zeros(slots * block_size + AHEAD + 4, np.int64), aligned((group, slots * block_size + 4), q)
+    tokens = np.zeros(slots * block_size + AHEAD + 4, np.int64)
+    weights = aligned((group, slots * block_size + 4), q)
     for item in range(lo, hi):
-        row, head, part = item // parts // kv_heads, item // parts % kv_heads, item % parts
-        start, end, count = max(extents[row, 0], 0), min(extents[row, 1], time), 0
+        row = item // parts // kv_heads
+        head = item // parts % kv_heads
+        part = item % parts
+        start = max(extents[row, 0], 0)
+        end = min(extents[row, 1], time)
+        count = 0
         own = (end - start - 1) // block_size
         for slot in range(part, slots, parts):
             block = own if slot == 0 else blocks[row, head, slot - 1]
@@ -144,7 +153,10 @@ def find_logits(queries: Array, k: Array, base: int, step: int, tokens: Array, c
                 s2 += x * simd.load(k, (c + i,), LANES)
                 s3 += x * simd.load(k, (d + i,), LANES)
             out = logits[g, j:]
-            out[0], out[1], out[2], out[3] = simd.total(s0), simd.total(s1), simd.total(s2), simd.total(s3)
+            out[0] = simd.total(s0)
+            out[1] = simd.total(s1)
+            out[2] = simd.total(s2)
+            out[3] = simd.total(s3)
 
 
 @helper
@@ -153,7 +165,10 @@ def add_values(weights: Array, v: Array, base: int, step: int, tokens: Array, co
     for j in range(0, count, 4):
         a, b, c, d = four(v, base, step, tokens, j, dim)
         for g in range(group):
-            w0, w1, w2, w3 = weights[g, j], weights[g, j + 1], weights[g, j + 2], weights[g, j + 3]
+            w0 = weights[g, j]
+            w1 = weights[g, j + 1]
+            w2 = weights[g, j + 2]
+            w3 = weights[g, j + 3]
             for i in range(0, dim, LANES):
                 first = (
                     simd.load(out, (g, i), LANES)
@@ -167,7 +182,8 @@ def add_values(weights: Array, v: Array, base: int, step: int, tokens: Array, co
 @helper
 def softmax(x: Array) -> float:
     """In place. Returns the log-sum-exp, which is -∞ for nothing."""
-    peak, total = -np.float32(np.inf), np.float32(0)
+    peak = -np.float32(np.inf)
+    total = np.float32(0)
     for j in range(len(x)):
         peak = x[j] if x[j] > peak else peak
     for j in range(len(x)):
@@ -182,7 +198,8 @@ def in_place(tensor: Tensor) -> tuple[Array, tuple[int, ...]]:
     """The memory under a strided tensor, flat, and the strides. The last axis must be dense, or it is copied."""
     tensor = tensor.detach() if tensor.stride(3) == 1 else tensor.detach().contiguous()
     strides = tensor.stride()
-    flat = tensor.as_strided((1 + sum((n - 1) * step for n, step in zip(tensor.shape, strides, strict=True)),), (1,))
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, strides, strict=True))
+    flat = tensor.as_strided((last + 1,), (1,))
     return (flat.view(torch.int16) if flat.dtype == torch.bfloat16 else flat).numpy(), strides
 
 
@@ -208,6 +225,7 @@ def attending(
 
 
 def threads_for(k: Tensor, top_k: int, block_size: int) -> int:
+    """How many threads it is worth waking to read the selected keys and values."""
     batch, kv_heads, _, dim = k.shape
     return batch * kv_heads * (top_k + 1) * block_size * dim * 2 // WORTH_A_THREAD
 
@@ -232,7 +250,8 @@ def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) ->
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, block_size: int) -> Tensor:
-    units, most = len(k) * k.shape[1], threads_for(k, blocks.shape[2], block_size)
+    units = len(k) * k.shape[1]
+    most = threads_for(k, blocks.shape[2], block_size)
     parts = threads.parts(units, most)
     given = attending(q, k, v, blocks.contiguous().numpy(), extents, block_size, parts)
     threads.split(lambda lo, hi: attend_range(lo, hi, *given), units * parts, most)

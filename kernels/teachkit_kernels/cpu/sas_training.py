@@ -38,7 +38,10 @@ def find_rows(
     for r in range(PANEL):
         row = first + min(r, count - 1)  # spare lanes repeat the last row, and are never stored
         query, slot = divmod(order[row // group] % (queries * slots), slots)
-        rows[0, r], rows[1, r], rows[2, r], rows[3, r] = row % group, query, slot, query + lead
+        rows[0, r] = row % group
+        rows[1, r] = query
+        rows[2, r] = slot
+        rows[3, r] = query + lead
         gate[r] = gates[query, slot]
 
 
@@ -95,13 +98,19 @@ def forward_part(
     """The online softmax: each row keeps its highest logit so far, and sums that are relative to it."""
     group, queries, dim = q.shape
     rows = np.zeros((4, PANEL), np.int32)
-    gate, shift, sums = aligned((PANEL,), q), aligned((PANEL,), q), aligned((PANEL,), q)
-    q_panel, tile, mixed = aligned((1, dim, PANEL), q), aligned((block_size, PANEL), q), aligned((PANEL, dim), q)
+    gate = aligned((PANEL,), q)
+    shift = aligned((PANEL,), q)
+    sums = aligned((PANEL,), q)
+    q_panel = aligned((1, dim, PANEL), q)
+    tile = aligned((block_size, PANEL), q)
+    mixed = aligned((PANEL, dim), q)
     v_panels = pack(v[:block_size])
     for span in range(part, pairs.spans, parts):
         for block in range(pairs.blocks - 1, -1, -1):  # so a row meets its own block first, and its peak is finite
-            index, start = (unit * pairs.spans + span) * pairs.blocks + block, block * block_size
-            begin, end = pairs.bounds[index] * group, pairs.bounds[index + 1] * group
+            index = (unit * pairs.spans + span) * pairs.blocks + block
+            start = block * block_size
+            begin = pairs.bounds[index] * group
+            end = pairs.bounds[index + 1] * group
             keys = k[start : start + block_size]
             weights = tile[: len(keys)]
             if begin < end:
@@ -112,7 +121,8 @@ def forward_part(
                 gather_columns(q, rows, count, q_panel)
                 gated_logits(keys, q_panel, rows, gate, scale, weights)
                 for r in range(PANEL):
-                    shift[r], sums[r] = peak[rows[0, r], rows[1, r]], 0
+                    shift[r] = peak[rows[0, r], rows[1, r]]
+                    sums[r] = 0
                 for j in range(len(keys)):
                     for r in range(PANEL):
                         shift[r] = weights[j, r] if weights[j, r] > shift[r] else shift[r]
@@ -123,9 +133,12 @@ def forward_part(
                 clear(mixed[:count])
                 add_product(mixed[:count], weights.T[:count], v_panels)
                 for r in range(count):
-                    head, query = rows[0, r], rows[1, r]
-                    shrink, row = exp(peak[head, query] - shift[r]), out[head, query]
-                    peak[head, query], total[head, query] = shift[r], total[head, query] * shrink + sums[r]
+                    head = rows[0, r]
+                    query = rows[1, r]
+                    shrink = exp(peak[head, query] - shift[r])
+                    row = out[head, query]
+                    peak[head, query] = shift[r]
+                    total[head, query] = total[head, query] * shrink + sums[r]
                     for d in range(dim):
                         row[d] = row[d] * shrink + mixed[r, d]
 
@@ -153,16 +166,25 @@ def backward_part(
     """With p the attention and δ = do·o: d logit = p (do·v - δ), and a gate's gradient is the sum over its block."""
     group, queries, dim = q.shape
     rows = np.zeros((4, PANEL), np.int32)
-    gate, shift, sums = aligned((PANEL,), q), aligned((PANEL,), q), aligned((PANEL,), q)
-    panel, mixed, k_panels = aligned((1, dim, PANEL), q), aligned((PANEL, dim), q), pack(k[:block_size])
-    tile, d_tile, row_panels = aligned((block_size, PANEL), q), aligned((block_size, PANEL), q), pack(mixed)
+    gate = aligned((PANEL,), q)
+    shift = aligned((PANEL,), q)
+    sums = aligned((PANEL,), q)
+    panel = aligned((1, dim, PANEL), q)
+    mixed = aligned((PANEL, dim), q)
+    k_panels = pack(k[:block_size])
+    tile = aligned((block_size, PANEL), q)
+    d_tile = aligned((block_size, PANEL), q)
+    row_panels = pack(mixed)
     for span in range(part, pairs.spans, parts):
         for block in range(pairs.blocks):
-            index, start = (unit * pairs.spans + span) * pairs.blocks + block, block * block_size
-            begin, end = pairs.bounds[index] * group, pairs.bounds[index + 1] * group
+            index = (unit * pairs.spans + span) * pairs.blocks + block
+            start = block * block_size
+            begin = pairs.bounds[index] * group
+            end = pairs.bounds[index + 1] * group
             tokens = slice(start, start + block_size)
             keys = k[tokens]
-            weights, d_logits = tile[: len(keys)], d_tile[: len(keys)]
+            weights = tile[: len(keys)]
+            d_logits = d_tile[: len(keys)]
             if begin < end:
                 repack(keys, k_panels)
             for first in range(begin, end, PANEL):
@@ -177,7 +199,8 @@ def backward_part(
                 clear(d_logits)
                 add_product(d_logits, v[tokens], panel)
                 for r in range(PANEL):
-                    shift[r], sums[r] = delta[rows[0, r], rows[1, r]], 0
+                    shift[r] = delta[rows[0, r], rows[1, r]]
+                    sums[r] = 0
                 for j in range(len(keys)):
                     for r in range(PANEL):
                         d_logit = weights[j, r] * (d_logits[j, r] - shift[r])
@@ -203,6 +226,7 @@ def span(q: Tensor, blocks: int, slots: int) -> int:
 
 
 def prepare(q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs) -> tuple[list[Array], Pairs, float]:
+    """The inputs and the lists as NumPy arrays, and 1 / √dim in their dtype."""
     arrays = [each.detach().to(gates.dtype).contiguous().numpy() for each in (q, k, v, gates)]
     lists = pairs._replace(order=pairs.order.numpy(), bounds=pairs.bounds.numpy())  # type: ignore[arg-type]
     return arrays, lists, arrays[0].dtype.type(q.shape[3] ** -0.5)
@@ -211,13 +235,15 @@ def prepare(q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs) -> tup
 def forward(q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs, block_size: int) -> tuple[Tensor, Tensor]:
     """q is [units, group, queries, dim]; k and v are [units, time, dim]. Returns the output and its log-sum-exp."""
     inputs, lists, scale = prepare(q, k, v, gates, pairs)
-    out, peak, total = gates.new_zeros(q.shape), gates.new_full(q.shape[:3], -math.inf), gates.new_zeros(q.shape[:3])
+    out = gates.new_zeros(q.shape)
+    peak = gates.new_full(q.shape[:3], -math.inf)
+    total = gates.new_zeros(q.shape[:3])
     outputs = [each.numpy() for each in (out, peak, total)]
 
     def work(unit: int, part: int, parts: int) -> None:
-        forward_part(
-            unit, part, parts, *(a[unit] for a in inputs), lists, block_size, scale, *(a[unit] for a in outputs)
-        )
+        unit_inputs = [array[unit] for array in inputs]
+        unit_outputs = [array[unit] for array in outputs]
+        forward_part(unit, part, parts, *unit_inputs, lists, block_size, scale, *unit_outputs)
 
     threads.share(work, len(q), threads.parts(len(q), pairs.spans))
     return out.div_(total[..., None]), peak + total.log()
@@ -244,8 +270,9 @@ def backward(
 
     def work(unit: int, part: int, parts: int) -> None:
         sums = (each.numpy() for each in (d_k[part, unit], d_v[part, unit], d_gates[unit]))
-        arrays = (a[unit] for a in inputs)
-        backward_part(unit, part, parts, *arrays, lists, block_size, scale, *(a[unit] for a in given), *sums)
+        unit_inputs = [array[unit] for array in inputs]
+        unit_given = [array[unit] for array in given]
+        backward_part(unit, part, parts, *unit_inputs, lists, block_size, scale, *unit_given, *sums)
 
     threads.share(work, len(q), parts)
     return d_q, sum(d_k[1:], d_k[0]), sum(d_v[1:], d_v[0]), d_gates

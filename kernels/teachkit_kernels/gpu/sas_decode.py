@@ -56,15 +56,21 @@ def attend_kernel(
     WIDTH: constexpr,
 ) -> None:
     """One tile of one selected block, for all the heads of a group. Slot 0 is the query's own block."""
-    unit, slot, slots = tl.program_id(0).to(tl.int64), tl.program_id(1), tl.num_programs(1)
-    start, end = tl.load(extents + unit // kv_heads * 2), tl.minimum(tl.load(extents + unit // kv_heads * 2 + 1), time)
+    unit = tl.program_id(0).to(tl.int64)
+    slot = tl.program_id(1)
+    slots = tl.num_programs(1)
+    start = tl.load(extents + unit // kv_heads * 2)
+    end = tl.minimum(tl.load(extents + unit // kv_heads * 2 + 1), time)
     block = tl.where(
         slot == 0, (end - start - 1) // BLOCK, tl.load(blocks + unit * (slots - 1) + slot - 1, slot > 0, 0)
     )
-    within, head, d = tl.program_id(2) * TOKENS + tl.arange(0, TOKENS), tl.arange(0, HEADS), tl.arange(0, WIDTH)
+    within = tl.program_id(2) * TOKENS + tl.arange(0, TOKENS)
+    head = tl.arange(0, HEADS)
+    d = tl.arange(0, WIDTH)
     token = start + block * BLOCK + within
     visible = (within < BLOCK) & (token >= tl.maximum(start, 0)) & (token < end)  # an empty slot lies before the start
-    mask, live = visible[:, None] & (d < DIM)[None, :], (head < GROUP)[:, None] & (d < DIM)[None, :]
+    mask = visible[:, None] & (d < DIM)[None, :]
+    live = (head < GROUP)[:, None] & (d < DIM)[None, :]
     keys = tl.load(
         head_of(k, k_strides, kv_heads) + token[:, None] * k_strides.time + d[None, :] * k_strides.dim, mask, 0
     )
@@ -89,8 +95,11 @@ def merge_kernel(
     shares: tensor, lse: tensor, out: tensor, parts: int, DIM: constexpr, WIDTH: constexpr, PARTS: constexpr
 ) -> None:
     """The online softmax: keep the highest log-sum-exp so far, and shrink the sums whenever it rises."""
-    head, d = tl.program_id(0).to(tl.int64), tl.arange(0, WIDTH)
-    peak, total, mixed = -3e38, 0.0, tl.zeros([WIDTH], tl.float32)
+    head = tl.program_id(0).to(tl.int64)
+    d = tl.arange(0, WIDTH)
+    peak = -3e38
+    total = 0.0
+    mixed = tl.zeros([WIDTH], tl.float32)
     for first in range(0, parts, PARTS):
         part = first + tl.arange(0, PARTS)
         sizes = tl.load(lse + head * parts + part, part < parts, -float("inf"))
@@ -98,7 +107,8 @@ def merge_kernel(
             shares + (head * parts + part)[:, None] * DIM + d[None, :], (part < parts)[:, None] & (d < DIM)[None, :], 0
         )
         higher = tl.maximum(peak, tl.max(sizes, 0))
-        shrink, weights = tl.exp(peak - higher), tl.exp(sizes - higher)
+        shrink = tl.exp(peak - higher)
+        weights = tl.exp(sizes - higher)
         peak = higher
         total = total * shrink + tl.sum(weights, 0)
         mixed = mixed * shrink + tl.sum(tile * weights[:, None], 0)
@@ -111,7 +121,8 @@ def padded(size: int) -> int:
 
 def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
     batch, kv_heads, count, dim = summaries.shape
-    scores, blocks = summaries.new_empty(batch, kv_heads, count, dtype=torch.float32), 8192 // padded(dim)
+    scores = summaries.new_empty(batch, kv_heads, count, dtype=torch.float32)
+    blocks = 8192 // padded(dim)
     if count:
         with torch.cuda.device_of(summaries):
             score_kernel[batch * kv_heads, triton.cdiv(count, blocks)](
@@ -129,10 +140,12 @@ def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, block_size: int) -> Tensor:
-    (batch, heads, _, dim), (_, kv_heads, time, _) = q.shape, k.shape
+    (batch, heads, _, dim) = q.shape
+    (_, kv_heads, time, _) = k.shape
     tokens = min(padded(block_size), padded(min(64, 2**14 // (padded(dim) * q.itemsize))))
     grid = batch * kv_heads, blocks.shape[2] + 1, triton.cdiv(block_size, tokens)
-    parts, out = grid[1] * grid[2], q.new_empty(q.shape)
+    parts = grid[1] * grid[2]
+    out = q.new_empty(q.shape)
     shares, lse = (q.new_empty(batch, heads, parts, *last, dtype=torch.float32) for last in ([dim], []))
     with torch.cuda.device_of(q):
         attend_kernel[grid](

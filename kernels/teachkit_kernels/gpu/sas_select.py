@@ -9,7 +9,9 @@ import triton.language as tl
 from torch import Tensor
 from triton.language import constexpr, tensor
 
-MINE, RIVALS, FINAL = 16, 256, 1024  # candidates of one program; those it meets at a time; the most in the last heat
+MINE = 16  # the candidates that one program ranks
+RIVALS = 256  # the candidates that they meet at a time
+FINAL = 1024  # the most candidates in the last heat
 
 
 @triton.jit
@@ -40,9 +42,12 @@ def rank_kernel(
     MINE: constexpr,
     RIVALS: constexpr,
 ) -> None:
-    row, index = tl.program_id(0).to(tl.int64), tl.program_id(1) * MINE + tl.arange(0, MINE)
-    history, number = tl.load(histories + row // kv_heads), tl.program_id(1) * MINE // heat
-    mine, rank = entrants(source + row * count, index, count, history, pinned, FIRST), tl.zeros([MINE], tl.int32)
+    row = tl.program_id(0).to(tl.int64)
+    index = tl.program_id(1) * MINE + tl.arange(0, MINE)
+    history = tl.load(histories + row // kv_heads)
+    number = tl.program_id(1) * MINE // heat
+    mine = entrants(source + row * count, index, count, history, pinned, FIRST)
+    rank = tl.zeros([MINE], tl.int32)
     for first in range(number * heat, tl.minimum(number * heat + heat, count), RIVALS):
         others = first + tl.arange(0, RIVALS)
         rivals = entrants(source + row * count, others, count, history, pinned, FIRST)
@@ -56,11 +61,14 @@ def rank_kernel(
 def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) -> Tensor:
     """scores is [batch, kv_heads, blocks], and history [batch, 1]."""
     batch, kv_heads, count = scores.shape
-    source, first, last = scores.contiguous(), True, count == 0
+    source = scores.contiguous()
+    first = True
+    last = count == 0
     out = scores.new_empty(batch, kv_heads, 0, dtype=torch.int64)
     while not last:
         heat = max(RIVALS, triton.next_power_of_2(8 * top_k))
-        if last := count <= max(FINAL, heat):
+        last = count <= max(FINAL, heat)
+        if last:
             heat = max(FINAL, heat)
         kept = count // heat * top_k + min(count % heat, top_k)
         out = out.new_empty(batch, kv_heads, kept)
@@ -80,5 +88,7 @@ def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) ->
                 MINE,
                 RIVALS,
             )
-        source, count, first = out, kept, False
+        source = out
+        count = kept
+        first = False
     return out

@@ -47,29 +47,37 @@ def summary_kernel(
     DIM: constexpr,
     WIDTH: constexpr,
 ) -> None:
-    row, d = (tl.program_id(0) // kv_heads).to(tl.int64), tl.arange(0, WIDTH)
-    start, end = tl.load(extents + row * 2), tl.load(extents + row * 2 + 1)
+    row = (tl.program_id(0) // kv_heads).to(tl.int64)
+    d = tl.arange(0, WIDTH)
+    start = tl.load(extents + row * 2)
+    end = tl.load(extents + row * 2 + 1)
     block = (end - start - 1) // BLOCK - 1
     if (end - start - 1) % BLOCK != 0 or block < 0 or block >= room:
         return
-    partner, sign = (d + DIM // 2) % DIM, tl.where(d < DIM // 2, -1.0, 1.0)  # RoPE turns pairs of numbers
-    highest, lowest = tl.full([WIDTH], -float("inf"), tl.float32), tl.full([WIDTH], float("inf"), tl.float32)
+    partner = (d + DIM // 2) % DIM  # RoPE turns pairs of numbers
+    sign = tl.where(d < DIM // 2, -1.0, 1.0)
+    highest = tl.full([WIDTH], -float("inf"), tl.float32)
+    lowest = tl.full([WIDTH], float("inf"), tl.float32)
     total = tl.zeros([WIDTH], tl.float32)
     for first in range(0, BLOCK, 16):
         within = tl.minimum(first + tl.arange(0, 16), BLOCK - 1)[:, None]
         keys = head_of(k, k_strides, kv_heads) + (end - 1 - BLOCK + within) * k_strides.time
         table = (row * BLOCK + within) * DIM
-        c, s = tl.load(cos + table + d[None, :] % DIM), tl.load(sin + table + d[None, :] % DIM)
-        x, other = tl.load(keys + d[None, :] % DIM * k_strides.dim), tl.load(keys + partner[None, :] * k_strides.dim)
+        c = tl.load(cos + table + d[None, :] % DIM)
+        s = tl.load(sin + table + d[None, :] % DIM)
+        x = tl.load(keys + d[None, :] % DIM * k_strides.dim)
+        other = tl.load(keys + partner[None, :] * k_strides.dim)
         plain = (x * c - sign[None, :] * other * s) / (c * c + s * s)  # the key before RoPE
-        highest, lowest = tl.maximum(highest, tl.max(plain, 0)), tl.minimum(lowest, tl.min(plain, 0))
+        highest = tl.maximum(highest, tl.max(plain, 0))
+        lowest = tl.minimum(lowest, tl.min(plain, 0))
         total += tl.sum(tl.where((first + tl.arange(0, 16) < BLOCK)[:, None], plain, 0), 0)
     y = tl.zeros([WIDTH], tl.float32)
     for part in range(3):
         pooled = tl.where(part == 0, highest, tl.where(part == 1, lowest, total / BLOCK))
         y += project(pooled, weight + (tl.program_id(0) % kv_heads * 3 + part) * DIM * DIM, DIM, WIDTH)
     y *= tl.rsqrt(tl.sum(y * y, 0) / DIM + 1e-6) * tl.load(norm + d, d < DIM, 0)
-    first_cos, first_sin = tl.load(cos + row * BLOCK * DIM + d % DIM), tl.load(sin + row * BLOCK * DIM + d % DIM)
+    first_cos = tl.load(cos + row * BLOCK * DIM + d % DIM)
+    first_sin = tl.load(sin + row * BLOCK * DIM + d % DIM)
     turned = y * first_cos + sign * tl.gather(y, partner, 0) * first_sin
     tl.store(head_of(summaries, strides, kv_heads) + block * strides.time + d * strides.dim, turned, d < DIM)
 
@@ -81,7 +89,8 @@ def update_summaries(
 
     cos and sin are float32 [batch, block_size, dim], for the positions just before the newest token.
     """
-    (batch, kv_heads, room, dim), tables = summaries.shape, (each.contiguous() for each in (cos, sin, weight, norm))
+    (batch, kv_heads, room, dim) = summaries.shape
+    tables = (each.contiguous() for each in (cos, sin, weight, norm))
     with torch.cuda.device_of(k):
         summary_kernel[(batch * kv_heads,)](
             k,

@@ -27,8 +27,10 @@ class Sizes(NamedTuple):
 @triton.jit
 def key_tile(sizes: Sizes, BLOCK: constexpr, TOKENS: constexpr, DIM: constexpr, WIDTH: constexpr) -> tuple[tensor, ...]:
     """This program's tokens, their offsets in k and v, and a mask. Spare lanes get a token that no query can see."""
-    unit, block = tl.program_id(0) // sizes.lists, tl.program_id(0) % sizes.blocks
-    within, d = tl.program_id(1) * TOKENS + tl.arange(0, TOKENS), tl.arange(0, WIDTH)
+    unit = tl.program_id(0) // sizes.lists
+    block = tl.program_id(0) % sizes.blocks
+    within = tl.program_id(1) * TOKENS + tl.arange(0, TOKENS)
+    d = tl.arange(0, WIDTH)
     token = tl.where(within < BLOCK, block * BLOCK + within, sizes.time)
     offsets = (unit.to(tl.int64) * sizes.time + token)[:, None] * DIM + d[None, :]
     return token, offsets, (token < sizes.time)[:, None] & (d < DIM)[None, :]
@@ -81,11 +83,13 @@ def forward_kernel(
     TOKENS: constexpr,
     WIDTH: constexpr,
 ) -> None:
-    begin, end = tl.load(bounds + tl.program_id(0)) * GROUP, tl.load(bounds + tl.program_id(0) + 1) * GROUP
+    begin = tl.load(bounds + tl.program_id(0)) * GROUP
+    end = tl.load(bounds + tl.program_id(0) + 1) * GROUP
     if begin == end:
         return
     token, offsets, mask = key_tile(sizes, BLOCK, TOKENS, DIM, WIDTH)
-    keys, values = tl.load(k + offsets, mask, 0), tl.load(v + offsets, mask, 0)
+    keys = tl.load(k + offsets, mask, 0)
+    values = tl.load(v + offsets, mask, 0)
     for first in range(begin, end, ROWS):
         pair, row, position, gate = row_tile(order, gates, first, end, sizes, GROUP, ROWS)
         pointers, live = rows_of(q, row, position, DIM, WIDTH)
@@ -125,16 +129,20 @@ def backward_kernel(
     WIDTH: constexpr,
 ) -> None:
     """With p the attention and δ = do·o: d logit = p (do·v - δ), and a gate's gradient is the sum over its block."""
-    begin, end = tl.load(bounds + tl.program_id(0)) * GROUP, tl.load(bounds + tl.program_id(0) + 1) * GROUP
+    begin = tl.load(bounds + tl.program_id(0)) * GROUP
+    end = tl.load(bounds + tl.program_id(0) + 1) * GROUP
     if begin == end:
         return
     token, offsets, mask = key_tile(sizes, BLOCK, TOKENS, DIM, WIDTH)
-    keys, values = tl.load(k + offsets, mask, 0), tl.load(v + offsets, mask, 0)
-    d_keys, d_values = tl.zeros([TOKENS, WIDTH], tl.float32), tl.zeros([TOKENS, WIDTH], tl.float32)
+    keys = tl.load(k + offsets, mask, 0)
+    values = tl.load(v + offsets, mask, 0)
+    d_keys = tl.zeros([TOKENS, WIDTH], tl.float32)
+    d_values = tl.zeros([TOKENS, WIDTH], tl.float32)
     for first in range(begin, end, ROWS):
         pair, row, position, gate = row_tile(order, gates, first, end, sizes, GROUP, ROWS)
         pointers, live = rows_of(q, row, position, DIM, WIDTH)
-        queries, d_o = tl.load(pointers, live, 0), tl.load(rows_of(d_out, row, position, DIM, WIDTH)[0], live, 0)
+        queries = tl.load(pointers, live, 0)
+        d_o = tl.load(rows_of(d_out, row, position, DIM, WIDTH)[0], live, 0)
         logits = gated_logits(queries, keys, gate, position, token, DIM)
         weights = tl.exp(logits - tl.load(lse + row, position >= 0, 0)[:, None])
         d_values = tl.dot(tl.trans(weights.to(keys.dtype)), d_o, d_values, input_precision="ieee")

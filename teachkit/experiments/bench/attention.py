@@ -126,7 +126,7 @@ def flex(scores: Tensor, heads: int, block_size: int, budget_tokens: int) -> Att
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
     make_mask = torch.compile(create_block_mask) if scores.is_cuda else create_block_mask
-    attend: Callable[..., Tensor] = torch.compile(flex_attention) if scores.is_cuda else flex_attention  # type: ignore[assignment]
+    attend: Callable[..., Tensor] = torch.compile(flex_attention) if scores.is_cuda else flex_attention
     _, kv_heads, time, _ = scores.shape
     group = heads // kv_heads
     history = torch.arange(time, device=scores.device) // block_size

@@ -54,7 +54,7 @@ def decode_breakdown() -> Explorer:
         "A CPU": {"run": "recorded CPU"},
         "This machine": {"run": THIS_MACHINE},
     }
-    note = "Timing this machine takes a few seconds."
+    note = "Timing this machine takes about ten seconds."
     explorer = Explorer(plot, controls, presets, note, unused=lambda values: ["budget"] * (values["run"] == PLAIN_H200))
     return explorer
 

@@ -20,7 +20,7 @@ Row = TypeVar("Row", DecodeRow, SpeedRow)
 
 STAGES = {"attend": ("attention", theme.TEAL), "score": ("scoring", theme.SKY), "select": ("Top-K", theme.ORANGE)}
 CONTEXTS = [8192 << doublings for doublings in range(7)]
-MILLISECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000)
+MILLISECONDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)
 CONTEXT_CATEGORIES = axis("context (tokens)", type="category", tickangle=0, tickfont={"size": 11})
 SHARES: Part = {"tickformat": ".0%", "range": [0, 1.02]}
 
@@ -117,7 +117,7 @@ def breakdown_title(row: DecodeRow) -> str:
 
 
 def reported_bars(panel: Panel, name: str, values: dict[str, float], template: str, colour: str) -> Part:
-    look = {"marker": theme.outlined(colour), "showlegend": False, "width": 0.6, **OUTSIDE}
+    look = {"marker": theme.outlined(colour), "showlegend": False, "width": 0.6, "constraintext": "none", **OUTSIDE}
     return panel.trace("bar", name=name, x=list(values), y=list(values.values()), texttemplate=template, **look)
 
 
@@ -161,7 +161,7 @@ def breakdown_figure(record: Record[list[DecodeRow]], budget_tokens: int, batch:
         **latency.axes(sparse_context_axis(contexts), log_axis("milliseconds", MILLISECONDS)),
         **shares.axes(CONTEXT_CATEGORIES, SHARES),
         **top_k.axes(CONTEXT_CATEGORIES | axis("context"), SHARES),
-        **speed_up.axes(CONTEXT_CATEGORIES | axis("context and batch"), {"range": [0, 16], "ticksuffix": "×"}),
+        **speed_up.axes(CONTEXT_CATEGORIES | axis("context and batch"), {"range": [0, 16]}),
     ).update_layout(legend_traceorder="normal")
 
 
