@@ -37,8 +37,8 @@ def bench(context: typer.Context, results: Results = Path("results"), device: De
     if context.invoked_subcommand is None:
         bench_decode(results=results, device=device)
         bench_attention(results=results, device=device)
-        bench_generate(results=results, device=device)
         bench_sab(results, device)
+        bench_generate(results=results, device=device)  # last, since on a GPU it spends minutes compiling
     elif (results, device) != (Path("results"), "cpu"):
         raise ValueError(
             f"give the options after the command: teachkit bench {context.invoked_subcommand} --device ..."
@@ -51,7 +51,7 @@ def bench_sab(results: Results = Path("results"), device: Device = "cpu") -> Non
     from teachkit.experiments import records
     from teachkit.experiments.bench.sab import bench_sab
 
-    show(records.file(bench_sab(device), results))
+    show(records.file(bench_sab(device, results=results), results))
 
 
 @bench_app.command("decode")
@@ -64,7 +64,7 @@ def bench_decode(
     from teachkit.experiments import records
     from teachkit.experiments.bench.decode import in_full
 
-    show(records.file(in_full(longest, device), results))
+    show(records.file(in_full(longest, device, results), results))
 
 
 @bench_app.command("attention")
@@ -77,7 +77,7 @@ def bench_attention(
     from teachkit.experiments import records
     from teachkit.experiments.bench.attention import bench_attention
 
-    show(records.file(bench_attention(context, device), results))
+    show(records.file(bench_attention(context, device, results=results), results))
 
 
 @bench_app.command("generate")
@@ -90,7 +90,7 @@ def bench_generate(
     from teachkit.experiments import records
     from teachkit.experiments.bench.generate import bench_generate
 
-    show(records.file(bench_generate(context, device), results))
+    show(records.file(bench_generate(context, device, results), results))
 
 
 def show(path: Path) -> None:

@@ -3,14 +3,19 @@ import torch
 from torch.testing import assert_close
 
 from teachkit import sas
-from teachkit.plots.sas import gradients
 from teachkit.sas import baselines
 
 VALUES = (1.0, 0.25, -1.0, 2.0)
 
 
 def one_query(scores, logits, top_k, gate, scope):
-    return gradients.one_query(gradients.Blocks(scores, logits, VALUES), top_k, gate, scope)
+    """Four earlier blocks of one token, and an own block whose logit and value are 0: the weights, and ∂output/∂s."""
+    scores = torch.tensor([*scores, 0], dtype=torch.float64, requires_grad=True)
+    one_hot = torch.eye(5, dtype=torch.float64)[None, None]  # as values, so that the output is the weights
+    q = torch.tensor([*logits, 0], dtype=torch.float64).view(1, 1, 1, 5) * 5**0.5
+    weights = sas.ablated_attention(q, one_hot, one_hot, scores.view(1, 1, 1, 5), 1, top_k, gate=gate, scope=scope)
+    output = weights[0, 0, 0, :4] @ torch.tensor(VALUES).double()
+    return weights[0, 0, 0].detach(), torch.autograd.grad(output, scores)[0][:4]
 
 
 def tensors(*shapes):
@@ -58,7 +63,7 @@ def test_straight_through_is_hard_forward_with_an_unbounded_factor_backward():
     scores, logits = (1.5, 1.0, 0.5, 0.0), (0.0, 0.0, 0.0, 9.0)
     weights, gradient = one_query(scores, logits, 2, "straight-through", "full")
     assert_close(weights, torch.tensor([1, 1, 0, 0, 1]).double() / 3)
-    g, values = torch.tensor(scores).double().softmax(0), torch.tensor(VALUES[:4]).double()
+    g, values = torch.tensor(scores).double().softmax(0), torch.tensor(VALUES).double()
     d_g = torch.tensor(logits).double().exp() / 3 * (values - values[:2].sum() / 3)
     assert_close(gradient, g * (d_g - g @ d_g))
 
@@ -81,7 +86,7 @@ def test_streaming_in_chunks_is_one_masked_attention(queries, block_size):
 
 def test_the_capped_gate_by_hand():
     """The softmax is (4, 2, 1, 1) / 8. Three times that is (1.5, 0.75, 0.375, 0.375), and the first is cut to 1."""
-    shares, values = torch.tensor([4, 2, 1, 1]).double() / 8, torch.tensor(VALUES[:4]).double()
+    shares, values = torch.tensor([4, 2, 1, 1]).double() / 8, torch.tensor(VALUES).double()
     weights, gradient = one_query(shares.log().tolist(), [0] * 4, 3, "capped", "full")
     assert_close(weights, torch.tensor([1, 0.75, 0.375, 0.375, 1]).double() / 3.5)
     d_log_gates = weights[:4] * (values - weights[:4] @ values) * torch.tensor([0, 1, 1, 1])
