@@ -23,17 +23,19 @@ def test_benchmarks_make_records():
     assert "| 512 " in table(attention.bench_attention(512, shapes=[SMOLLM2], seconds=0))
 
 
-@pytest.mark.parametrize("cache", ["dynamic", "static"])
-def test_the_whole_model_benchmark_refuses_a_wrong_kernel(monkeypatch, cache):
-    shape = replace(SMOLLM2, layers=1)
+@pytest.mark.parametrize(("cache", "dtype"), [("dynamic", torch.float32), ("static", torch.bfloat16)])
+def test_the_whole_model_benchmark_refuses_a_wrong_kernel(monkeypatch, cache, dtype):
+    shape = replace(SMOLLM2, layers=2)
     monkeypatch.setitem(generate.OTHER_SIZES[shape.name], "vocab_size", 100)
-    arguments = (generate.random_model(shape, "cpu"), shape, generate.Case(300, 2, [128]), generate.Method(cache, 3, 1))
+    torch.manual_seed(0)
+    model = generate.random_model(shape, "cpu").to(dtype)
+    arguments = (model, shape, generate.Case(1000, 2, [128]), generate.Method(cache, 3, 1))
     (row,) = generate.time_case(*arguments)
-    assert (row.context, row.batch, row.budget_tokens) == (300, 2, 128)
-    assert 0 < row.difference < 1e-4
+    assert (row.context, row.batch, row.budget_tokens) == (1000, 2, 128)
+    assert 0 < row.difference < 20 * torch.finfo(dtype).eps
 
     monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.can_fuse", lambda _: False)
-    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.score", lambda _, summaries: summaries[..., 0])
+    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.score", lambda _, summaries: summaries[..., 0].float())
     with pytest.raises(ArithmeticError, match="differs from its reference"):
         list(generate.time_case(*arguments))
 
