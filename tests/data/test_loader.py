@@ -3,12 +3,14 @@ import json
 import tarfile
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas
 import pytest
 
 from teachkit.data.loader import load
-from teachkit.sab.tasks.text import load_text
+from teachkit.experiments.sas.corpus import Corpus
+from teachkit.sab.tasks.text import Characters, load_text
 
 TEXTS = [f'"Café {n}," she said;\tand\nthen NA' for n in range(38)] + ["NA", "007"]
 TABLE = pandas.DataFrame({"id": range(40), "text": TEXTS})
@@ -162,3 +164,13 @@ def test_the_hub(monkeypatch):
         load("a/script")
     with pytest.raises(ValueError, match=r"data/missing\.csv does not exist"):
         load("data/missing.csv")
+
+
+def test_text_and_json_lines_have_the_checksums_that_release_0_1_stored_in_its_runs(tmp_path):
+    lines = "".join(f"{json.dumps({'text': text})}\n" for text in ["", *TEXTS])
+    write(tmp_path, {"a.txt": "\n\n".join(TEXTS), "a.jsonl": lines})
+    tokenizer = SimpleNamespace(chat_template=None)
+    assert Corpus(tmp_path / "a.txt", tokenizer, 4).describe()["crc32"] == 1707943089
+    assert Corpus(tmp_path / "a.jsonl", tokenizer, 4).describe()["crc32"] == 1904373721
+    characters = Characters(load_text("text", tmp_path / "a.txt"), 8)
+    assert characters.describe()["crc32"] == [3739702926, 2641404140, 1127811740]

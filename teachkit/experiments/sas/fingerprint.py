@@ -1,5 +1,6 @@
 """Tells a user's gate function or selector class from an edited one, so that a folder never gives a stale run."""
 
+import sys
 import zlib
 from collections.abc import Iterator
 from functools import partial
@@ -47,5 +48,7 @@ def parts_of(thing: Any) -> list[Any]:
 
 
 def is_library(thing: Any) -> bool:
-    package = (getattr(thing, "__module__", None) or "builtins").partition(".")[0]
-    return package in ("builtins", "abc", "math", "torch", "teachkit")
+    """Installed code counts by its name alone."""
+    module = getattr(thing, "__module__", None) or "builtins"
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return module.partition(".")[0] in {"teachkit", *sys.stdlib_module_names} or "-packages" in file

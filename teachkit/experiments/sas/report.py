@@ -42,7 +42,8 @@ def loss_table(results: Mapping[str, Losses], dense: str) -> str:
         [label, f"{each.loss:.3f}", f"{100 * each.accuracy:.1f}", against(each.losses, reference, "+.3f")]
         for label, each in results.items()
     ]
-    return markdown(["method", "loss (nats)", "accuracy (%)", "loss above dense (95% interval)"], rows)
+    header = ["method", "loss (nats)", "accuracy (%)", "loss above dense (95% interval)"]
+    return markdown(header, rows) if reference else markdown(header[:-1], [row[:-1] for row in rows])
 
 
 def needles_table(results: Mapping[str, Needles], dense: str) -> str:
@@ -113,22 +114,35 @@ def table_of(results: Mapping[str, Result], dense: str) -> str:
 
 
 def every_trial(stored: Stored) -> str:
-    """A table for each trial of a study, with a row for each run."""
+    """One table for all the needles of a study, and one for each of its other trials."""
     record = runs.parse(stored)
-    sections = [trial_section(record, trial) for trial in runs.trials_of(record)]
+    needle_trials = [trial for trial in runs.trials_of(record) if runs.by_seed(record, trial, Needles)]
+    sections = [needles_section(record, needle_trials)] if needle_trials else []
+    sections += [trial_section(record, trial) for trial in runs.trials_of(record) if trial not in needle_trials]
     sections += [f"{row_label(record, run)}: training diverged." for run in record.values if run.diverged]
     return "\n\n".join(sections)
+
+
+def needles_section(record: GateRecord, trials: list[Trial]) -> str:
+    rows = []
+    for trial in sorted(trials, key=lambda trial: (trial.top_k, trial.length)):
+        found = runs.only(record, trial, Needles)
+        first = next(iter(found.values()))
+        reads_all = budget_tokens(trial.top_k, record.settings["block_size"]) >= trial.length
+        cells = [f"{found[run.method].share:.0%}" if run.method in found else "not run" for run in record.values]
+        top_k = f"{trial.top_k} (reads every block)" if reads_all else trial.top_k
+        rows.append([top_k, f"{first.tokens[0]:,}", trial.text, sum(map(len, first.found)), *cells])
+    header = ["top_k", "tokens", "text", "needles", *(row_label(record, run) for run in record.values)]
+    return f"**Needles found, with 95% intervals**\n\n{markdown(header, rows)}"
 
 
 def trial_section(record: GateRecord, trial: Trial) -> str:
     results = {row_label(record, run): run.results[trial] for run in record.values if trial in run.results}
     first = next(iter(results.values()))
-    title = f"{trial.measure.capitalize()}{f' in {trial.text}' if trial.text else ''} at top_k {trial.top_k}"
+    title = f"{trial.measure.capitalize()} at top_k {trial.top_k}"
     if not isinstance(first, NeedleShares):
         title += f", on {sequences(first)}"
         title += "" if first.tokens else f" (at most {trial.length:,} tokens)"
-    if budget_tokens(trial.top_k, record.settings["block_size"]) >= trial.length:
-        title += ". This budget reads every block"
     return f"**{title}**\n\n{table_of(results, methods.LABELS[methods.DENSE])}"
 
 

@@ -147,30 +147,3 @@ def generation_figure(record: GateRecord) -> go.Figure:
         figure.update_traces(bar | {"hovertemplate": None}, selector={"name": name, "xaxis": "x3"})
     counts = [f"{sum(each.capped)} of {each.count}" for each in ours.values()]
     return figure.update_layout(xaxis3={"type": "linear", **theme.ticks(range(len(ours)), counts)})
-
-
-SOFTMAX = "softmax gate, full scope"
-
-
-def curve(run: dict, column: int, window: int = 10) -> dict[int, float]:
-    """The training loss (0) or gradient norm (1), as a running mean."""
-    values = [row[column] for row in run["curve"]]
-    return {step: mean(values[max(0, step - window) : step]) for step in range(1, len(values) + 1)}
-
-
-def training_figure(runs: list[dict], steps: int, stamp: str) -> go.Figure:
-    """The last run is the one that the title speaks of."""
-    x, last = axis("training step", range=[0, steps]), runs[-1]
-    hard = {run["label"]: {row["step"]: row["loss"] for row in run["history"]} for run in runs}
-    first, final = last["history"][0], last["history"][-1]
-    losses, norms = ({run["label"]: curve(run, column) for run in runs} for column in (0, 1))
-    charts = [
-        Chart("Training loss (KL for distillation)", losses, "curve", x),
-        Chart("Gradient norm", norms, "curve", x, {"type": "log", "dtick": 1}),
-        Chart("Validation loss with hard Top-K", hard, "line", x),
-    ]
-    name = last["label"][0].upper() + last["label"][1:]
-    change = f"from {first['loss']:.2f} to {final['loss']:.2f}, and accuracy to {final['accuracy']:.0%}"
-    stamp = theme.measured(f"{stamp} Training curves are means over 10 steps.")
-    colours = {runs[0]["label"]: theme.GREY, last["label"]: theme.TEAL}
-    return side_by_side(charts, f"{name}: the hard Top-K loss goes {change}", stamp, colours=colours)
