@@ -8,7 +8,15 @@ from teachkit.explorers.sab.delay import credit_by_delay
 from teachkit.explorers.sab.diagrams import backward_routes, copying_task, sab_step
 from teachkit.explorers.sab.live import LiveTraining
 from teachkit.explorers.sab.paths import gradient_paths
-from teachkit.explorers.sab.results import failed_seeds, length_transfer, memory_cost, released_code, sab_tables
+from teachkit.explorers.sab.results import (
+    every_seed,
+    failed_seeds,
+    length_transfer,
+    memory_cost,
+    memory_swap,
+    released_code,
+    sab_tables,
+)
 from teachkit.explorers.sab.sweep import budget_sweep
 from teachkit.explorers.sab.threshold import threshold
 from teachkit.explorers.sas.attention import transformer_attention
@@ -40,6 +48,7 @@ __all__ = [
     "copying_task",
     "credit_by_delay",
     "decode_breakdown",
+    "every_seed",
     "failed_seeds",
     "gate_gradients",
     "gates",
@@ -47,6 +56,7 @@ __all__ = [
     "kv_cache",
     "length_transfer",
     "memory_cost",
+    "memory_swap",
     "named",
     "needles",
     "online_softmax",

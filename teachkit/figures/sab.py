@@ -8,22 +8,26 @@ import torch
 
 from teachkit import checks, sab
 from teachkit.experiments.records import Load
+from teachkit.experiments.sab import results
 from teachkit.figures.slide import BARE, MEASURED, REPORTED, Slide
 from teachkit.plots import theme
 from teachkit.plots.sab import copying, passes, reproduction, tables
 from teachkit.sab import credit
 
+TRACED_DELAY = 8  # the blanks are not read, so credit visibly jumps over them
+
 
 def sab_pass(
-    draw: Callable[..., go.Figure], load: Load, k_top: int = 3, k_att: int = 2, k_trunc: int = 2, output_step: int = 14
+    draw: Callable[..., go.Figure], load: Load, k_top: int = 3, k_att: int = 2, k_trunc: int = 2, output_step: int = 16
 ) -> go.Figure:
+    """One pass of copy-100, drawn from a trace."""
     checks.at_least(1, output_step=output_step)
-    x, target = sab.Copying(delay=1).example()
+    x, target = sab.Copying(TRACED_DELAY).example()
     checks.between(1, x.shape[1], output_step=output_step)
-    output = (sab.pretrained("copy-100"), x[0], output_step, int(target[0, output_step - 1]))
-    return draw(
-        credit.trace(*output, k_top=k_top, k_att=k_att, k_trunc=k_trunc), theme.measured("copy-100, by autograd.")
-    )
+    model = sab.pretrained("copy-100")
+    output = int(target[0, output_step - 1])
+    trace = credit.trace(model, x[0], output_step, output, k_top=k_top, k_att=k_att, k_trunc=k_trunc)
+    return draw(trace, theme.measured("copy-100, by autograd."))
 
 
 @torch.no_grad()
@@ -32,9 +36,17 @@ def attention_map(load: Load, delay: int = 200, k_top: int = 5) -> go.Figure:
     maps = {}
     for step in sab.snapshots("copy-200"):
         model = sab.pretrained("copy-200", step)
-        model.backend, model.k_top = "reference", k_top
+        model.backend = "reference"
+        model.k_top = k_top
         maps[step] = model(sab.Copying(delay).example().x).attention[0, -sab.Copying.SYMBOLS :]
     return copying.snapshots_figure(maps, model.k_att, theme.measured("copy-200."))
+
+
+def transfer_accuracy(load: Load) -> go.Figure:
+    """The paper's number comes first. Beside it is the one method of ours that follows the paper's protocol."""
+    return reproduction.transfer_figure(results.parse(load("transfer")), ["fixed-delay"]).update_layout(
+        showlegend=False
+    )
 
 
 TRACE = f"{MEASURED} a trace of copy-100 at k_top {{k_top}}, k_att {{k_att}}, k_trunc {{k_trunc}}."
@@ -57,11 +69,11 @@ SLIDES = {
         suffix="png",
     ),
     "sab/transfer-accuracy": Slide(
-        lambda load: reproduction.transfer_figure(load("transfer")),
-        "The diamond is Table 5's 41%. The lines are teachkit's runs, with their range over seeds.",
+        transfer_accuracy,
+        "Left: Table 5. Right: teachkit's own recipe, with the mean and range of its seeds.",
         (364, 166),
-        f"{MEASURED} 64 units; mean and range of seeds. {REPORTED} Table 5, p. 8.",
-        margin={"l": 62, "r": 42, "t": 28},
+        f"{REPORTED} Table 5, p. 8. {MEASURED} mean and range of seeds.",
+        margin={"l": 62, "r": 20, "t": 28},
     ),
     "sab/attention-map": Slide(
         attention_map,
@@ -71,8 +83,6 @@ SLIDES = {
         margin={"l": 42, "t": 20},
     ),
 } | {
-    f"sab/table-{name}": Slide(
-        partial(tables.table_figure, name), f"{table.source}, beside teachkit's runs." if ours else table.source
-    )
-    for name, (table, ours, _) in tables.TABLES.items()
+    f"sab/table-{name}": Slide(partial(tables.table_figure, name), f"{each.table.source}, beside teachkit's runs.")
+    for name, each in tables.TABLES.items()
 }

@@ -1,10 +1,14 @@
-"""Ke et al., Sparse Attentive Backtracking, arXiv:1809.03702v1. SAB's settings are (k_trunc, k_top[, k_att])."""
+"""Ke et al., Sparse Attentive Backtracking, arXiv:1809.03702v1.
+
+SAB's settings are (k_trunc, k_top[, k_att]). A column is a delay, a length or a data set. Copying is scored on the
+last 10 symbols, and the models of TRANSFER were trained at delay 100.
+"""
 
 from teachkit.papers import Table
 
 COPYING = Table(
     "SAB paper, Table 1, p. 7",
-    "accuracy on the last 10 symbols (%), by delay",
+    "accuracy (%)",
     {
         "LSTM": {100: 99.8, 200: 56.0, 300: 35.9},
         "full attention": {100: 100.0, 200: 100.0, 300: 100.0},
@@ -15,7 +19,7 @@ COPYING = Table(
 )
 ABLATIONS = Table(
     "SAB paper, Tables 1 and 3, pp. 7-8",
-    "accuracy on the last 10 symbols (%), by delay",
+    "accuracy (%)",
     {
         "SAB (1, 1)": {100: 57.9},
         "SAB (1, 1), no mental updates": {100: 49.0},
@@ -26,10 +30,10 @@ ABLATIONS = Table(
         "full attention, truncated at 5": {100: 40.5},
     },
 )
-TRANSFER = Table("SAB paper, Table 5, p. 8", "accuracy (%) by test delay, trained at 100", {"SAB": {5000: 41.0}})
+TRANSFER = Table("SAB paper, Table 5, p. 8", "accuracy (%)", {"SAB": {5000: 41.0}})
 ADDING = Table(
     "SAB paper, Table 2, p. 7",
-    'loss, which the table calls "CE", by length',
+    'loss, which the table calls "CE"',
     {
         "LSTM": {200: 4.59e-6, 400: 1.554e-7},
         "full attention": {200: 5.541e-8, 400: 4.972e-7},
@@ -58,4 +62,7 @@ IMAGES = Table(
         "SAB": {"pmnist": 94.2, "cifar10": 64.5},
         "Transformer": {"pmnist": 97.9, "cifar10": 62.2},
     },
+)
+LANGUAGE_SUPPLEMENT = Table(
+    "SAB paper, Table 6, p. 12", "test bits per character", {"SAB (10, 10, 10)": {"text8": 1.44}}
 )

@@ -2,9 +2,10 @@ import pytest
 
 from teachkit import sab
 from teachkit.experiments import records, registry
-from teachkit.experiments.sab import results, studies
+from teachkit.experiments.sab import claims, mechanism, results, studies
 from teachkit.experiments.sab.recipes import Recipe, preset
 from teachkit.experiments.sab.studies import Method, Study, seeds
+from teachkit.experiments.verdicts import Verdict
 
 
 def test_reproduce_reports_every_seed(teachkit, tmp_path, monkeypatch):
@@ -24,6 +25,16 @@ def test_reproduce_reports_every_seed(teachkit, tmp_path, monkeypatch):
 def test_each_shipped_record_was_made_by_its_study(name):
     shipped = [(run.method, run.label, run.recipe) for run in results.load(name).values]
     assert shipped == [(method.key, method.label, recipe) for method, recipe in studies.STUDIES[name].runs]
+
+
+def test_a_recipe_has_the_same_seeds_in_every_study():
+    found = {}
+    for study in studies.STUDIES.values():
+        here = {}
+        for _, recipe in study.runs:
+            here.setdefault(recipe.but(seed=0), set()).add(recipe.seed)
+        for recipe, its_seeds in here.items():
+            assert found.setdefault(recipe, its_seeds) == its_seeds, study.title
 
 
 def test_a_row_is_found_by_its_key_whatever_its_label():
@@ -49,3 +60,34 @@ def test_the_shipped_model_is_the_one_in_its_record():
     (run,) = results.load("copy-100").values
     assert Recipe.from_settings(sab.zoo.read("copy-100")[1]["settings"]) == run.recipe
     assert sab.snapshots("copy-100") == list(run.recipe.snapshot_at)
+
+
+def test_the_swaps_give_what_their_record_says():
+    shipped = mechanism.parse(records.load(mechanism.NAME)).values
+    again = mechanism.intervene(sab.pretrained(mechanism.MODEL), sequences=32)
+    assert again.rewound == shipped.rewound
+    for swap, recorded in zip(again.swaps, shipped.swaps, strict=True):
+        assert swap.donor == pytest.approx(recorded.donor, abs=0.15)
+
+
+def test_each_of_the_first_five_memories_holds_two_symbols_as_the_docs_say():
+    for swap in mechanism.parse(records.load(mechanism.NAME)).values.of("memory"):
+        held = [(answer + 1) // 2 == swap.number for answer in mechanism.ANSWERS]
+        assert swap.donor == pytest.approx(held, abs=0.02)
+
+
+def test_a_verdict_follows_the_record():
+    def with_accuracy(accuracy):
+        def load(name):
+            stored = records.load(name)
+            for row in stored["values"]:
+                row["test"]["accuracy"] = accuracy
+            return stored
+
+        return {claim.claim: claim.verdict for claim in claims.claims(load)}
+
+    good = with_accuracy(1.0)
+    bad = with_accuracy(0.1)
+    assert good["SAB (5, 5) copies at delay 300"] == bad["SAB (1, 1) does not learn to copy"] == Verdict.REPRODUCED
+    assert bad["SAB (5, 5) copies at delay 300"] == good["SAB (1, 1) does not learn to copy"] == Verdict.DIFFERS
+    assert good["On permuted images, SAB beats the LSTM"] == Verdict.TOO_FEW

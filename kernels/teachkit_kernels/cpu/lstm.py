@@ -16,14 +16,18 @@ def inputs(tape: Tape, t: int, b: int, out: Array) -> None:
 def forward(logits: Array, c_before: Array, gates: Array, c: Array, provisional: Array) -> None:
     n = len(c)
     for part in range(4):
-        source, target = logits[part * n : part * n + n], gates[part * n : part * n + n]
+        source = logits[part * n : part * n + n]
+        target = gates[part * n : part * n + n]
         if part == 2:
             for j in range(n):
                 target[j] = tanh(source[j])
         else:
             for j in range(n):
                 target[j] = sigmoid(source[j])
-    i, f, g, o = gates[:n], gates[n:], gates[2 * n :], gates[3 * n :]
+    i = gates[:n]
+    f = gates[n:]
+    g = gates[2 * n :]
+    o = gates[3 * n :]
     for j in range(n):
         c[j] = f[j] * c_before[j] + i[j] * g[j]
         provisional[j] = o[j] * tanh(c[j])
@@ -33,8 +37,14 @@ def forward(logits: Array, c_before: Array, gates: Array, c: Array, provisional:
 def backward(gates: Array, c_before: Array, c: Array, d_h: Array, d_c: Array, d_logits: Array, h: Array) -> None:
     """Fills `d_logits`, takes `d_c` one step back, and recovers the provisional state `h`."""
     n = len(c)
-    i, f, g, o = gates[:n], gates[n:], gates[2 * n :], gates[3 * n :]
-    d_i, d_f, d_g, d_o = d_logits[:n], d_logits[n:], d_logits[2 * n :], d_logits[3 * n :]
+    i = gates[:n]
+    f = gates[n:]
+    g = gates[2 * n :]
+    o = gates[3 * n :]
+    d_i = d_logits[:n]
+    d_f = d_logits[n:]
+    d_g = d_logits[2 * n :]
+    d_o = d_logits[3 * n :]
     for j in range(n):
         squashed = tanh(c[j])
         h[j] = o[j] * squashed

@@ -49,7 +49,8 @@ class Scratch(NamedTuple):
 
 @allocating
 def no_credit(rows: int, memories: int, hidden: int, width: int, like: Array) -> Credit:
-    h, c = aligned((rows, hidden), like), aligned((rows, hidden), like)
+    h = aligned((rows, hidden), like)
+    c = aligned((rows, hidden), like)
     return Credit(h, c, aligned((rows, memories, hidden), like), aligned((rows, memories, width), like))
 
 
@@ -58,18 +59,28 @@ def backward_rows(
     lo: int, hi: int, weights: Weights, budgets: Budgets, tape: Tape, d_features: Array, d_x: Array
 ) -> tuple[Array, Array, Array, Array]:
     """Adds to `d_x` unless it is empty, and returns these rows' share of the weights' gradients."""
-    x, rows, (hidden, width), stored = tape.x, hi - lo, weights.query.shape, tape.keys.shape[1]
-    to_x, to_h = pack(weights.cell[: x.shape[2]].T), pack(weights.cell[x.shape[2] : -1].T)
-    from_key, from_query = pack(weights.memory.T), pack(weights.query.T)
-    d_cell, d_w1, d_w2 = aligned(weights.cell.shape, x), aligned((hidden, width), x), aligned((hidden, width), x)
-    d_w3, room, used = np.zeros(width, x.dtype), max(LEDGER_ROWS, rows), 0
+    x = tape.x
+    rows = hi - lo
+    hidden, width = weights.query.shape
+    stored = tape.keys.shape[1]
+    to_x = pack(weights.cell[: x.shape[2]].T)
+    to_h = pack(weights.cell[x.shape[2] : -1].T)
+    from_key = pack(weights.memory.T)
+    from_query = pack(weights.query.T)
+    d_cell = aligned(weights.cell.shape, x)
+    d_w1 = aligned((hidden, width), x)
+    d_w2 = aligned((hidden, width), x)
+    d_w3 = np.zeros(width, x.dtype)
+    room = max(LEDGER_ROWS, rows)
+    used = 0
     ledger = Ledger(
         aligned((room, len(weights.cell)), x),
         aligned((room, 4 * hidden), x),
         aligned((room, hidden), x),
         aligned((room, width), x),
     )
-    logit_panels, query_panels = pack(ledger.d_logits), pack(ledger.d_queries)
+    logit_panels = pack(ledger.d_logits)
+    query_panels = pack(ledger.d_queries)
     everything = np.arange(stored, dtype=np.int32)
     scratch = Scratch(np.empty(hidden, x.dtype), np.empty(stored, x.dtype), np.empty(stored, x.dtype), everything)
     # Without mental updates, what a memory has collected goes through the step that made it on a sealed second pass.
@@ -82,9 +93,11 @@ def backward_rows(
             stored -= 1
             write_backward(stored, live, from_key, sealed.h)
         for is_sealed in range(2 if writes and not budgets.mental_updates else 1):
-            credit, new = sealed if is_sealed else live, slice(used, used + rows)
+            credit = sealed if is_sealed else live
+            new = slice(used, used + rows)
             from_output = d_features[t, lo : lo if is_sealed else hi]
-            d_queries, d_logits = ledger.d_queries[new], ledger.d_logits[new]
+            d_queries = ledger.d_queries[new]
+            d_logits = ledger.d_logits[new]
             read_backward(
                 lo, t, stored, budgets.k_top == 0, weights.out, tape, from_output, credit, d_queries, d_w3, scratch
             )
@@ -136,22 +149,28 @@ def read_backward(
     d_w3: Array,
     scratch: Scratch,
 ) -> None:
-    hidden, d_s = len(scratch.d_s), scratch.d_s
+    hidden = len(scratch.d_s)
+    d_s = scratch.d_s
     clear(d_queries)
     for r in range(len(d_queries)):
-        b, query, d_h = lo + r, tape.queries[t, lo + r], credit.h[r]
+        b = lo + r
+        query = tape.queries[t, lo + r]
+        d_h = credit.h[r]
         copy(d_h, d_s)  # h = ĥ + s
         if len(from_output):
-            output_h, output_s = from_output[r, :hidden], from_output[r, hidden:]
+            output_h = from_output[r, :hidden]
+            output_s = from_output[r, hidden:]
             for j in range(hidden):
                 d_h[j] += output_h[j]
                 d_s[j] += output_h[j] + output_s[j]
         if softmax:  # all the scores matter, and keeping them would take quadratic memory
-            chosen, terms = scratch.everything, scratch.scores[:stored]
+            chosen = scratch.everything
+            terms = scratch.scores[:stored]
             sab_read.score_exact(tape.keys[b], query, w3, terms)
             sab_read.softmax_terms(terms)
         else:
-            chosen, terms = tape.chosen[t, b], tape.excess[t, b, :stored]
+            chosen = tape.chosen[t, b]
+            terms = tape.excess[t, b, :stored]
         d_scores = scratch.d_scores[: len(terms)]
         sab_read.summarise_backward(
             tape.memory[b], chosen, terms, softmax, tape.gradient_floor[0], d_s, credit.memory[r], d_scores
@@ -162,9 +181,12 @@ def read_backward(
 @helper
 def cell_backward(lo: int, t: int, tape: Tape, credit: Credit, ledger: Ledger, used: int) -> None:
     for r in range(len(credit.h)):
-        b, row = lo + r, used + r
+        b = lo + r
+        row = used + r
         lstm.inputs(tape, t, b, ledger.inputs[row])
-        gates, c_before, c = tape.gates[t, b], tape.cells[t, b], tape.cells[t + 1, b]
+        gates = tape.gates[t, b]
+        c_before = tape.cells[t, b]
+        c = tape.cells[t + 1, b]
         lstm.backward(gates, c_before, c, credit.h[r], credit.c[r], ledger.d_logits[row], ledger.provisional[row])
 
 

@@ -23,7 +23,9 @@ class Scratch(NamedTuple):
 
 @kernel
 def forward_rows(lo: int, hi: int, weights: Weights, budgets: Budgets, tape: Tape) -> None:
-    rows, (hidden, width), groups = hi - lo, weights.query.shape, -(-tape.keys.shape[1] // LANES)
+    rows = hi - lo
+    hidden, width = weights.query.shape
+    groups = -(-tape.keys.shape[1] // LANES)
     packed = Weights(pack(weights.cell), pack(weights.memory), pack(weights.query), weights.out)
     scratch = Scratch(
         aligned((rows, len(weights.cell)), tape.x),
@@ -50,8 +52,10 @@ def forward_rows(lo: int, hi: int, weights: Weights, budgets: Budgets, tape: Tap
 @helper
 def advance(lo: int, hi: int, t: int, packed: Weights, tape: Tape, scratch: Scratch) -> None:
     """The LSTM cell and the query W2 ĥ."""
-    gates, queries = tape.gates[t % len(tape.gates), lo:hi], tape.queries[t % len(tape.queries), lo:hi]
-    c_before, c = tape.cells[t % len(tape.cells), lo:hi], tape.cells[(t + 1) % len(tape.cells), lo:hi]
+    gates = tape.gates[t % len(tape.gates), lo:hi]
+    queries = tape.queries[t % len(tape.queries), lo:hi]
+    c_before = tape.cells[t % len(tape.cells), lo:hi]
+    c = tape.cells[(t + 1) % len(tape.cells), lo:hi]
     for r in range(hi - lo):
         lstm.inputs(tape, t, lo + r, scratch.inputs[r])
     clear(scratch.logits)
@@ -64,20 +68,25 @@ def advance(lo: int, hi: int, t: int, packed: Weights, tape: Tape, scratch: Scra
 
 @helper
 def read(lo: int, hi: int, t: int, stored: int, softmax: bool, w3: Array, tape: Tape, scratch: Scratch) -> None:
-    hidden, scores = tape.cells.shape[2], scratch.scores[:stored]
+    hidden = tape.cells.shape[2]
+    scores = scratch.scores[:stored]
     for r in range(hi - lo):
-        b, query = lo + r, tape.queries[t % len(tape.queries), lo + r]
+        b = lo + r
+        query = tape.queries[t % len(tape.queries), lo + r]
         if scratch.fits[r] and sab_read.exponentiate(query, scratch.exps):
             sab_read.score_fast(scratch.exp_keys[r], scratch.exps, w3, scores)
         else:
             sab_read.score_exact(tape.keys[b], query, w3, scores)
         if softmax:
-            chosen, terms = scratch.everything, scores
+            chosen = scratch.everything
+            terms = scores
             sab_read.softmax_terms(terms)
         else:
-            chosen, terms = tape.chosen[t, b], tape.excess[t, b]
+            chosen = tape.chosen[t, b]
+            terms = tape.excess[t, b]
             sab_read.select(scores, chosen, terms)
-        h, s = tape.features[t + 1, b, :hidden], tape.features[t + 1, b, hidden:]
+        h = tape.features[t + 1, b, :hidden]
+        s = tape.features[t + 1, b, hidden:]
         sab_read.summarise(tape.memory[b], chosen, terms, s)
         for j in range(hidden):
             h[j] = scratch.provisional[r, j] + s[j]

@@ -52,9 +52,11 @@ def select(scores: Array, chosen: Array, excess: Array) -> None:
         if m > last and scores[m] <= excess[last]:
             continue
         while place > 0 and not scores[m] <= excess[place - 1]:
-            chosen[place], excess[place] = chosen[place - 1], excess[place - 1]
+            chosen[place] = chosen[place - 1]
+            excess[place] = excess[place - 1]
             place -= 1
-        chosen[place], excess[place] = m, scores[m]
+        chosen[place] = m
+        excess[place] = scores[m]
     for place in range(last + 1):
         excess[place] -= excess[last]
 
@@ -85,7 +87,8 @@ def summarise(memory: Array, chosen: Array, terms: Array, s: Array) -> None:
         s[j] = 0
     for place in range(len(terms)):
         if terms[place] != 0:
-            alpha, m = terms[place] / total, np.uintp(chosen[place])
+            alpha = terms[place] / total
+            m = np.uintp(chosen[place])
             for j in range(len(s)):
                 s[j] += alpha * memory[m, j]
 
@@ -102,11 +105,13 @@ def summarise_backward(
     d_scores: Array,
 ) -> None:
     """Add α · ds to each memory that was read, and fill `d_scores`."""
-    total, mean = total_of(terms), np.float32(0)
+    total = total_of(terms)
+    mean = np.float32(0)
     for place in range(len(terms)):
         d_alpha = np.float32(0)
         if terms[place] != 0:
-            alpha, m = terms[place] / total, np.uintp(chosen[place])
+            alpha = terms[place] / total
+            m = np.uintp(chosen[place])
             for j in range(len(d_s)):
                 d_alpha += d_s[j] * memory[m, j]
                 d_memory[m, j] += alpha * d_s[j]
@@ -124,7 +129,8 @@ def score_backward(
     keys: Array, query: Array, w3: Array, chosen: Array, d_scores: Array, d_keys: Array, d_query: Array, d_w3: Array
 ) -> None:
     for place in range(len(d_scores)):
-        d_score, m = d_scores[place], np.uintp(chosen[place])
+        d_score = d_scores[place]
+        m = np.uintp(chosen[place])
         if d_score != 0:
             for j in range(len(w3)):
                 hidden = tanh(keys[m, j] + query[j])

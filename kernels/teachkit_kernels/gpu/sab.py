@@ -18,7 +18,9 @@ def empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
 
 
 def plan(budgets: Budgets, tape: Tape) -> tuple[Sizes, dict[str, Any]]:
-    (time, batch, size), (_, memories, hidden), score = tape.x.shape, tape.memory.shape, tape.keys.shape[2]
+    time, batch, size = tape.x.shape
+    _, memories, hidden = tape.memory.shape
+    score = tape.keys.shape[2]
     exact = {"HIDDEN": hidden, "SCORE": score, "MEMORIES": memories, "SLOTS": budgets.k_top + 1}
     tiles = {name: triton.next_power_of_2(max(value, 16)) for name, value in exact.items()}
     rows = min(16, sab_kernels.TILE.value // max(tiles["HIDDEN"], tiles["SCORE"]))
@@ -34,21 +36,35 @@ def forward(weights: Weights, budgets: Budgets, tape: Tape) -> None:
 
 
 def backward(weights: Weights, budgets: Budgets, tape: Tape, d_features: Tensor, d_x: Tensor) -> Weights:
-    (sizes, options), x, passes = plan(budgets, tape), tape.x, 1 if budgets.mental_updates else 2
+    sizes, options = plan(budgets, tape)
+    x = tape.x
+    passes = 1 if budgets.mental_updates else 2
     credit = Credit(*(x.new_zeros(passes, *like.shape) for like in (tape.gates, tape.queries, tape.memory, tape.keys)))
-    to_x, to_h = weights.cell[: sizes.input].T, weights.cell[sizes.input : -1].T
+    to_x = weights.cell[: sizes.input].T
+    to_h = weights.cell[sizes.input : -1].T
     transposed = Weights(to_h.contiguous(), weights.memory.T.contiguous(), weights.query.T.contiguous(), weights.out)
-    d_w3s, scratch = x.new_empty(sizes.batch, sizes.score), x.new_empty(sizes.batch, sizes.memories)
+    d_w3s = x.new_empty(sizes.batch, sizes.score)
+    scratch = x.new_empty(sizes.batch, sizes.memories)
     with torch.cuda.device_of(x):
         sab_kernels.backward[(sizes.batch,)](
             transposed, budgets, tape, sizes, credit, d_features, d_w3s, scratch, budgets.mental_updates, **options
         )
 
-    d_logits, d_queries, d_keys = credit.logits.sum(0), credit.queries.sum(0), credit.keys.sum(0)
+    d_logits = credit.logits.sum(0)
+    d_queries = credit.queries.sum(0)
+    d_keys = credit.keys.sum(0)
     if len(d_x):
         d_x += d_logits @ to_x
     inputs = torch.cat([x, tape.features[:-1, :, : sizes.hidden], torch.ones_like(x[..., :1])], -1)
     provisional = tape.gates[..., 3 * sizes.hidden :] * tape.cells[1:].tanh()
-    pairs = (inputs, d_logits), (tape.memory, d_keys), (provisional, d_queries)
-    d_cell, d_w1, d_w2 = (left.flatten(0, 1).T @ right.flatten(0, 1) for left, right in pairs)
-    return Weights(d_cell, d_w1, d_w2, d_w3s.sum(0))
+    return Weights(
+        cell=summed_outer(inputs, d_logits),
+        memory=summed_outer(tape.memory, d_keys),
+        query=summed_outer(provisional, d_queries),
+        out=d_w3s.sum(0),
+    )
+
+
+def summed_outer(inputs: Tensor, d_outputs: Tensor) -> Tensor:
+    """A matrix's gradient: the outer products of its inputs and its outputs' gradients, summed over two axes."""
+    return inputs.flatten(0, 1).T @ d_outputs.flatten(0, 1)

@@ -97,21 +97,30 @@ def forward(
     ROWS: constexpr,
 ) -> None:
     """scratch: [batch, 5 * hidden + memories]."""
-    b, n, width = tl.program_id(0).to(tl.int64), sizes.hidden, sizes.score
-    memory, keys = tape.memory + b * sizes.memories * n, tape.keys + b * sizes.memories * width
+    b = tl.program_id(0).to(tl.int64)
+    n = sizes.hidden
+    width = sizes.score
+    memory = tape.memory + b * sizes.memories * n
+    keys = tape.keys + b * sizes.memories * width
     logits = scratch + b * (5 * n + sizes.memories)
-    provisional_at, scores_at = logits + 4 * n, logits + 5 * n
+    provisional_at = logits + 4 * n
+    scores_at = logits + 5 * n
     bias = get(weights.cell + (sizes.input + n) * 4 * n, 4 * n, 4 * HIDDEN)
-    w3, c = get(weights.out, width, SCORE), get(tape.cells + b * n, n, HIDDEN)
+    w3 = get(weights.out, width, SCORE)
+    c = get(tape.cells + b * n, n, HIDDEN)
 
     for t in range(sizes.time):
-        row, stored = t * sizes.batch + b, stored_before(t, budgets)
+        row = t * sizes.batch + b
+        stored = stored_before(t, budgets)
         from_x = matvec(tape.x + row * sizes.input, weights.cell, sizes.input, 4 * n, 4 * HIDDEN)
         from_h = matvec(tape.features + row * 2 * n, weights.cell + sizes.input * 4 * n, n, 4 * n, 4 * HIDDEN)
         put(logits, from_x + from_h + bias, 4 * n)
         tl.debug_barrier()
         i, f, g, o = four_gates(logits, n, HIDDEN)
-        i, f, g, o = tl.sigmoid(i), tl.sigmoid(f), tanh(g), tl.sigmoid(o)
+        i = tl.sigmoid(i)
+        f = tl.sigmoid(f)
+        g = tanh(g)
+        o = tl.sigmoid(o)
         c = f * c + i * g
         provisional = o * tanh(c)
         put_gates(tape.gates + (t % sizes.kept * sizes.batch + b) * 4 * n, i, f, g, o, n)
@@ -123,10 +132,12 @@ def forward(
         scores = read.score(keys, query, w3, scores_at, stored, width, SCORE, MEMORIES, ROWS)
         chosen = tape.chosen + row * (budgets.k_top + 1)
         if SOFTMAX:
-            terms, count = scores_at, stored
+            terms = scores_at
+            count = stored
             total = read.softmax_terms(scores, terms, stored, MEMORIES)
         else:
-            terms, count = tape.excess + row * (budgets.k_top + 1), tl.minimum(budgets.k_top + 1, stored)
+            terms = tape.excess + row * (budgets.k_top + 1)
+            count = tl.minimum(budgets.k_top + 1, stored)
             total = read.select(scores, chosen, terms, stored, count, MEMORIES, SLOTS)
         s = read.summarise(memory, chosen, terms, total, count, n, SOFTMAX, HIDDEN, ROWS)
         features = tape.features + (row + sizes.batch) * 2 * n
@@ -160,16 +171,24 @@ def step_backward(
     ROWS: constexpr,
 ) -> tuple[tensor, tensor]:
     """Undo step t's read and cell, into `credit`. Returns the gradients of the earlier c and of W3."""
-    n, width, row, stored = sizes.hidden, sizes.score, t * sizes.batch + b, stored_before(t, budgets)
-    credit_row, credit_m = row + PASS * sizes.time * sizes.batch, (PASS * sizes.batch + b) * sizes.memories
-    memory, keys = tape.memory + b * sizes.memories * n, tape.keys + b * sizes.memories * width
-    query, w3 = get(tape.queries + row * width, width, SCORE), get(transposed.out, width, SCORE)
+    n = sizes.hidden
+    width = sizes.score
+    row = t * sizes.batch + b
+    stored = stored_before(t, budgets)
+    credit_row = row + PASS * sizes.time * sizes.batch
+    credit_m = (PASS * sizes.batch + b) * sizes.memories
+    memory = tape.memory + b * sizes.memories * n
+    keys = tape.keys + b * sizes.memories * width
+    query = get(tape.queries + row * width, width, SCORE)
+    w3 = get(transposed.out, width, SCORE)
     if SOFTMAX:  # all the scores matter, and keeping them would take quadratic memory
-        terms, count = scratch + b * sizes.memories, stored
+        terms = scratch + b * sizes.memories
+        count = stored
         scores = read.score(keys, query, w3, terms, stored, width, SCORE, MEMORIES, ROWS)
         total = read.softmax_terms(scores, terms, stored, MEMORIES)
     else:
-        terms, count = tape.excess + row * (budgets.k_top + 1), tl.minimum(budgets.k_top + 1, stored)
+        terms = tape.excess + row * (budgets.k_top + 1)
+        count = tl.minimum(budgets.k_top + 1, stored)
         total = tl.sum(get(terms, count, SLOTS))
     s = get(tape.features + (row + sizes.batch) * 2 * n + n, n, HIDDEN)
     d_query, d_w3 = read.backward(
@@ -200,7 +219,9 @@ def step_backward(
     c_before = get(tape.cells + row * n, n, HIDDEN)
     squashed = tanh(get(tape.cells + (row + sizes.batch) * n, n, HIDDEN))
     d_c += d_h * o * (1 - squashed * squashed)
-    d_i, d_f, d_g = d_c * g * i * (1 - i), d_c * c_before * f * (1 - f), d_c * i * (1 - g * g)
+    d_i = d_c * g * i * (1 - i)
+    d_f = d_c * c_before * f * (1 - f)
+    d_g = d_c * i * (1 - g * g)
     put_gates(credit.logits + credit_row * 4 * n, d_i, d_f, d_g, d_h * squashed * o * (1 - o), n)
     return d_c * f, d_w3
 
@@ -224,9 +245,13 @@ def backward(
     ROWS: constexpr,
 ) -> None:
     """transposed.cell is [4 * hidden, hidden]. d_w3s: [batch, score]. scratch: [batch, memories]."""
-    b, n, width = tl.program_id(0).to(tl.int64), sizes.hidden, sizes.score
+    b = tl.program_id(0).to(tl.int64)
+    n = sizes.hidden
+    width = sizes.score
     nothing = tl.zeros([HIDDEN], d_w3s.dtype.element_ty)
-    d_h, d_c, d_w3 = nothing, nothing, tl.zeros([SCORE], d_w3s.dtype.element_ty)
+    d_h = nothing
+    d_c = nothing
+    d_w3 = tl.zeros([SCORE], d_w3s.dtype.element_ty)
     for done in range(sizes.time):
         t = sizes.time - 1 - done
         row = t * sizes.batch + b
@@ -280,7 +305,8 @@ def backward(
         )
         d_w3 += more
         if (budgets.elapsed + t) % budgets.k_trunc == 0:
-            d_h, d_c = nothing, nothing
+            d_h = nothing
+            d_c = nothing
         else:
             d_h = matvec(credit.logits + row * 4 * n, transposed.cell, 4 * n, n, HIDDEN)
     put(d_w3s + b * width, d_w3, width)

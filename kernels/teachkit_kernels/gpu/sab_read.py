@@ -52,7 +52,8 @@ def select(
 ) -> tensor:
     """Store the `count` best memories and how far each is above the last of them. Returns the sum of that."""
     places = tl.arange(0, SLOTS)
-    best, indices = tl.zeros([SLOTS], scores.dtype), tl.zeros([SLOTS], tl.int32)
+    best = tl.zeros([SLOTS], scores.dtype)
+    indices = tl.zeros([SLOTS], tl.int32)
     for place in range(count):
         m = tl.minimum(tl.argmax(scores, 0), stored - 1)  # in bounds even if a score is NaN
         taken = tl.arange(0, MEMORIES) == m
@@ -131,11 +132,14 @@ def backward(
     """Add to `d_memory` and `d_keys`. Returns the gradients of the query and of W3."""
     total = tl.where(total == 0, 1, total)
     mean = tl.sum(d_s * s)  # Σ α dα
-    d_query, d_w3, d_threshold = tl.zeros_like(w3), tl.zeros_like(w3), tl.zeros_like(mean)
+    d_query = tl.zeros_like(w3)
+    d_w3 = tl.zeros_like(w3)
+    d_threshold = tl.zeros_like(mean)
     for start in range(0, count, ROWS):
         places = start + tl.arange(0, ROWS)
         live = places < count
-        m, term = listed(chosen, places, live, SOFTMAX), tl.load(terms + places, live, 0)
+        m = listed(chosen, places, live, SOFTMAX)
+        term = tl.load(terms + places, live, 0)
 
         pointers, mask = tile(memory, m, live, hidden, HIDDEN)
         d_alpha = tl.sum(tl.load(pointers, mask, 0) * d_s[None, :], 1)

@@ -1,49 +1,173 @@
-"""The SAB paper's claims beside our records."""
+"""The SAB paper's claims, each judged from our records by the rule in `verdicts`."""
 
 from collections.abc import Iterator
-from statistics import median
+from statistics import mean
 
-from teachkit.experiments import records
-from teachkit.experiments.claims import Claim
+from teachkit.experiments import paired, records
+from teachkit.experiments.records import Load
+from teachkit.experiments.sab import results
+from teachkit.experiments.sab.results import LEARNED, Result, runs_of
+from teachkit.experiments.verdicts import Claim, Verdict, judge
+from teachkit.papers import sab as paper
+
+Seeds = list[Result]
 
 
-def score(study: str, label: str, key: str = "accuracy", length: int | None = None) -> float:
-    """The median over seeds."""
-    runs = [run for run in records.load(study)["values"] if run["label"] == label and "test" in run]
-    return median(run["test"][key] for run in runs if length in (None, run["recipe"]["length"]))
+def claims(load: Load = records.load) -> Iterator[Claim]:
+    yield from copying_claims(load)
+    yield from adding_claims(load)
+    yield from language_claims(load)
+    yield from image_claims(load)
+    yield from transfer_claims(load)
+    yield from ablation_claims(load)
 
 
-def sab_claims() -> Iterator[Claim]:
-    sab, lstm, least = (score("copying", label, length=300) for label in ("SAB (5, 5)", "LSTM", "SAB (1, 1)"))
-    yield Claim(11, "SAB (5, 5) copies at delay 300", "99.9%", f"{sab:.1%}", sab >= 0.99, True)
-    yield Claim(11, "Full BPTT does not", "35.9%", f"{lstm:.1%}", lstm < 0.5, True)
-    yield Claim(11, "Nor does the smallest budget", "43.1%", f"{least:.1%}", least < 0.6, True)
-    lstm = score("copying", "LSTM", length=100)
-    yield Claim(11, "Full BPTT copies at delay 100", "99.8%", f"{lstm:.1%} in 5,000 steps", lstm >= 0.99, True)
-    sab, cut = (score("adding", label, "mse") for label in ("SAB (10, 10)", "LSTM, truncated at 50"))
+def setting(task: str, *methods: Seeds) -> str:
+    """Such as "delay 100, 64 units, at most 5,000 steps, 10 and 3 seeds"."""
+    recipe = methods[0][0].recipe
+    counts = " and ".join(str(len(seeds)) for seeds in methods)
+    noun = "seed" if counts == "1" else "seeds"
+    return f"{task}, {recipe.hidden_size} units, at most {recipe.steps:,} steps, {counts} {noun}"
+
+
+def copies(slide: int, claim: str, stated: float, seeds: Seeds, expected: bool = True) -> Claim:
+    """A claim that a method's mean accuracy is above 99%, or that it is below."""
+    sign = 1 if expected else -1
+    margin = paired.over_seeds([sign * (run.accuracy - LEARNED) for run in seeds])
+    measured = f"{paired.over_seeds([run.accuracy for run in seeds]):.1%}"
+    how = setting(f"delay {seeds[0].recipe.length}", seeds)
+    return Claim(slide, claim, f"{stated}%", judge(margin, same_task=True), measured, how)
+
+
+def beats(slide: int, claim: str, stated: tuple[float, float], better: Seeds, worse: Seeds, task: str = "") -> Claim:
+    """A claim that one method's mean score is better than another's. `task` is named if it is not the paper's own."""
+    metric = results.metric_of(better)
+    spec = {"accuracy": ".1%", "mse": ".1e", "bpc": ".3f"}[metric]
+    first = scores(better, metric)
+    second = scores(worse, metric)
+    higher, lower = (first, second) if metric == "accuracy" else (second, first)
+    verdict = judge(paired.difference_over_seeds(higher, lower), same_task=not task)
+    unit = "%" if metric == "accuracy" else ""
+    reported = f"{stated[0]}{unit} against {stated[1]}{unit}"
+    measured = f"{mean(first):{spec}} against {mean(second):{spec}}"
+    return Claim(
+        slide, claim, reported, verdict, measured, setting(task or f"delay {better[0].recipe.length}", better, worse)
+    )
+
+
+def scores(seeds: Seeds, metric: str) -> list[float]:
+    return [run.accuracy if metric == "accuracy" else run.test[metric] for run in seeds]
+
+
+def copying_claims(load: Load) -> Iterator[Claim]:
+    record = results.parse(load("copying"))
+    floor = results.parse(load("floor"))
+    steps = results.parse(load("steps-to-copy"))
+    rows = paper.COPYING.rows
+    stated = rows["SAB (5, 5)"]
+    yield copies(11, "SAB (5, 5) copies at delay 100", stated[100], runs_of(floor, "exact-gradient", 100))
+    yield copies(11, "The same, with our gradient floor", stated[100], runs_of(floor, "gradient-floor", 100))
+    yield copies(11, "SAB (5, 5) copies at delay 300", stated[300], runs_of(record, "sab-5-5", 300))
+    yield beats(
+        11,
+        "SAB (5, 5) beats an LSTM truncated at 20 steps",
+        (stated[100], rows["LSTM, truncated at 20"][100]),
+        runs_of(record, "sab-5-5", 100),
+        runs_of(record, "lstm-truncated-at-20", 100),
+    )
+    yield beats(
+        11,
+        "At delay 300, SAB (5, 5) beats full BPTT",
+        (stated[300], rows["LSTM"][300]),
+        runs_of(record, "sab-5-5", 300),
+        runs_of(record, "lstm", 300),
+    )
+    yield copies(11, "Full BPTT copies at delay 100", rows["LSTM"][100], runs_of(steps, "lstm-trained-long"))
+    smallest = runs_of(record, "sab-1-1", 100)
+    yield copies(11, "SAB (1, 1) does not learn to copy", rows["SAB (1, 1)"][100], smallest, expected=False)
+
+
+def adding_claims(load: Load) -> Iterator[Claim]:
+    record = results.parse(load("adding"))
+    rows = paper.ADDING.rows
+    yield beats(
+        12,
+        "On adding, SAB has a lower loss than truncated BPTT",
+        (rows["SAB (10, 10)"][200], rows["LSTM, truncated at 50"][200]),
+        runs_of(record, "sab-10-10"),
+        runs_of(record, "lstm-truncated-at-50"),
+        task="length 200, mean squared error",
+    )
+
+
+def language_claims(load: Load) -> Iterator[Claim]:
+    record = results.parse(load("ptb"))
+    rows = paper.LANGUAGE.rows
+    sab = rows["SAB (10, 5, 10)"]
+    yield beats(
+        13,
+        "On the Penn Treebank, SAB needs fewer bits than an LSTM truncated at 5 steps",
+        (sab["ptb"], rows["LSTM, truncated at 5"]["ptb"]),
+        runs_of(record, "sab-10-5-10"),
+        runs_of(record, "lstm-truncated-at-5"),
+        task="Penn Treebank",
+    )
+    full = rows["LSTM"]["text8"]
+    reported = f"{sab['text8']} against {full} bits, and lower is better"
+    verdict = Verdict.CONTRADICTED if sab["text8"] > full else Verdict.NOT_TESTED
+    yield Claim(22, "On Text8, SAB beats full BPTT, as the paper's prose says", reported, verdict)
+    main = rows["SAB (10, 10, 10)"]["text8"]
+    supplement = paper.LANGUAGE_SUPPLEMENT.rows["SAB (10, 10, 10)"]["text8"]
+    verdict = Verdict.CONTRADICTED if main != supplement else Verdict.NOT_TESTED
     yield Claim(
-        12, "On adding, SAB beats truncated BPTT", "2.0e-6 against 3.0e-4", f"{sab:.1e} against {cut:.1e}", sab < cut
+        22, f"On Text8, SAB (10, 10, 10) needs {main} bits", f"{main} in Table 2, {supplement} in Table 6", verdict
     )
-    yield Claim(12, 'The table calls that loss "CE"', "no probability model is given", "we use mean squared error")
-    sab, full, cut = (score("ptb", label, "bpc") for label in ("SAB (10, 5, 10)", "LSTM", "LSTM, truncated at 5"))
-    ours = (
-        f"{sab:.3f}, between {full:.3f} and {cut:.3f}" if full < sab < cut else f"{sab:.3f}; {full:.3f} and {cut:.3f}"
+
+
+def image_claims(load: Load) -> Iterator[Claim]:
+    record = results.parse(load("pfashion"))
+    rows = paper.IMAGES.rows
+    yield beats(
+        14,
+        "On permuted images, SAB beats the LSTM",
+        (rows["SAB"]["pmnist"], rows["LSTM"]["pmnist"]),
+        runs_of(record, "sab-14-10-14"),
+        runs_of(record, "lstm"),
+        task="Fashion-MNIST at 14 by 14",
     )
+    reported = f"{rows['SAB']['cifar10']}% against {rows['Transformer']['cifar10']}%"
+    yield Claim(14, "On CIFAR-10, SAB beats a Transformer", reported, Verdict.NOT_TESTED)
+
+
+def transfer_claims(load: Load) -> Iterator[Claim]:
+    seeds = runs_of(results.parse(load("transfer")), "fixed-delay")
+    ((delay, stated),) = paper.TRANSFER.rows["SAB"].items()
+    accuracies = [run.transfer.get(int(delay), 0) for run in seeds]  # a run that diverged has none
+    margin = paired.over_seeds([accuracy - stated / 100 for accuracy in accuracies])
     yield Claim(
-        13, "On PTB, SAB lies between full and truncated BPTT", "1.42, between 1.36 and 1.44", ours, full < sab < cut
+        15,
+        f"Trained at delay 100, SAB keeps at least {stated:.0f}% at delay {delay:,}",
+        f"{stated}%",
+        judge(margin, same_task=True),
+        f"{paired.over_seeds(accuracies):.1%}",
+        setting("delay 100", seeds),
     )
-    yield Claim(22, "The prose says SAB beats full BPTT on Text8", "its table says 1.47 against 1.42, a loss")
-    yield Claim(22, "SAB (10, 10, 10) on Text8", "1.45 in Table 2, and 1.44 in Table 6")
-    sab, lstm = (score("pfashion", label) for label in ("SAB (14, 10, 14)", "LSTM"))
-    yield Claim(
-        14, "On permuted images SAB beats the LSTM", "94.2% against 90.3%", f"{sab:.1%} against {lstm:.1%}", sab > lstm
+
+
+def ablation_claims(load: Load) -> Iterator[Claim]:
+    record = results.parse(load("ablations"))
+    rows = paper.ABLATIONS.rows
+    yield beats(
+        16,
+        "Mental updates help SAB (1, 1)",
+        (rows["SAB (1, 1)"][100], rows["SAB (1, 1), no mental updates"][100]),
+        runs_of(record, "sab-1-1"),
+        runs_of(record, "sab-1-1-no-mental-updates"),
     )
-    yield Claim(14, "On CIFAR-10 SAB beats a Transformer", "64.5% against 62.2%")
-    far = median(run["transfer"]["5000"] for run in records.load("transfer")["values"] if run["label"] == "fixed delay")
-    yield Claim(15, "Trained at delay 100, it keeps much at 5,000", "41%", f"{far:.1%}", far >= 0.3, True)
-    on, off = (score("ablations", f"SAB (1, 1){suffix}") for suffix in ("", ", no mental updates"))
-    yield Claim(
-        16, "Mental updates help at the smallest budget", "57.9% against 49.0%", f"{on:.1%} against {off:.1%}", on > off
+    yield beats(
+        16,
+        "With truncation at 5 steps, sparse reads beat full attention",
+        (rows["SAB (5, 5)"][100], rows["full attention, truncated at 5"][100]),
+        runs_of(record, "sab-5-5"),
+        runs_of(record, "full-attention-truncated-at-5"),
     )
-    dense = score("ablations", "full attention, truncated at 5")
-    yield Claim(16, "Dense reads with truncation fail", "40.5%", f"{dense:.1%}", dense < 0.6, True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from teachkit import storage
 from teachkit.experiments import records
 from teachkit.experiments.records import Stored
-from teachkit.experiments.sab import report, studies
+from teachkit.experiments.sab import mechanism, report, studies
 from teachkit.experiments.sab.evaluation import evaluate
 from teachkit.experiments.sab.recipes import Recipe
 from teachkit.experiments.sab.training import train
@@ -48,4 +48,4 @@ def measure(job: Job) -> Stored:
 
 STUDIES = {
     name: Measurement(study.title, measure, report.study, study.needs_data) for name, study in studies.STUDIES.items()
-}
+} | {mechanism.NAME: mechanism.STUDY}

@@ -57,6 +57,11 @@ EXACT_CURRICULUM = preset("copying-curriculum", gradient_floor=0.0)
 RANDOM_SCORER = EXACT.but(init="wide", scorer_rate=1.0)
 SHIPPED = EXACT_CURRICULUM.but(seed=FIRST_SEED, stop_at=None, snapshot_at=(0, 100, 300, 500, 700, 800, 1200, 3200))
 
+AS_WRITTEN = Method(
+    "exact-gradient", "SAB (5, 5) as written", seeds(preset("copying", gradient_floor=0.0), 20, FRESH_SEED)
+)
+FLOORED = Method("gradient-floor", "SAB (5, 5) with the floor", seeds(preset("copying"), 20, FRESH_SEED))
+
 LONG_DELAYS = (200, 300)
 TEST_DELAYS = (100, 200, 400, 1000, 2000, 5000)
 ADDING = preset("adding")
@@ -100,23 +105,43 @@ def lock_in() -> Study:
 
 def transfer() -> Study:
     methods = [
-        Method("fixed-delay", "fixed delay", seeds(EXACT, 5), "SAB"),
-        Method("curriculum", "curriculum", seeds(EXACT_CURRICULUM, 5)),
+        Method("fixed-delay", "SAB, fixed delay", AS_WRITTEN.recipes, "SAB"),
+        Method("curriculum", "SAB, curriculum", seeds(EXACT_CURRICULUM, 5)),
         Method("full-attention", "full attention", seeds(attention(EXACT), 3)),
     ]
     title = "Length transfer: trained on no delay above 100, tested on longer ones"
     return Study(title, methods, paper.TRANSFER, TEST_DELAYS)
 
 
+def floor() -> Study:
+    methods = [AS_WRITTEN, FLOORED]
+    return Study("The gradient floor against Algorithm 1 as written, on seeds that did not choose it", methods)
+
+
+def steps_to_copy() -> Study:
+    """The LSTM gets the paper's width, the authors' limit on steps, and starting weights that suit long delays."""
+    lstm = EXACT.but(model="lstm", hidden_size=128, init="chrono", learning_rate=3e-3, decay=0.0)
+    lstm = lstm.but(steps=200_000, stop_at=0.995, validate_every=500)
+    methods = [
+        AS_WRITTEN,
+        FLOORED,
+        Method("full-attention", "full attention", seeds(attention(EXACT), 3)),
+        Method("lstm", "LSTM", seeds(EXACT.but(model="lstm"), 3)),
+        Method("lstm-trained-long", "LSTM, 128 units, chrono start", seeds(lstm, 1)),
+    ]
+    return Study("The training steps that each method needs to copy at delay 100", methods)
+
+
 def sweep() -> Study:
-    short = EXACT.but(length=20, steps=2000, warmup=100, validate_every=100)
+    """The curriculum takes out most of the luck of the seed, so that the budgets' effects can be seen."""
+    short = preset("copying-live", length=30, steps=3000)
     methods = [
         Method(
             f"k-top-{k_top}-k-att-{k_att}-k-trunc-{k_trunc}",
             f"k_top {k_top}, k_att {k_att}, k_trunc {k_trunc}",
-            seeds(short.but(k_top=k_top, k_att=k_att, k_trunc=k_trunc), 3),
+            seeds(short.but(k_top=k_top, k_att=k_att, k_trunc=k_trunc), 5),
         )
-        for k_top, k_att, k_trunc in product((1, 2, 5, 10), (1, 2, 5), (1, 5, 10))
+        for k_top, k_att, k_trunc in product((1, 2, 3, 5, 10), (1, 2, 3, 5), (1, 2, 3, 5, 10))
     ]
     return Study("What each budget does to learning", methods)
 
@@ -130,7 +155,7 @@ def ablations() -> Study:
         methods.append(Method(f"sab-{k}-{k}-no-mental-updates", f"SAB ({k}, {k}), no mental updates", without))
     dense = attention(EXACT, "attention-truncated")
     methods.append(Method("full-attention-truncated-at-5", "full attention, truncated at 5", seeds(dense, 1)))
-    methods.append(Method("released-code-5-5", "released code (5, 5)", seeds(EXACT.but(model="released"), 1)))
+    methods.append(Method("released-code-5-5", "released code (5, 5)", seeds(RANDOM_SCORER.but(model="released"), 1)))
     return Study("Mental updates, sparse access and the released code, on copying", methods, paper.ABLATIONS)
 
 
@@ -178,7 +203,7 @@ def copy_200() -> Study:
 
 
 def live() -> Study:
-    recipe = preset("copying-live", gradient_floor=0.0)
+    recipe = preset("copying-live")
     return Study("The recipe behind the Train button", [Method("live", "live", seeds(recipe, 10))])
 
 
@@ -187,6 +212,8 @@ STUDIES = {
     "copy-200": copy_200(),
     "copying": copying(),
     "lock-in": lock_in(),
+    "floor": floor(),
+    "steps-to-copy": steps_to_copy(),
     "transfer": transfer(),
     "live": live(),
     "sweep": sweep(),

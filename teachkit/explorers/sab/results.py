@@ -1,43 +1,73 @@
 """Explorers of SAB's recorded results."""
 
+from functools import partial
+
+import plotly.graph_objects as go
+
 from teachkit.experiments import records
+from teachkit.experiments.sab import mechanism, results
 from teachkit.explorers.explorer import RECORDED, Explorer, Presets, choice, registered, slider
 from teachkit.plots.sab import reproduction, tables
-
-
-def table_explorer(presets: Presets) -> Explorer:
-    names = list(tables.TABLES)
-    controls = {"table": choice("table", names, names[0])}
-    return Explorer(lambda table: tables.table_figure(table), controls, presets, RECORDED)
+from teachkit.plots.sab.mechanism import swap_figure
 
 
 @registered
 def sab_tables() -> Explorer:
-    return table_explorer({"Mental updates": {"table": "ablations"}, "Where SAB loses": {"table": "language"}})
+    controls = {"table": choice("table", tables.TABLES, "copying")}
+    presets: Presets = {"Mental updates": {"table": "ablations"}, "Text": {"table": "language"}}
+    return Explorer(lambda table: tables.table_figure(table), controls, presets, RECORDED)
 
 
 @registered
 def length_transfer() -> Explorer:
-    record = records.load("transfer")
-    seeds = sorted({run["recipe"]["seed"] for run in record["values"]})
-    controls = {"seed": slider("seed", [("all", 0), *((str(seed), seed) for seed in seeds)], 0)}
-    presets: Presets = {"A seed that never learned": {"seed": seeds[-1]}}
-    return Explorer(lambda seed: reproduction.transfer_figure(record, seed or None), controls, presets, RECORDED)
+    record = results.load("transfer")
+    methods = [(runs[0].label, method) for method, runs in results.by_method(record.values).items()]
+
+    def plot(method: str) -> go.Figure:
+        return reproduction.transfer_figure(record, None if method == "all" else [method])
+
+    controls = {"method": choice("our models", [("all", "all"), *methods], "all")}
+    return Explorer(plot, controls, {"Full attention": {"method": "full-attention"}}, RECORDED)
 
 
 @registered
 def failed_seeds() -> Explorer:
-    runs = {(run["label"], run["recipe"]["seed"]): run for run in records.load("lock-in")["values"]}
-    starts = dict.fromkeys(label for label, _ in runs)
+    record = results.load("lock-in")
+    runs = {(run.method, run.recipe.seed): run for run in record.values}
+    starts = [(group[0].label, method) for method, group in results.by_method(record.values).items()]
     controls = {
         "seed": slider("seed", range(10, 15), 13),
-        "start": choice("start", starts, "novelty start, sign reversed"),
+        "start": choice("start", starts, "novelty-start-sign-reversed"),
     }
     presets: Presets = {
-        "The same seed, our start": {"start": "novelty start"},
-        "Ours failing": {"start": "novelty start", "seed": 14},
+        "The same seed, our start": {"start": "novelty-start"},
+        "Our start failing": {"start": "novelty-start", "seed": 14},
     }
     return Explorer(lambda seed, start: reproduction.seed_figure(runs[start, seed]), controls, presets, RECORDED)
+
+
+@registered
+def every_seed() -> Explorer:
+    record = results.load("floor")
+    exact = results.runs_of(record, "exact-gradient", 100)
+    seeds = [(str(run.recipe.seed), run.recipe.seed) for run in exact]
+    worst = min(exact, key=lambda run: run.accuracy)
+    controls = {"seed": slider("seed", [("all", 0), *seeds], 0, width=420)}
+    presets: Presets = {"The worst seed as written": {"seed": worst.recipe.seed}}
+    return Explorer(lambda seed: reproduction.floor_figure(record, 100, seed or None), controls, presets, RECORDED)
+
+
+@registered
+def memory_swap() -> Explorer:
+    record = mechanism.parse(records.load(mechanism.NAME))
+    parts = [("a memory", "memory"), ("one answer's read", "read"), ("hidden state h", "h"), ("cell state c", "c")]
+    controls = {"part": choice("swap", parts, "memory"), "number": slider("which one", mechanism.ANSWERS, 2)}
+    presets: Presets = {
+        "The first memory": {"number": 1},
+        "The read at answer 4": {"part": "read", "number": 4},
+        "h before answer 4": {"part": "h", "number": 4},
+    }
+    return Explorer(partial(swap_figure, record), controls, presets, RECORDED)
 
 
 @registered

@@ -1,55 +1,96 @@
-"""Does SAB reproduce? Length transfer, failed seeds, the released code, and the cost of a growing memory."""
+"""Does SAB reproduce? Length transfer, seeds that fail, the released code, and the cost of a growing memory."""
 
-from collections import defaultdict
 from statistics import mean
-from typing import Any
 
 import plotly.graph_objects as go
 import torch
+from torch import Tensor
 
 from teachkit import sab
 from teachkit.data import drawing_from
-from teachkit.experiments.records import Stored
+from teachkit.experiments.sab.results import Result, Results, by_method, runs_of
 from teachkit.papers import sab as paper
 from teachkit.plots import theme
 from teachkit.plots.charts import Chart, side_by_side
-from teachkit.plots.theme import PERCENT, axis, log_axis
+from teachkit.plots.theme import PERCENT, Panel, Part, axis, log_axis, stroke
+
+GRADIENTS = {"exact-gradient": "Algorithm 1 as written", "gradient-floor": "With the gradient floor"}
 
 
-def transfer_figure(record: Stored, seed: int | None = None) -> go.Figure:
-    """One seed, or all of them."""
-    series: dict[str, Any] = defaultdict(lambda: defaultdict(list))
-    for run in (run for run in record["values"] if seed in (None, run["recipe"]["seed"])):
-        for delay, accuracy in run["transfer"].items():
-            series[run["label"]][int(delay)].append(accuracy)
-    if not series:
-        raise ValueError(
-            f"seed must be one of {sorted({run['recipe']['seed'] for run in record['values']})}, got {seed}"
-        )
-    ((far, stated),), delays = paper.TRANSFER.rows["SAB"].items(), list(series["fixed delay"])
-    chart = Chart("", series, "line", log_axis("test delay", delays), axis("accuracy", **PERCENT))
-    ours = [mean(series[label][far]) for label in ("fixed delay", "curriculum")]
-    seeds = "mean and range over all seeds" if seed is None else f"seed {seed}"
-    title = "At 50 times the training delay: {:.0%} after a fixed delay, {:.0%} after a curriculum".format(*ours)
-    stamp = theme.measured(f"64 units, no training delay above 100, {seeds}.")
-    figure = side_by_side([chart], title, f"{stamp}<br>{theme.reported(paper.TRANSFER.source)}", margin={"r": 45})
-    point = {"x": [far], "y": [stated / 100], "marker": {"symbol": "diamond", "size": 13, "color": theme.ORANGE}}
-    label = {"text": [f"<b>{stated:.0f}%</b>"], "textposition": "middle right", "cliponaxis": False}
-    return figure.add_scatter(name="reported SAB", mode="markers+text", showlegend=True, **point, **label)
-
-
-def seed_figure(run: Stored) -> go.Figure:
-    names = {
-        "accuracy": "accuracy",
-        "early_share": "attention on steps 1-12",
-        "recent_share": "attention on the last 20 steps",
+def transfer_figure(record: Results, methods: list[str] | None = None) -> go.Figure:
+    """The paper's one number, and beside it the mean and range of our seeds, for some methods or for all."""
+    ((far, stated),) = paper.TRANSFER.rows["SAB"].items()
+    finished = [run for run in record.values if not run.diverged and (methods is None or run.method in methods)]
+    series = {
+        runs[0].label: {delay: [run.transfer[delay] for run in runs] for delay in runs[0].transfer}
+        for runs in by_method(finished).values()
     }
-    series = {name: {row["step"]: row[key] for row in run["history"]} for key, name in names.items()}
-    last, recipe = run["history"][-1], run["recipe"]
-    axes = axis("training step", range=[0, recipe["steps"]]), axis("on validation", **PERCENT)
-    title = "Seed {seed} ends at {accuracy:.0%}, with {early_share:.0%} of its attention on the symbols"
-    how = f"SAB (5, 5) at a fixed delay of {recipe['length']}, {recipe['hidden_size']} units, {run['label']}."
-    return side_by_side([Chart("", series, "curve", *axes)], title.format(**recipe | last), theme.measured(how))
+    bar = {"": {f"{far:,}": stated / 100}}
+    delays = log_axis("test delay", list(finished[0].transfer))
+    charts = [
+        Chart("<b>The paper's SAB</b>", bar, "bar", axis("test delay"), axis("accuracy", **PERCENT), ".0%", True, 0.4),
+        Chart("Our models, trained with our own recipes", series, "line", delays, PERCENT),
+    ]
+    ours = mean(run.transfer[int(far)] for run in finished if run.method == finished[0].method)
+    title = f"At delay {far:,} the paper's SAB gets {stated:.0f}%, and our “{finished[0].label}” gets {ours:.0%}"
+    seeds = ", ".join(str(len(runs)) for runs in by_method(finished).values())
+    how = f"{finished[0].recipe.hidden_size} units, no training delay above 100. Mean and range of all seeds ({seeds})."
+    stamp = f"{theme.reported(paper.TRANSFER.source)}<br>{theme.measured(how)}"
+    colours = dict(zip(series, (theme.BLUE, theme.TEAL, theme.SKY, theme.GOLD), strict=False)) | {"": theme.ORANGE}
+    return side_by_side(charts, title, stamp, colours=colours)
+
+
+def floor_figure(record: Results, delay: int, seed: int | None = None) -> go.Figure:
+    """Every seed's learning curve without the gradient floor and with it. One `seed` may be picked out."""
+    traces = []
+    notes = []
+    counts = []
+    layout: dict[str, Part] = {}
+    for panel, (method, name) in zip([Panel(1, (0, 0.47)), Panel(2, (0.53, 1))], GRADIENTS.items(), strict=True):
+        runs = runs_of(record, method, delay)
+        recipe = runs[0].recipe
+        traces += [seed_curve(panel, run, seed) for run in runs if not run.diverged]
+        counts.append(f"{sum(run.learned for run in runs)} of {len(runs)}")
+        notes.append(panel.heading(f"<b>{name}:</b> the worst seed ends at {min(run.accuracy for run in runs):.1%}"))
+        accuracy = axis("validation accuracy" if method == "exact-gradient" else "", **PERCENT)
+        layout |= panel.axes(axis("training step", range=[0, recipe.steps]), accuracy)
+    title = f"At delay {delay}, {counts[0]} seeds pass 99% as written, and {counts[1]} with the floor"
+    how = f"SAB (5, 5), {recipe.hidden_size} units, no curriculum. A curve ends when it passes {recipe.stop_at:.1%}. "
+    how += "Orange seeds score under 99% on the test."
+    return theme.figure(
+        traces, title, theme.measured(how), 420, annotations=notes, margin={"t": 72}, showlegend=False, **layout
+    )
+
+
+def seed_curve(panel: Panel, run: Result, picked: int | None) -> Part:
+    curve = run.curve("accuracy")
+    name = f"{run.label}, seed {run.recipe.seed}"
+    is_picked = run.recipe.seed == picked
+    return panel.trace(
+        "scatter",
+        name=name,
+        x=list(curve),
+        y=list(curve.values()),
+        mode="lines",
+        line=stroke(theme.BLUE if run.learned else theme.ORANGE, 3 if is_picked else 1.3),
+        opacity=1 if is_picked else 0.7 if picked is None else 0.15,
+        hovertemplate=f"seed {run.recipe.seed}, step %{{x:,}}: %{{y:.1%}}<extra></extra>",
+    )
+
+
+def seed_figure(run: Result) -> go.Figure:
+    """One run's accuracy, and where its answers looked, as it trained."""
+    series = {
+        "accuracy": run.curve("accuracy"),
+        "attention on steps 1-12": run.curve("early_share"),
+        "attention on the last 20 steps": run.curve("recent_share"),
+    }
+    recipe = run.recipe
+    last = run.history[-1]
+    chart = Chart("", series, "curve", axis("training step", range=[0, recipe.steps]), axis("on validation", **PERCENT))
+    title = f"Seed {recipe.seed} ends at {last['accuracy']:.0%}, with {last['early_share']:.0%} of its attention"
+    how = f"SAB (5, 5) as written, at a fixed delay of {recipe.length}, {recipe.hidden_size} units, {run.label}."
+    return side_by_side([chart], f"{title} on the symbols", theme.measured(how))
 
 
 @torch.no_grad()
@@ -57,16 +98,25 @@ def query_figure(angle: int, k_top: int) -> go.Figure:
     """Eight random memories and two random scorers. The query turns in a plane."""
     with drawing_from(torch.Generator().manual_seed(0)):
         models = {"Algorithm 1": sab.SAB(1, 6, 1, k_top=k_top), "released code": sab.ReleasedSAB(1, 6, 1, k_top=k_top)}
-        memories, plane = torch.randn(1, 8, 6), 4 * torch.randn(2, 6)
+        for layer in (models["released code"].score_memory, models["released code"].score_query):
+            torch.nn.init.uniform_(layer.weight, -0.4, 0.4)  # its own start is too small to see
+        memories = torch.randn(1, 8, 6)
+        plane = 4 * torch.randn(2, 6)
 
-    def read(model: sab.SAB, degrees: int) -> tuple[torch.Tensor, torch.Tensor]:
+    def scores_at(model: sab.SAB, degrees: int) -> Tensor:
         turn = torch.tensor(float(degrees)).deg2rad()
-        scores = model.score((turn.cos() * plane[0] + turn.sin() * plane[1])[None], model.key(memories))
-        return scores[0], model.weigh(scores)[0]
+        query = turn.cos() * plane[0] + turn.sin() * plane[1]
+        return model.score(query[None], model.key(memories))[0]
 
-    now = {name: read(model, angle) for name, model in models.items()}
-    scores, weights = ({name: dict(enumerate(each[i].tolist(), 1)) for name, each in now.items()} for i in (0, 1))
-    moved = [float((now[name][1] - read(model, 0)[1]).abs().sum() / 2) for name, model in models.items()]
+    scores = {}
+    weights = {}
+    moved = []
+    for name, model in models.items():
+        now = model.weigh(scores_at(model, angle))
+        at_first = model.weigh(scores_at(model, 0))
+        scores[name] = dict(enumerate(scores_at(model, angle).tolist(), 1))
+        weights[name] = dict(enumerate(now.tolist(), 1))
+        moved.append(float((now - at_first).abs().sum() / 2))
     return side_by_side(
         [
             Chart("Scores", scores, "line", axis("memory", dtick=1), axis("score", range=[-2, 2])),
@@ -79,15 +129,20 @@ def query_figure(angle: int, k_top: int) -> go.Figure:
 
 
 def cost_figure(k_top: int, k_att: int) -> go.Figure:
+    """How many memories a sequence stores, scores and reads, as it grows."""
     lengths = [100, 300, 1000, 3000, 10_000]
     stored = {length: torch.arange(length) // k_att for length in lengths}  # on entering each step
+    scored = {length: int(counts.sum()) for length, counts in stored.items()}
+    read = {length: int((counts - 1).clamp(0, k_top).sum()) for length, counts in stored.items()}
     series = {
-        "memories scored": {length: int(counts.sum()) for length, counts in stored.items()},
-        "memories read": {length: int((counts - 1).clamp(0, k_top).sum()) for length, counts in stored.items()},
+        "memories scored": scored,
+        "memories read": read,
         "states stored": {length: length // k_att for length in lengths},
     }
-    scored, read, _ = (each[lengths[-1]] for each in series.values())
-    axes = log_axis("sequence length", lengths), axis("over the whole sequence", type="log", range=[0, 8], dtick=2)
-    title = f"Over 10,000 steps, {scored / read:,.0f} memories are scored for each one that is read"
+    counts = axis("over the whole sequence", type="log", range=[0, 8], dtick=2)
+    longest = lengths[-1]
+    title = (
+        f"Over {longest:,} steps, {scored[longest] / read[longest]:,.0f} memories are scored for each one that is read"
+    )
     stamp = theme.schematic("counts that follow from Algorithm 1, with no ties.")
-    return side_by_side([Chart("", series, "line", *axes)], title, stamp)
+    return side_by_side([Chart("", series, "line", log_axis("sequence length", lengths), counts)], title, stamp)

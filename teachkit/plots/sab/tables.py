@@ -1,87 +1,109 @@
-"""A table of a paper as a chart, with ours beside it where we have a run."""
+"""A table of the SAB paper as a chart, with our runs beside it."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from statistics import mean
-from typing import Any
+from typing import NamedTuple
 
 import plotly.graph_objects as go
 
 from teachkit.experiments import records
-from teachkit.experiments.records import Load, Stored
-from teachkit.experiments.sas.report import trial
-from teachkit.papers import Table, sab
+from teachkit.experiments.records import Load
+from teachkit.experiments.sab import results
+from teachkit.experiments.sab.report import METRICS
+from teachkit.experiments.sab.results import Results, mean_accuracy, runs_of
+from teachkit.experiments.sab.studies import STUDIES
+from teachkit.papers import Table
+from teachkit.papers import sab as paper
 from teachkit.plots import theme
 from teachkit.plots.charts import Chart, side_by_side
-from teachkit.plots.theme import axis
+from teachkit.plots.theme import Part, axis
 
-TABLES: dict[str, tuple[Table, str | None, str]] = {  # the paper's table, our record, and the finding
-    "copying": (sab.COPYING, "copying", "Five-step windows learn a delay of 300, here as in the paper"),
-    "ablations": (sab.ABLATIONS, "ablations", "The read budget matters more than mental updates"),
-    "adding": (sab.ADDING, "adding", "Adding: SAB beside full and truncated BPTT"),
-    "language": (sab.LANGUAGE, "ptb", "On characters, full BPTT stays ahead of SAB"),
-    "images": (sab.IMAGES, "pfashion", "Images, read one pixel at a time"),
-}
-COLUMNS = {
-    "ptb": "PTB",
+DATA_SETS = {
+    "ptb": "Penn Treebank",
     "text8": "Text8",
     "pmnist": "permuted MNIST",
     "cifar10": "CIFAR-10",
     "pfashion": "permuted Fashion-MNIST",
 }
-COLOURS = {"dense": theme.GREY, "base": theme.GREY, "distillation": theme.GOLD, "SAS": theme.TEAL, "HiLS": theme.SKY}
-COLOURS |= {
-    "distillation, 2048": theme.GOLD,
-    "SAS, 2048": theme.TEAL,
-    "distillation, 4096": theme.ORANGE,
-    "SAS, 4096": theme.BLUE,
+LOGARITHMIC = {"type": "log", "exponentformat": "power", "dtick": 2, "range": [-8, -1]}
+
+
+def copying_title(record: Results) -> str:
+    ours = mean_accuracy(runs_of(record, "sab-5-5", 300))
+    stated = paper.COPYING.rows["SAB (5, 5)"][300]
+    return f"Copying at delay 300: SAB (5, 5) gets {stated}% in the paper, and {ours:.1%} in our runs"
+
+
+def ablations_title(record: Results) -> str:
+    ours = mean_accuracy(runs_of(record, "sab-1-1")) - mean_accuracy(runs_of(record, "sab-1-1-no-mental-updates"))
+    rows = paper.ABLATIONS.rows
+    stated = rows["SAB (1, 1)"][100] - rows["SAB (1, 1), no mental updates"][100]
+    return f"Mental updates change SAB (1, 1) by {stated:+.1f} points in the paper, and {100 * ours:+.1f} in our runs"
+
+
+def language_title(record: Results) -> str:
+    sab = mean(run.test["bpc"] for run in runs_of(record, "sab-10-5-10"))
+    lstm = mean(run.test["bpc"] for run in runs_of(record, "lstm"))
+    return f"Predicting characters: in our runs SAB needs {sab:.2f} bits, and the LSTM {lstm:.2f} (lower is better)"
+
+
+class Comparison(NamedTuple):
+    table: Table
+    study: str
+    title: Callable[[Results], str]
+
+
+TABLES = {
+    "copying": Comparison(paper.COPYING, "copying", copying_title),
+    "ablations": Comparison(paper.ABLATIONS, "ablations", ablations_title),
+    "adding": Comparison(paper.ADDING, "adding", lambda _: "Adding: SAB beside full and truncated BPTT"),
+    "language": Comparison(paper.LANGUAGE, "ptb", language_title),
+    "images": Comparison(paper.IMAGES, "pfashion", lambda _: "Images, read one pixel at a time"),
 }
-SCORES = {"accuracy": ("accuracy (%)", 100), "mse": ("mean squared error", 1), "bpc": ("bits per character", 1)}
-
-
-def column_name(column: int | str) -> str:
-    return f"T = {column}" if isinstance(column, int) else COLUMNS.get(column, column)
-
-
-def gate_chart(record: Stored) -> tuple[Chart, str]:
-    losses = {label: mean(result["losses"]) for label, result in trial(record, "loss").items()}
-    above = {label: loss - losses["dense"] for label, loss in losses.items()}
-    chart = Chart("<b>Measured:</b> lower is better", {"": above}, "row", axis("loss above dense (nats)"), digits=".2f")
-    return chart, "SmolLM2-135M, {steps} steps of {length} tokens, one seed.".format(**record["settings"])
-
-
-def sab_chart(record: Stored, scale: dict[str, Any]) -> tuple[Chart, str]:
-    series: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    runs = [run for run in record["values"] if "test" in run]
-    key, recipe = next(key for key in SCORES if key in runs[0]["test"]), runs[0]["recipe"]
-    for run in runs:
-        column = run["recipe"]["length"] if recipe["task"] in ("copying", "adding") else recipe["task"]
-        label = "SAB" if record["name"] == "pfashion" and run["label"].startswith("SAB") else run["label"]
-        series[column_name(column)][label].append(run["test"][key] * SCORES[key][1])
-    several = any(len(each) > 1 for column in series.values() for each in column.values())
-    seeds = "Whiskers span the seeds." if several else "One seed."
-    chart = Chart("<b>Measured</b>", series, "row", axis(SCORES[key][0], **scale), digits=None if scale else ".3g")
-    return chart, f"{' or '.join(dict.fromkeys(str(run['recipe']['hidden_size']) for run in runs))} units. {seeds}"
 
 
 def table_figure(name: str, load: Load = records.load) -> go.Figure:
-    table, ours, finding = TABLES[name]
-    columns = [c for c in dict.fromkeys(c for row in table.rows.values() for c in row) if c != "tokens"]
-    scale = {"type": "log", "exponentformat": "power", "dtick": 2, "range": [-8, -1]} if name == "adding" else {}
-    series: dict[str, Any] = {
-        column_name(c) if len(columns) > 1 or isinstance(c, int) else "": {
-            method: row[c] for method, row in table.rows.items() if c in row
-        }
-        for c in columns
-    }
-    if not ours:
-        chart = Chart(f"<b>Reported:</b> {table.unit}", table.rows, "bar", digits=".4~g", reported=True)
-        return side_by_side([chart], finding, theme.reported(f"{table.source}. We have no run."), 460, COLOURS)
-    if name == "sas/ablations":
-        unit, (measured, how) = "GPQA accuracy (%)", gate_chart(load(ours))
-    else:
-        unit = table.unit.split(",")[0].replace(" on the last 10 symbols", "")
-        measured, how = sab_chart(load(ours), scale)
+    comparison = TABLES[name]
+    record = results.parse(load(comparison.study))
+    scale = LOGARITHMIC if name == "adding" else {}
+    charts = [reported_chart(comparison.table, scale), measured_chart(record, scale)]
+    stamp = f"{theme.reported(comparison.table.source)}<br>{theme.measured(setting_of(record))}"
+    return side_by_side(charts, comparison.title(record), stamp, 440, margin={"l": 215, "t": 88})
+
+
+def column_name(column: int | str) -> str:
+    return f"T = {column}" if isinstance(column, int) else DATA_SETS.get(column, column)
+
+
+def reported_chart(table: Table, scale: Part) -> Chart:
+    series: dict[str, dict[str, float]] = defaultdict(dict)
+    for method, row in table.rows.items():
+        for column, value in row.items():
+            series[column_name(column)][method] = value
     digits = None if scale else ".3g"
-    reported = Chart("<b>Reported</b>", series, "row", axis(unit, **scale), digits=digits, reported=True)
-    stamp = f"{theme.reported(table.source)}<br>{theme.measured(how)}"
-    return side_by_side([reported, measured], finding, stamp, 560, margin={"l": 215})
+    return Chart("<b>The paper</b>", series, "row", axis(table.unit, **scale), digits=digits, reported=True)
+
+
+def measured_chart(record: Results, scale: Part) -> Chart:
+    """Each method is drawn in the row of the paper's method that it answers."""
+    metric = results.metric_of(record.values)
+    series: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for run in record.values:
+        if run.diverged and metric != "accuracy":
+            continue
+        recipe = run.recipe
+        column = column_name(recipe.length if recipe.task in ("copying", "adding") else recipe.task)
+        row = STUDIES[record.name].paper_row(run.method) or theme.plain(run.label)
+        series[column][row].append(100 * run.accuracy if metric == "accuracy" else run.test[metric])
+    return Chart("<b>Our runs</b>", series, "row", axis(METRICS[metric].name, **scale), digits=None if scale else ".3g")
+
+
+def setting_of(record: Results) -> str:
+    recipes = [run.recipe for run in record.values]
+    units = " or ".join(dict.fromkeys(str(recipe.hidden_size) for recipe in recipes))
+    steps = " or ".join(dict.fromkeys(f"{recipe.steps:,}" for recipe in recipes))
+    counts = [len(runs_of(record, run.method, run.recipe.length)) for run in record.values]
+    seeds = f"A bar is the mean of {min(counts)} to {max(counts)} seeds, and its whisker spans them all."
+    gradient = "with a gradient floor" if any(recipe.gradient_floor for recipe in recipes) else "as written"
+    return f"Algorithm 1 {gradient}, {units} units, at most {steps} steps. {seeds if max(counts) > 1 else 'One seed.'}"
