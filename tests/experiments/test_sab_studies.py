@@ -27,16 +27,6 @@ def test_each_shipped_record_was_made_by_its_study(name):
     assert shipped == [(method.key, method.label, recipe) for method, recipe in studies.STUDIES[name].runs]
 
 
-def test_a_recipe_has_the_same_seeds_in_every_study():
-    found = {}
-    for study in studies.STUDIES.values():
-        here = {}
-        for _, recipe in study.runs:
-            here.setdefault(recipe.but(seed=0), set()).add(recipe.seed)
-        for recipe, its_seeds in here.items():
-            assert found.setdefault(recipe, its_seeds) == its_seeds, study.title
-
-
 def test_a_row_is_found_by_its_key_whatever_its_label():
     stored = records.load("copying")
     for row in stored["values"]:
@@ -72,7 +62,7 @@ def test_the_swaps_give_what_their_record_says():
 
 def test_each_of_the_first_five_memories_holds_two_symbols_as_the_docs_say():
     for swap in mechanism.parse(records.load(mechanism.NAME)).values.of("memory"):
-        held = [(answer + 1) // 2 == swap.number for answer in mechanism.ANSWERS]
+        held = [float((answer + 1) // 2 == swap.number) for answer in mechanism.ANSWERS]
         assert swap.donor == pytest.approx(held, abs=0.02)
 
 

@@ -82,7 +82,7 @@ def copying_claims(load: Load) -> Iterator[Claim]:
         runs_of(record, "sab-5-5", 300),
         runs_of(record, "lstm", 300),
     )
-    yield copies(11, "Full BPTT copies at delay 100", rows["LSTM"][100], runs_of(steps, "lstm-trained-long"))
+    yield copies(11, "Full BPTT copies at delay 100", rows["LSTM"][100], runs_of(steps, "lstm"))
     smallest = runs_of(record, "sab-1-1", 100)
     yield copies(11, "SAB (1, 1) does not learn to copy", rows["SAB (1, 1)"][100], smallest, expected=False)
 

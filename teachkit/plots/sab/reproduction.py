@@ -28,8 +28,8 @@ def transfer_figure(record: Results, methods: list[str] | None = None) -> go.Fig
     bar = {"": {f"{far:,}": stated / 100}}
     delays = log_axis("test delay", list(finished[0].transfer))
     charts = [
-        Chart("<b>The paper's SAB</b>", bar, "bar", axis("test delay"), axis("accuracy", **PERCENT), ".0%", True, 0.4),
-        Chart("Our models, trained with our own recipes", series, "line", delays, PERCENT),
+        Chart("<b>The paper's SAB</b>", bar, "bar", axis("test delay"), axis("accuracy", **PERCENT), ".0%", True, 0.7),
+        Chart("For comparison: our own models and recipes", series, "line", delays, PERCENT),
     ]
     ours = mean(run.transfer[int(far)] for run in finished if run.method == finished[0].method)
     title = f"At delay {far:,} the paper's SAB gets {stated:.0f}%, and our “{finished[0].label}” gets {ours:.0%}"
