@@ -36,7 +36,7 @@ INNER: dict[str, GateFunction] = {
     "raw": raw_gate,
     "capped": capped_gate,
 }
-MASKABLE.update(INNER.values())
+MASKABLE.extend([sigmoid_gate, raw_gate, capped_gate])
 GATES = (*INNER, "outer", "straight-through")
 
 

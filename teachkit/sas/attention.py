@@ -22,7 +22,7 @@ def softmax_gate(scores: Tensor, top_k: int) -> Tensor:
     return scores.softmax(-1)
 
 
-MASKABLE.add(softmax_gate)
+MASKABLE.append(softmax_gate)
 
 
 def safe_log(gates: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 GateFunction = Callable[[Tensor, int], Tensor]  # (scores [..., history], top_k) -> gates [..., history]
 
 # The gate functions that ignore a block with a very low score. One call of these serves histories of every length.
-MASKABLE: set[GateFunction] = set()
+MASKABLE: list[GateFunction] = []
 
 
 def top_blocks(scores: Tensor, top_k: int) -> Tensor:

@@ -110,6 +110,17 @@ def test_older_gates_take_their_gate_from_the_record_of_their_run():
     assert files.read(folder)[1]["training"] == {"gate": recipe["gate"], "scope": recipe["scope"]}
 
 
+def test_neighbouring_files_and_folders_change_nothing(language_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tiny").mkdir()  # a run's folder, which happens to have the model's name
+    weights, description = sas.sparsify(language_model(name_or_path="tiny"), 4, 2).contents()
+    assert description["backbone"]["name"] == "tiny"
+    del description["training"]
+    storage.save_tensors(tmp_path / files.OURS, "gates", weights, description)
+    (tmp_path / "result.json").write_text("{}")
+    assert sas.sparsify(language_model(), gates=tmp_path).gate == "softmax"
+
+
 def test_gates_with_nan_neither_save_nor_load(language_model, tmp_path):
     handle = sas.sparsify(language_model(), 4, 2)
     weights, description = handle.contents()

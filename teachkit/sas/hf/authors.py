@@ -106,7 +106,7 @@ def obstacle_to_serving(description: dict[str, Any], model: Any) -> str | None:
         return "it expects gates in every layer, and this model has sliding-window layers"
     if model.config.model_type != "qwen3":
         return f"it serves only Qwen3, and this model is of type {model.config.model_type!r}"
-    if not (name and Path(name).is_dir()) and not HUB_NAME.fullmatch(name):
+    if not Path(name).is_absolute() and not HUB_NAME.fullmatch(name):
         return (
             f"it loads the backbone from a Hub name or a folder, and this model's name, {name!r}, is neither. "
             "Save the model with save_pretrained, and load it from that folder"
@@ -117,7 +117,7 @@ def obstacle_to_serving(description: dict[str, Any], model: Any) -> str | None:
 def tokenizer_of(name: str) -> Any:
     from transformers import AutoTokenizer
 
-    if Path(name).is_dir() and not (Path(name) / "tokenizer_config.json").exists():
+    if Path(name).is_absolute() and not (Path(name) / "tokenizer_config.json").exists():
         return None
     return AutoTokenizer.from_pretrained(name)
 

@@ -74,7 +74,8 @@ def shape(config: dict[str, Any]) -> dict[str, Any]:
 def name_of(model: Any) -> str:
     """The model's Hub name, or the absolute path of its folder. A model that was never saved has the name ""."""
     name = model.name_or_path
-    return str(Path(name).resolve()) if name and Path(name).is_dir() else name
+    is_folder = bool(name) and (Path(name) / "config.json").is_file()
+    return str(Path(name).resolve()) if is_folder else name
 
 
 def describe(model: Any) -> dict[str, Any]:

@@ -42,7 +42,10 @@ def read(source: str | Path) -> Gates:
 
 def training_in_record(path: Path) -> dict[str, str]:
     """The gate and scope of a training run. Gates that teachkit 0.1 saved do not hold them, but its record does."""
-    settings = storage.load_json(path, "record")["settings"] if path.is_file() else {}
+    try:
+        settings = storage.load_json(path, "record")["settings"]
+    except (FileNotFoundError, ValueError):  # the gates were not saved by a run, and any such file is the user's own
+        return {}
     return {name: settings[name] for name in ("gate", "scope") if name in settings}
 
 
