@@ -1,6 +1,7 @@
 """The SAS paper's claims beside our records. `verdicts.judge` gives every verdict on a claim that we tested."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import mean, median
 
 from teachkit.experiments import paired, records
@@ -29,7 +30,7 @@ def claims(load: records.Load = records.load) -> Iterator[Claim]:
     return iter(sorted(found, key=lambda claim: claim.slide))
 
 
-def setting_of(record: GateRecord, method: str, top_k: int | None = None) -> str:
+def setting_of(record: GateRecord, method: str, top_k: int | str | None = None) -> str:
     settings = record.settings
     tokens = settings["steps"] * settings["batch_size"] * settings["length"]
     seeds = len(runs.runs_of(record, method))
@@ -85,7 +86,8 @@ def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
     claim = "At a tight budget, SAS beats distillation"
     yield lower_loss(13, claim, reported, at_scale, methods.SAS, methods.DISTILLATION, min(top_ks))
     claim = "The paper's whole recipe (random start, no pinned block) beats distillation"
-    yield lower_loss(13, claim, reported, laptop, methods.AS_PUBLISHED, methods.DISTILLATION)
+    short_run = lower_loss(13, claim, reported, laptop, methods.AS_PUBLISHED, methods.DISTILLATION)
+    yield replace(short_run, verdict=Verdict.NOT_TESTED)  # a random start needs far more tokens than this run has
 
     def gains(top_k: int) -> list[float]:
         tested = runs.losses(at_scale, top_k=top_k)
@@ -99,7 +101,7 @@ def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
         f"a gain of {gain_range(paper.MATH)} points",
         judge(paired.difference(tight, loose)),
         f"gain in nats: {mean(tight):+.3f} at top_k {min(top_ks)}, {mean(loose):+.3f} at top_k {max(top_ks)}",
-        setting_of(at_scale, methods.SAS, max(top_ks)),
+        setting_of(at_scale, methods.SAS, f"{min(top_ks)} and {max(top_ks)}"),
     )
 
 

@@ -77,6 +77,8 @@ AT_SCALE = GateStudy(
 )
 
 GATES = (methods.SAS_4096, methods.DISTILLATION_4096)
+SAS_AND_DENSE = (methods.SAS_4096, methods.DENSE)
+TEXTS = ("prose", "code")
 SHIPPED = GateStudy(
     title="The shipped gates: needles, coverage and generation",
     base=SAS_4096,
@@ -84,15 +86,12 @@ SHIPPED = GateStudy(
     trained=[],
     plan=[
         *(Planned(Trial("loss", 1024, top_k), 8, GATES) for top_k in (2, 7)),  # to compare with the GPU's record
-        *(
-            Planned(Trial("needles", length, top_k, text), 8)
-            for top_k in (15, SHIPPED_TOP_K)
-            for length in (2048, 4096, 8192)
-            for text in ("prose", "code")
-        ),
-        Planned(Trial("needles", 8192, 127, "code"), 8, (methods.DENSE, methods.SAS_4096)),
+        *(Planned(Trial("needles", 2048, 15, text), 8, SAS_AND_DENSE) for text in TEXTS),
+        *(Planned(Trial("needles", 2048, SHIPPED_TOP_K, text), 8) for text in TEXTS),
+        Planned(Trial("needles", 8192, 127, "code"), 8, SAS_AND_DENSE),
+        Planned(Trial("needles", 8192, SHIPPED_TOP_K, "code"), 8, SAS_AND_DENSE),
         Planned(Trial("coverage", 1024, 7), 32, GATES),
-        Planned(Trial("generation", 256, 3), 32),
+        Planned(Trial("generation", 256, 3), 32, GATES),
     ],
 )
 
