@@ -5,6 +5,8 @@ from dataclasses import replace
 from statistics import mean, median
 
 from teachkit.experiments import paired, records
+from teachkit.experiments.bench import rows as bench_rows
+from teachkit.experiments.bench.rows import DecodeRow, SpeedRow
 from teachkit.experiments.sas import methods, runs
 from teachkit.experiments.sas.recipes import budget_tokens
 from teachkit.experiments.sas.results import Coverage, Generation, Needles
@@ -176,26 +178,30 @@ def retrieval_claim(record: GateRecord) -> Claim:
 
 def speed_claims(load: records.Load) -> Iterator[Claim]:
     """Each benchmark was recorded once, so its margin has no interval."""
-    record = load("bench-generate")
-    rows = [row for row in record["values"] if row["batch"] == 1 and row["budget"] == 2048]
-    speed_ups = [row["dense"] / row["ours"] for row in rows]
-    reported = paper.SPEED_UP.rows["batch 1"].values()
+    reported = {int(context): gain for context, gain in paper.SPEED_UP.rows["batch 1"].items()}
+    generate = bench_rows.parse(load("h200-bench-generate"), SpeedRow)
+    ours = {row.context: row.speed_up for row in generate.values if is_the_papers_setting(row)}
+    shortest = min(reported)
+    longest = max(reported)
     yield Claim(
         21,
         "The speed-up grows with the context",
-        f"{min(reported)}× to {max(reported)}×",
-        judge(paired.over_seeds([speed_ups[-1] - speed_ups[0]])),
-        f"{speed_ups[0]:.1f}× at {rows[0]['context']:,} tokens, {speed_ups[-1]:.1f}× at {rows[-1]['context']:,}",
-        f"{record['hardware']}, 1 run",
+        f"{reported[shortest]}× to {reported[longest]}×",
+        judge(paired.over_seeds([ours[longest] - ours[shortest]])),
+        f"{ours[shortest]:.1f}× at {shortest:,} tokens, {ours[longest]:.1f}× at {longest:,}",
+        f"Qwen3-4B's shape on an {generate.hardware}, 1 run",
     )
-    record = load("bench-decode")
-    row = max((row for row in record["values"] if row["budget"] == 2048), key=lambda row: row["context"])
-    share = row["top_k"] / (row["score"] + row["top_k"] + row["attend"])
+    decode = bench_rows.parse(load("h200-bench-decode"), DecodeRow)
+    row = max(filter(is_the_papers_setting, decode.values), key=lambda row: row.context)
     yield Claim(
         22,
         "In a very long context, Top-K takes most of the attention's time",
         f"{max(paper.TOP_K_SHARE.rows['Top-K'].values()):.0f}%",
-        judge(paired.over_seeds([share - 0.5])),
-        f"{share:.0%} at {row['context']:,} tokens",
-        f"{record['hardware']}, 1 run",
+        judge(paired.over_seeds([row.share("select") - 0.5])),
+        f"{row.share('select'):.0%} at {row.context:,} tokens",
+        f"Qwen3-4B's shape on an {decode.hardware}, 1 run",
     )
+
+
+def is_the_papers_setting(row: SpeedRow | DecodeRow) -> bool:
+    return row.shape == "Qwen3-4B" and row.batch == 1 and row.budget_tokens == 2048

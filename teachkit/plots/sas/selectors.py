@@ -15,6 +15,7 @@ from teachkit.plots.sas.looks import COLOURS, COLOURS_BY_NAME, SHIPPED_NAMES, er
 from teachkit.plots.theme import Panel, Part, axis
 
 COMPARED = {"distillation": methods.DISTILLATION, "SAS": methods.SAS}
+BAR_WIDTH = 0.27
 PERCENT: Part = {"tickformat": ".0%"}
 
 
@@ -78,14 +79,20 @@ def needles_figure(record: GateRecord, top_k: int) -> go.Figure:
     panels = {"prose": Panel(1, (0, 0.47)), "code": Panel(2, (0.53, 1))}
 
     traces = []
+    notes = [panel.heading(f"Hidden in {text}") for text, panel in panels.items()]
     layout: Part = {}
     for text, panel in panels.items():
-        for method, name in SHIPPED_NAMES.items():
-            cells = {t.length: row[method] for t, row in results.items() if t.text == text and method in row}
-            places = [lengths.index(length) for length in cells]
-            bars = needle_bars(panel, name, places, list(cells.values()))
+        for slot, (method, name) in enumerate(SHIPPED_NAMES.items(), start=-1):
+            cells = {}
+            for place, length in enumerate(lengths):
+                middle = place + slot * BAR_WIDTH
+                if cell := results.get(Trial("needles", length, top_k, text), {}).get(method):
+                    cells[middle] = cell
+                else:
+                    notes.append(panel.label("not run", middle, 0.2, size=11, colour=theme.GREY, textangle=-90))
+            bars = needle_bars(panel, name, cells)
             traces.append(bars | {"marker": {"color": COLOURS[method]}, "showlegend": text == "code"})
-        x = axis("tokens in the text", **theme.ticks(range(len(lengths)), names))
+        x = axis("tokens in the text", range=[-0.5, len(lengths) - 0.5], **theme.ticks(range(len(lengths)), names))
         layout |= panel.axes(x, PERCENT | {"range": [0, 1.05]} | (axis("needles found") if text == "prose" else {}))
 
     longest = [row for trial, row in results.items() if trial.length == lengths[-1]]
@@ -94,23 +101,22 @@ def needles_figure(record: GateRecord, top_k: int) -> go.Figure:
         f"Reading {tokens_read:,} of {lengths[-1]:,} tokens, SAS finds {sas:.0%} of the needles, "
         f"and dense attention {dense:.0%}"
     )
-    cell = longest[0][methods.DENSE]
+    counted = longest[0][methods.DENSE]
     stamp = theme.measured(
         f"SmolLM2-135M with the shipped gates at top_k {top_k}, on a {record.hardware}. "
-        f"Each bar has {cell.count} texts with {len(cell.found[0])} needles in each. Whiskers are 95% intervals."
+        f"Each bar has {counted.count} texts with {len(counted.found[0])} needles in each. Whiskers are 95% intervals."
     )
-    headings = [panel.heading(f"Hidden in {text}") for text, panel in panels.items()]
-    return theme.figure(traces, title, stamp, 420, annotations=headings, margin={"t": 95}, **layout)
+    return theme.figure(traces, title, stamp, 420, annotations=notes, barmode="overlay", margin={"t": 95}, **layout)
 
 
-def needle_bars(panel: Panel, name: str, places: list[int], cells: list[Needles]) -> Part:
-    shares = [cell.share for cell in cells]
+def needle_bars(panel: Panel, name: str, cells: dict[float, Needles]) -> Part:
+    shares = [cell.share for cell in cells.values()]
     return panel.trace(
         "bar",
         name=name,
         legendgroup=name,
-        offsetgroup=name,
-        x=places,
+        width=BAR_WIDTH,
+        x=list(cells),
         y=[share.value for share in shares],
         error_y=error_bars(shares),
         hovertext=[f"{name}: {share:.0%}" for share in shares],
@@ -128,17 +134,18 @@ def generation_figure(record: GateRecord) -> go.Figure:
     tokens = {name: {"mean tokens written": row["tokens"]} for name, row in reported.items()}
     capped = {name: {"reached the cap": row["capped"] / 100} for name, row in reported.items()}
     measured = {name: {name: share.value} for name, share in shares.items()}
-    top = max(share.interval[1] if share.interval else share.value for share in shares.values())
+    highest = [share.interval[1] if share.interval else share.value for share in shares.values()]
+    one_scale = {"range": [0, 1.22 * max(*highest, *(row["capped"] / 100 for row in reported.values()))]}
     charts = [
         Chart("<b>Reported:</b> Qwen3-4B on AIME25", tokens, y=bare, digits=",d", reported=True),
-        Chart("", capped, y=bare, digits=".2%", reported=True),
-        Chart("<b>Measured:</b> reached the cap", measured, y=PERCENT | {"range": [0, 1.1 * top]}, digits=None),
+        Chart("", capped, y=bare | one_scale, digits=".2%", reported=True),
+        Chart("<b>Measured:</b> reached the cap", measured, y=PERCENT | one_scale, digits=None),
     ]
     sas = ours["SAS"]
     how = f"SmolLM2-135M finishing a line of text, with a cap of {sas.cap} tokens. Whiskers are 95% intervals."
     title = (
-        f"Of our {sas.count} prompts, {sum(sas.capped)} reach the cap with SAS "
-        f"and {sum(ours['distillation'].capped)} with distillation"
+        f"In our test, SAS reaches the cap on {sum(sas.capped)} of {sas.count} prompts, "
+        f"and distillation on {sum(ours['distillation'].capped)}"
     )
     stamp = f"{theme.reported(paper.GENERATION.source)}<br>{theme.measured(how)}"
     figure = side_by_side(charts, title, stamp, colours=COLOURS_BY_NAME)
