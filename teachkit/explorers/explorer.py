@@ -48,19 +48,28 @@ class Explorer(Frame):
         super().__init__()
         self.plot = plot
         self.controls = controls
+        self.note = note
         self.unused = unused
         self.repeatable = repeatable
         self.paused = False
         self.opening = self.values
         self.presets = {name: self.opening | values for name, values in {"Reset": {}, **(presets or {})}.items()}
-        self.buttons = {name: button(name, partial(self.choose_preset, name)) for name in self.presets}
+        self.buttons = {name: button(name, action) for name, action in self.actions().items()}
         for control in controls.values():
             control.observe(lambda _: self.redraw(), "value")
         if on_click:
             self.picture.canvas.on("click", lambda point: self.set(**on_click(Click(**point))))
-        actions = [*self.buttons.values(), self.save_button, self.full_screen_button, remark(note)]
-        self.arrange(row(controls.values()), row(actions))
+        self.arrange(*self.rows())
         self.redraw()
+
+    def actions(self) -> dict[str, Callable[[], None]]:
+        """What each button does."""
+        return {name: partial(self.choose_preset, name) for name in self.presets}
+
+    def rows(self) -> list[widgets.Widget]:
+        """What stands above the picture."""
+        actions = [*self.buttons.values(), self.save_button, self.full_screen_button, remark(self.note)]
+        return [row(self.controls.values()), row(actions)]
 
     @property
     def values(self) -> Values:

@@ -98,8 +98,14 @@ class Frame(widgets.VBox):
 
     def retire(self) -> None:
         """Closes every widget in the frame, so that neither the kernel nor the page holds on to it."""
-        for part in reversed(list(cells.parts_of(self))):
-            part.close()
+        for whole in (self, self.save_button, self.full_screen_button):  # a plain figure does not show its buttons
+            for part in reversed(list(cells.parts_of(whole))):
+                part.close()
+
+    @property
+    def model_id(self) -> str:
+        """It outlasts `retire`. A reader's own box may still hold the frame, and must not fail when a page reloads."""
+        return self.comm.comm_id if self.comm else self._model_id
 
     def _ipython_display_(self) -> None:
         for part in cells.parts_of(self):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import count, islice
@@ -14,7 +14,7 @@ from torch import nn
 
 from teachkit.experiments.loop import Training
 from teachkit.explorers.explorer import Controls, Explorer, Values, look
-from teachkit.explorers.frame import button, row
+from teachkit.explorers.frame import row
 from teachkit.plots.live import Curves, Line
 
 MORE_SEEDS = 3
@@ -68,23 +68,26 @@ class Trainer(Explorer):
         self.thread = threading.Thread()
         self.is_training = False
         self.status = widgets.Label(layout={"margin": "0 0 0 1em"})
-        settings = settings | {"seed": widgets.BoundedIntText(seed, min=0, max=2**31, description="seed", **look(110))}
-        views = {"run": widgets.Dropdown(description="run", **look(260))} | (views or {})
-        actions = {
+        seed_box = widgets.BoundedIntText(seed, min=0, max=2**31, description="seed", **look(110))
+        self.settings = settings | {"seed": seed_box}
+        self.views = {"run": widgets.Dropdown(description="run", **look(260))} | (views or {})
+        controls = self.settings | self.views
+        super().__init__(lambda **values: self.draw(values), controls, unused=self.unused_controls, repeatable=False)
+        self.name = "training"
+        self.buttons["Train"].button_style = "primary"
+
+    def actions(self) -> dict[str, Callable[[], None]]:
+        return {
             "Train": self.start,
             "Stop": self.stopping.set,
             "Three more seeds": self.start_more_seeds,
             "Remove run": self.remove_picked,
             "Remove all": self.remove_all,
         }
-        self.actions = {name: button(name, action) for name, action in actions.items()}
-        self.actions["Train"].button_style = "primary"
-        controls = settings | views
-        super().__init__(lambda **values: self.draw(values), controls, unused=self.unused_controls, repeatable=False)
-        self.name = "training"
-        self.buttons = self.actions
-        buttons = [*self.actions.values(), self.save_button, self.full_screen_button]
-        self.arrange(row(settings.values()), row(buttons), row([*views.values(), self.status]))
+
+    def rows(self) -> list[widgets.Widget]:
+        buttons = [*self.buttons.values(), self.save_button, self.full_screen_button]
+        return [row(self.settings.values()), row(buttons), row([*self.views.values(), self.status])]
 
     def phrases(self, values: Values) -> dict[str, str]:
         """A few words for each setting that applies."""
@@ -113,7 +116,7 @@ class Trainer(Explorer):
     def redraw(self) -> None:
         with self.drawing:
             super().redraw()
-            for name, control in self.actions.items():
+            for name, control in self.buttons.items():
                 lacks_a_run = name.startswith("Remove") and not self.runs
                 control.disabled = lacks_a_run or self.is_training != (name == "Stop")
             self.status.value = f"{self.picked.report}." if self.picked else "Press Train to make a run of your own."

@@ -46,12 +46,26 @@ def library() -> Library:
     return Library(layout={"display": "none"})
 
 
-class Canvas(anywidget.AnyWidget):
-    """A figure that is swapped whole, in one message. A FigureWidget takes one for each trace, and flickers."""
+class Painter(anywidget.AnyWidget):
+    """The script that draws a Canvas.
+
+    It holds no changing state: an anywidget that takes two seconds to start, as on a busy machine, drops every
+    message that the kernel sends it from then on.
+    """
 
     _esm = static("canvas.js")
+    canvas_id = traitlets.Unicode().tag(sync=True)
+
+
+class Canvas(widgets.Box):
+    """A figure that is swapped whole, in one message. A FigureWidget takes one for each trace, and flickers."""
+
     json = traitlets.Unicode("{}").tag(sync=True)
     view = traitlets.Dict().tag(sync=True)  # what the reader changed: "ranges" by axis, and "visible" by trace
+
+    def __init__(self) -> None:
+        super().__init__(layout={"overflow": "hidden"})
+        self.children = [Painter(canvas_id=self.model_id, layout={"width": "100%"})]
 
     def on(self, event: str, action: Callable[[Any], None]) -> None:
         """Calls `action` with what the page sends for each "click" or "still"."""
@@ -65,7 +79,7 @@ class Canvas(anywidget.AnyWidget):
 
 class Picture(widgets.VBox):
     def __init__(self) -> None:
-        self.canvas = Canvas(layout={"overflow": "hidden"})
+        self.canvas = Canvas()
         self.problem = widgets.HTML()
         self.figure: go.Figure | None = None
         super().__init__([library(), self.problem, self.canvas], layout={"flex": "none"})

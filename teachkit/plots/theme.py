@@ -38,7 +38,7 @@ TEMPLATE = {
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
         "xaxis": AXIS,
-        "yaxis": AXIS,
+        "yaxis": AXIS | {"ticklabelstandoff": 4},  # clear of the x axis's first label
         "hoverlabel": {"bgcolor": "white"},
         "modebar": {"orientation": "v"},
     }

@@ -103,14 +103,25 @@ def test_a_view_that_settings_cannot_describe_is_saved_without_drawing_it_again(
     assert figure["layout"]["title"]["text"] == explorer.figure.layout.title.text
 
 
-def test_plotly_is_sent_once_and_a_retired_explorer_leaves_no_widget_open():
+@pytest.mark.parametrize(
+    "make", [explorers.gates, explorers.real_text, explorers.LiveTraining, lambda: explorers.show(go.Figure())]
+)
+def test_plotly_is_sent_once_and_a_retired_explorer_leaves_no_widget_open(make):
     explorers.gates()
     open_before = set(widgets.widget._instances)
-    explorer = explorers.gates()
+    explorer = make()
     new = [widgets.widget._instances[key] for key in set(widgets.widget._instances) - open_before]
     assert sum(len(str(widget.get_state())) for widget in new) < 200_000
     explorer.retire()
     assert set(widgets.widget._instances) == open_before
+
+
+def test_a_readers_box_that_holds_a_retired_explorer_can_still_be_sent_to_a_page():
+    explorer = explorers.gates()
+    box = widgets.VBox([explorer])
+    children = box.get_state()["children"]
+    explorer.retire()
+    assert box.get_state()["children"] == children
 
 
 def test_a_table_is_html_whose_cells_stay_text():

@@ -127,4 +127,5 @@ assert not attempts, attempts
 assert "four" in explorer.picture.canvas.json
 """
     environment = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
+    environment["HF_HUB_DISABLE_TELEMETRY"] = "1"  # the Hub client's own request, which no model waits for
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)

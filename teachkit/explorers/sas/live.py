@@ -1,6 +1,6 @@
 """The panel that trains selectors for the tiny recall model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import mean
 
 import plotly.graph_objects as go
@@ -17,13 +17,14 @@ from teachkit.plots.live import Curves, Line, live_figure
 
 OWN_GATE = "own-gate"
 OWN_SELECTOR = "own-selector"
+SOFTMAX_GATE = {"full": methods.FULL_SCOPE, "sparse": methods.SPARSE_SCOPE}  # the variant for each scope
 LOSS = "Validation loss"
 ACCURACY = "Validation accuracy"
 GRADIENT = "Size of the gradient"
 AXES = {
     LOSS: {"rangemode": "tozero", "hoverformat": ".3f"},
     ACCURACY: theme.PERCENT,
-    GRADIENT: {"type": "log", "dtick": 1, "exponentformat": "power", "hoverformat": ".2g"},
+    GRADIENT: {"type": "log", "nticks": 6, "tickformat": "~g", "hoverformat": ".2g"},
 }
 WINDOW = 10  # steps, over which the size of the gradient is averaged
 
@@ -41,11 +42,16 @@ def score_of(validation: runs.Validation) -> str:
     return f"loss {validation.loss:.2f} and accuracy {validation.accuracy:.0%} after {validation.step:,} steps"
 
 
+def nearest_variant(values: Values) -> str:
+    """The chosen variant. For the reader's own, it is SAS's gate and selector with the same scope."""
+    return values["variant"] if values["variant"] in VARIANTS else SOFTMAX_GATE[values["scope"]]
+
+
 class LiveGates(Trainer):
     """Trains any variant in seconds, and keeps the runs on one chart.
 
     `gate(scores, top_k)` is the reader's gate function, and `selector` the reader's subclass of sas.Selector. Each is
-    offered as one more variant, and is trained with sparse scope, as SAS is.
+    offered as one more variant, with a choice of scope.
     """
 
     def __init__(
@@ -65,7 +71,7 @@ class LiveGates(Trainer):
         self.own_selector = selector
         self.recorded = runs.load("sas-recall")
         self.variants = {key: methods.LABELS[key] for key in VARIANTS}
-        opening = methods.SPARSE_SCOPE
+        opening = methods.FULL_SCOPE
         if gate is not None:
             self.variants[OWN_GATE] = "your gate"
             opening = OWN_GATE
@@ -74,19 +80,27 @@ class LiveGates(Trainer):
             opening = OWN_SELECTOR
         settings = {
             "variant": choice("variant", by_label(self.variants), opening),
+            "scope": choice("scope of your variant", SOFTMAX_GATE, "full"),
             "top_k": slider(
                 "top_k", sorted({2, 3, 4, 8, recipe.top_k} | (set() if recipe.pinned else {1})), recipe.top_k
             ),
         }
+        if gate is None and selector is None:
+            del settings["scope"]
         super().__init__(settings, recipe.seed)
 
+    def unused_controls(self, values: Values) -> Collection[str]:
+        return [*super().unused_controls(values), *(["scope"] if values["variant"] in VARIANTS else [])]
+
     def phrases(self, values: Values) -> dict[str, str]:
-        return {"variant": self.variants[values["variant"]], "top_k": f"top_k {values['top_k']}"}
+        phrases = {"variant": self.variants[values["variant"]], "top_k": f"top_k {values['top_k']}"}
+        if values["variant"] not in VARIANTS:
+            phrases["scope"] = f"{values['scope']} scope"
+        return phrases
 
     def begin(self, run: Run) -> Training:
         variant = run.values["variant"]
-        changes = VARIANTS.get(variant, VARIANTS[methods.SPARSE_SCOPE])
-        recipe = self.recipe.but(**changes, top_k=run.values["top_k"], seed=run.seed)
+        recipe = self.recipe.but(**VARIANTS[nearest_variant(run.values)], top_k=run.values["top_k"], seed=run.seed)
         gate = self.own_gate if variant == OWN_GATE else None
         selector = self.own_selector if variant == OWN_SELECTOR else None
         return training.start_in_memory(recipe, gate, selector)
@@ -98,11 +112,10 @@ class LiveGates(Trainer):
         run.score = score_of(validations[-1])
 
     def draw(self, values: Values) -> go.Figure:
-        """The reader's runs, over a recorded run of the chosen variant. Their own ideas are set beside SAS."""
-        variant = values["variant"]
-        recorded = runs.runs_of(self.recorded, variant if variant in VARIANTS else methods.SPARSE_SCOPE)[0]
+        """The reader's runs, over a recorded run of the chosen variant."""
+        recorded = runs.runs_of(self.recorded, nearest_variant(values))[0]
         curves = curves_of(recorded.history, recorded.gradient_norms)
-        lines = [Line(f"{recorded.label} (recorded, top_k {RECALL.top_k})", recorded.seed, curves, recorded=True)]
+        lines = [Line(f"recorded: {recorded.label}, top_k {RECALL.top_k}", recorded.seed, curves, recorded=True)]
         title = f"A recorded run of {recorded.label}: {score_of(recorded.history[-1])}"
         how = "the tiny recall model. Validation uses hard Top-K with no gates, whatever the variant."
         if self.picked:

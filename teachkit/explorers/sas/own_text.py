@@ -30,9 +30,11 @@ class TextExplorer(Explorer):
         self.draft = widgets.Textarea(placeholder=placeholder, rows=1, layout={"flex": "1 1 200px"})
         self.read_button = button("Read my text", self.read_draft)
         self.example_button = button("Use the example", self.use_example)
-        self.status = widgets.Label("Reading downloads a model of 270 MB, once.")
+        self.status = widgets.Label("This downloads a model (270 MB), once.", layout={"margin": "0 1em"})
         super().__init__(plot, {"text": text} | controls, presets, **options)
-        self.children = (row([self.draft, self.read_button, self.example_button, self.status]), *self.children)
+
+    def rows(self) -> list[widgets.Widget]:
+        return [row([self.draft, self.read_button, self.example_button, self.status]), *super().rows()]
 
     @property
     def has_own_text(self) -> bool:

@@ -41,7 +41,8 @@ function returnFromTheFoot(frame) {
   }, 100);
 }
 
-async function render({ model, el }) {
+async function render({ model: painter, el }) {
+  const model = await painter.widget_manager.get_model(painter.get("canvas_id"));
   const plot = el.appendChild(document.createElement("div"));
   let figure, ownHeight, drawnSize, stillTimer;
 
@@ -52,7 +53,8 @@ async function render({ model, el }) {
 
   function listen() {
     plot.on("plotly_click", ({ points: [point] }) => {
-      model.send({ click: { trace: point.data.name ?? "", x: point.x, y: point.y, data: point.customdata ?? null } });
+      const click = { trace: point.data.name ?? "", x: point.x, y: point.y, data: point.customdata ?? null };
+      model.send({ click });
     });
     plot.on("plotly_relayout", (changes) => {
       const axes = Object.keys(changes).flatMap((key) => key.match(/^[xy]axis\d*/) ?? []);
@@ -100,13 +102,17 @@ async function render({ model, el }) {
   model.save_changes();
   load(100);
   plot.style.height ||= `${ownHeight}px`;
-  model.on("change:json", () => load(STILL_DELAY));
-  model.on("change:view", () => Object.keys(model.get("view")).length || load(STILL_DELAY));
+  const onChange = () => {
+    const zoomWasReset = model.hasChanged("view") && !Object.keys(model.get("view")).length;
+    if (model.hasChanged("json") || zoomWasReset) load(STILL_DELAY);
+  };
+  model.on("change", onChange);
 
   const observer = new ResizeObserver(() => requestAnimationFrame(draw));
   observer.observe(el);
   setTimeout(draw, 50); // a cell that is out of sight reports no size until it is scrolled to
   return () => {
+    model.off("change", onChange);
     observer.disconnect();
     clearTimeout(stillTimer);
     figure = {};

@@ -67,11 +67,15 @@ def direction(gradient: Tensor) -> str:
     return "raise" if gradient > 0 else "lower"
 
 
+def has_blown_up(gradient: Tensor) -> bool:
+    return bool(gradient[-1].abs() >= 10)
+
+
 def finding(gradient: Tensor, with_softmax: Tensor, ignores_value: bool) -> str:
     if not gradient.any():
         return "No score gets any gradient, so the selector cannot learn"
     disagreement = (-gradient * with_softmax).clamp(min=0)
-    if disagreement.any() and gradient.abs().max() < 1:  # a gradient that has blown up matters more
+    if disagreement.any() and not has_blown_up(gradient):
         block = int(disagreement.argmax())
         return (
             f"With this gate, training would {direction(gradient[block])} block {block + 1}'s score. "
@@ -80,7 +84,7 @@ def finding(gradient: Tensor, with_softmax: Tensor, ignores_value: bool) -> str:
     if gradient[-1] == 0:
         return "Block 4's score gets no gradient"
     reason = ", whatever its value is" if ignores_value else ""
-    size = f"{float(f'{gradient[-1]:.2g}'):+,g}"
+    size = f"{gradient[-1]:+,.0f}" if has_blown_up(gradient) else f"{gradient[-1]:+.2g}"
     return f"Training would {direction(gradient[-1])} block 4's score: its gradient is {size}{reason}"
 
 
@@ -98,7 +102,13 @@ def gradient_figure(gate: Gate, scope: str, top_k: int, value: float, logit: flo
     charts = [
         Chart("Given", {}, x=theme.HIDDEN, y=theme.HIDDEN, width=0.7),
         Chart("Forward: the weights", {"weight": by_block(weights, with_own=True)}, x=across, digits=".2~f"),
-        Chart("Backward: ∂output/∂score", gradients, x=across, digits=".3~f", width=1.7),
+        Chart(
+            "Backward: ∂output/∂score",
+            gradients,
+            x=across,
+            digits=".0f" if has_blown_up(gradient) else ".3~f",
+            width=1.7,
+        ),
     ]
     how = "one query, and one token in each block. The output is Σ weight × value, and the aim is a larger output."
     return side_by_side(
