@@ -24,9 +24,8 @@ def lessons() -> list[Path]:
 def fingerprint(notebook: Path) -> str:
     """A digest of what the cells say. Running a notebook changes its outputs and may add an empty cell: not this."""
     try:
-        cells = [
-            [cell["cell_type"], "".join(cell["source"]).strip()] for cell in json.loads(notebook.read_bytes())["cells"]
-        ]
+        stored = json.loads(notebook.read_bytes())["cells"]
+        cells = [[cell["cell_type"], "".join(cell["source"]).strip()] for cell in stored]
     except (ValueError, KeyError, TypeError):
         return "unreadable"
     written = [[kind, source] for kind, source in cells if source]

@@ -6,10 +6,11 @@ SLIDES = dict(sorted((sab.SLIDES | sas.SLIDES | decode.SLIDES).items()))
 
 
 def listing() -> str:
+    """A line for each slide figure, with its settings, and for each explorer."""
     from teachkit.explorers import EXPLORERS
 
-    lines = [
-        f"{name:26} {' '.join(f'{k}={v}' for k, v in slide.defaults.items())}".rstrip()
-        for name, slide in SLIDES.items()
-    ]
+    lines = []
+    for name, slide in SLIDES.items():
+        settings = " ".join(f"{setting}={value}" for setting, value in slide.defaults.items())
+        lines.append(f"{name:26} {settings}".rstrip())
     return "\n".join([*lines, *(f"explorer/{name}" for name in EXPLORERS)])

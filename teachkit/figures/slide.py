@@ -11,10 +11,8 @@ from teachkit.experiments.records import Load, Stored
 from teachkit.plots import theme
 
 PIXELS = 1.6  # for each point, so that 13-pixel text is as large as the decks' 8-point source lines
-
-
-MEASURED, REPORTED = "<b>Measured here:</b>", "<b>Reported:</b>"
-
+MEASURED = "<b>Measured here:</b>"
+REPORTED = "<b>Reported:</b>"
 BARE = {"l": 2, "r": 2, "t": 24, "b": 22}  # the margins of a diagram
 
 
@@ -32,6 +30,7 @@ class Slide:
 
     @property
     def defaults(self) -> dict[str, Any]:
+        """The settings of `plot`, with their default values."""
         parameters = inspect.signature(self.plot).parameters.values()
         return {
             each.name: each.default for each in parameters if each.default is not each.empty and each.name != "load"
@@ -40,11 +39,11 @@ class Slide:
     def draw(self, load: Load, **settings: Any) -> go.Figure:
         used: list[Stored] = []
 
-        def noting(name: str) -> Stored:
+        def load_and_note(name: str) -> Stored:
             used.append(load(name))
             return used[-1]
 
-        figure = self.plot(noting, **settings)
+        figure = self.plot(load_and_note, **settings)
         if self.slot is None:
             return figure.update_layout(width=1000)
         facts = self.defaults | settings | (used[0] if used else {})

@@ -15,8 +15,12 @@ from teachkit.plots import theme
 from teachkit.plots.sab.paths import Hop, Traces, paths_figure
 from teachkit.sab import credit
 
-HOPS = {"1. the read": Hop.READ, "2. the jump": Hop.JUMP, "3. the local steps": Hop.LOCAL}
-HOPS["4. the onward reads"] = Hop.ONWARD
+HOPS = {
+    "1. the read": Hop.READ,
+    "2. the jump": Hop.JUMP,
+    "3. the local steps": Hop.LOCAL,
+    "4. the onward reads": Hop.ONWARD,
+}
 
 
 def input_labels(x: Tensor) -> list[str]:

@@ -15,8 +15,17 @@ from teachkit.sab.credit import Edge, Trace
 
 DECADES = 4  # of credit, on the colour scale
 CREDIT_COLOURS = [[0, "#e3f1ef"], [0.4, "#9ad4cf"], [0.8, theme.TEAL], [1, "#0d2235"]]
-COLOUR_BAR = {"tickfont": {"size": 11}, "thickness": 10, "outlinewidth": 0, "len": 0.33}
-COLOUR_BAR |= {"x": 1, "xpad": 16, "y": 0.97, "yanchor": "top", **theme.ticks([0, -2, -4], ["most credit", "1% of that", "≤ 0.01%"])}
+COLOUR_BAR = {
+    "x": 1,
+    "xpad": 16,
+    "y": 0.97,
+    "yanchor": "top",
+    "len": 0.33,
+    "thickness": 10,
+    "outlinewidth": 0,
+    "tickfont": {"size": 11},
+    **theme.ticks([0, -2, -4], ["most credit", "1% of that", "≤ 0.01%"]),
+}
 
 # Heights on the y axis
 LANES = {"SAB": 0.0, "Truncated BPTT": -3.0, "Full BPTT": -4.8}
