@@ -37,7 +37,7 @@ def both_papers_figure(scores: Sequence[float], k: int) -> go.Figure:
     across = axis("memory or block")
     charts = [
         Chart("What is read", weights, x=across, y=axis("weight", range=[0, 1.1]), digits=".2~f"),
-        Chart("Which scores get gradient", gradients, x=across, y=axis("∂output/∂score"), digits=".2~f"),
+        Chart("Which scores get gradient", gradients, x=across, y=axis("∂output/∂score"), digits=".3~f"),
     ]
     listed = ", ".join(f"{value:g}" for value in values)
     how = f"the scores that you chose. The output is Σ weight × value, for the values {listed}. Every q·k is the same."

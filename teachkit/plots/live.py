@@ -1,5 +1,6 @@
 """The learning curves of the runs that a reader has trained."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle, product
@@ -24,6 +25,15 @@ class Line:
     curves: Curves
     picked: bool = False
     recorded: bool = False
+
+
+def log_ticks(values: Sequence[float]) -> Part:
+    """Labels such as 0.5, 1, 2 and 5, where plotly would write lone digits between the powers of ten."""
+    exponents = [math.log10(value) for value in values if 0 < value < math.inf] or [0]
+    decades = range(math.floor(min(exponents)), math.ceil(max(exponents)) + 1)
+    digits = (1, 2, 5) if len(decades) <= 4 else (1,)
+    places = [digit * 10.0**decade for decade in decades[:: 1 + len(decades) // 10] for digit in digits]
+    return theme.ticks(places, [f"{place:g}" for place in places])
 
 
 def live_figure(lines: Sequence[Line], axes: Mapping[str, Part], steps: int, title: str, stamp: str) -> go.Figure:
@@ -56,7 +66,9 @@ def live_figure(lines: Sequence[Line], axes: Mapping[str, Part], steps: int, tit
             in_legend.add(line.label)
 
     layout: dict[str, Part] = {}
-    for y_axis, panel in zip(axes.values(), panels, strict=True):
+    for (heading, y_axis), panel in zip(axes.items(), panels, strict=True):
+        if y_axis.get("type") == "log":
+            y_axis = y_axis | log_ticks([value for line in lines for value in line.curves.get(heading, {}).values()])
         across = axis("training step", range=[-0.01 * steps, 1.02 * steps], zeroline=False, nticks=12 // len(axes))
         layout |= panel.axes(across, {"zeroline": False} | y_axis)
     return theme.figure(

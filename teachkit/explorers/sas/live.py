@@ -24,7 +24,7 @@ GRADIENT = "Size of the gradient"
 AXES = {
     LOSS: {"rangemode": "tozero", "hoverformat": ".3f"},
     ACCURACY: theme.PERCENT,
-    GRADIENT: {"type": "log", "nticks": 6, "tickformat": "~g", "hoverformat": ".2g"},
+    GRADIENT: {"type": "log", "hoverformat": ".2g"},
 }
 WINDOW = 10  # steps, over which the size of the gradient is averaged
 
