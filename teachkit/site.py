@@ -11,6 +11,7 @@ import nbformat
 import plotly.io
 from latex2mathml.converter import convert
 from markdown_it import MarkdownIt
+from mdit_py_plugins.anchors import anchors_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from nbclient import NotebookClient
 from nbformat import NotebookNode
@@ -77,7 +78,9 @@ def prose_html(source: str) -> str:
         return convert(tex, display="block" if options["display_mode"] else "inline")
 
     markdown = MarkdownIt(options_update={"highlight": code_html}).enable("table")
-    html = markdown.use(dollarmath_plugin, renderer=mathml).render(source)
+    markdown.use(dollarmath_plugin, renderer=mathml)
+    markdown.use(anchors_plugin, max_level=6, slug_func=lambda title: title.replace(" ", "-"))  # JupyterLab's ids
+    html = markdown.render(source)
     return re.sub(r'href="([\w-]+)\.ipynb', lambda link: f'href="{page_of(link[1])}', html)
 
 

@@ -174,7 +174,7 @@ def test_a_click_chooses_a_word_or_a_row(page):
     page.mouse.click(*point(frame, "text", 1, 0))
     expect(frame.locator(".gtitle")).to_contain_text("The next token is “observatory”")
     frame = frame_of(page, "transformer_attention")
-    page.mouse.click(*point(frame, "dense", 20, 100))
+    page.mouse.click(*point(frame, "dense", 30, 100))
     expect(frame.locator(".gtitle")).to_contain_text(re.compile("For token (99|100|101),"))
 
 

@@ -42,7 +42,7 @@ def check_maps(explorer, top_k, token, **_):
     assert (read.sum(1) == 16 * np.minimum(queries // 16, top_k) + queries % 16 + 1).all()
     np.testing.assert_allclose(dense.sum(1), 1, atol=1e-5)
     np.testing.assert_allclose(np.nan_to_num(trace(explorer, "sparse").z) * kept[:, None], dense * read, atol=1e-5)
-    assert f"reads {read[token].sum()} of {token + 1} keys. They hold {kept[token]:.0%}" in title(explorer)
+    assert f"reads {read[token].sum()} of {token + 1} keys. They hold {kept[token]:.1%}" in title(explorer)
 
 
 def check_continuations(explorer, ending, method, top_k, **_):

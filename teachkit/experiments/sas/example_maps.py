@@ -101,7 +101,7 @@ def table(stored: Stored) -> str:
         return f"{np.mean([(maps.dense(*each) * maps.read(*each, method, top_k)).sum(1) for each in heads]):.1%}"
 
     rows = [[example.LABELS[method], *(kept(method, top_k) for top_k in TOP_KS)] for method in maps.blocks]
-    return markdown(["attention kept", *(f"top_k {top_k}" for top_k in TOP_KS)], rows)
+    return markdown(["attention mass kept", *(f"top_k {top_k}" for top_k in TOP_KS)], rows)
 
 
 STUDY = Measurement("Dense attention on one text, and the blocks that each method chooses", measure, table)

@@ -53,7 +53,7 @@ def credit_by_delay() -> Explorer:
             models = f"the trained model {SHIPPED}. For BPTT its memory is switched off, which leaves a plain LSTM."
         else:
             models = "an LSTM and a SAB, each with its starting weights." if shown == THREE else "an untrained LSTM."
-        meaning = "Credit is the size of the right answer's gradient with respect to a step's input."
+        meaning = "Credit: the size of the gradient of the right symbol's logit with respect to a step's input."
         return delay_figure(traces, delay, theme.measured(f"{models} {meaning}"))
 
     def unused(values: Values) -> list[str]:

@@ -115,8 +115,12 @@ class LiveGates(Trainer):
         """The reader's runs, over a recorded run of the chosen variant."""
         recorded = runs.runs_of(self.recorded, nearest_variant(values))[0]
         curves = curves_of(recorded.history, recorded.gradient_norms)
-        lines = [Line(f"recorded: {recorded.label}, top_k {RECALL.top_k}", recorded.seed, curves, recorded=True)]
+        lines = [
+            Line(f"AttnGate, recorded: {recorded.label}, top_k {RECALL.top_k}", recorded.seed, curves, recorded=True)
+        ]
         title = f"A recorded run of {recorded.label}: {score_of(recorded.history[-1])}"
+        if values["variant"] not in VARIANTS:
+            title = f"Yours is not trained yet. The dashed run is AttnGate's ({recorded.label})"
         how = "the tiny recall model. Validation uses hard Top-K with no gates, whatever the variant."
         if self.picked:
             title = self.picked.report

@@ -33,7 +33,7 @@ INPUTS_AT = -6.1
 READS_REACH = 4.6
 THRESHOLDS_REACH = -2.0
 
-ANGLES = np.linspace(0, np.pi, 21)
+ANGLES = np.linspace(0, np.pi, 41)
 ROOMY = 45  # the most steps that get markers of full size, and their inputs written under them
 FAINT = 1 / 30  # of the largest gradient through a read
 

@@ -12,35 +12,51 @@ from teachkit.plots.theme import FRAME, Panel, Part, axis, stroke
 
 # Most weights are tiny, so each tenfold step gets its own shade.
 SHADES = [[0, "#ffffff"], [0.001, "#dcefee"], [0.01, "#7cc4bf"], [0.1, theme.TEAL], [1, "#0d2235"]]
-UNREAD = "#e4e6e9"
+UNREAD = "#d3d6da"
+COPIES = 5  # of key 0's column
 
 
-def heatmap(panel: Panel, name: str, weights: np.ndarray, names: list[str]) -> Part:
-    return panel.trace(
-        "heatmap",
-        name=name,
-        x=names,
-        y=names,
-        z=weights.astype(np.float32),
-        colorscale=SHADES,
-        zmin=0,
-        zmax=1,
-        showscale=False,
-        hoverongaps=False,
-        hovertemplate="query %{y}<br>key %{x}<br>weight %{z:.2~r}<extra></extra>",
-    )
+def heatmaps(panel: Panel, name: str, weights: np.ndarray, names: list[str]) -> list[Part]:
+    """The map, and copies of its first column, which often holds most of the weight and is too thin to see."""
+    common = {
+        "y": names,
+        "colorscale": SHADES,
+        "zmin": 0,
+        "zmax": 1,
+        "showscale": False,
+        "hoverongaps": False,
+        "hovertemplate": "query %{y}<br>key %{x}<br>weight %{z:.2~r}<extra></extra>",
+    }
+    weights = weights.astype(np.float32)
+    first = weights[:, :1].repeat(COPIES, 1)
+    return [
+        panel.trace("heatmap", name=name, x=names, z=weights, **common),
+        panel.trace("heatmap", name=f"{name}, key 0", x=copies_of(names[0]), z=first, **common),
+    ]
+
+
+def copies_of(name: str) -> list[str]:
+    """Names that read the same, and that plotly takes for different columns."""
+    return [name + " " * (copy + 1) for copy in range(COPIES)]
+
+
+def backdrop(panel: Panel, time: int) -> Part:
+    """A triangle under the keys that each query can see. It shows wherever one of them is not read."""
+    path = f"M {COPIES},0 L {COPIES},{time - 1} L {COPIES + time - 1},{time - 1} Z"
+    look = {"fillcolor": UNREAD, "line": stroke(UNREAD, 2), "layer": "below"}
+    return {"type": "path", "path": path, "xref": panel.x, "yref": panel.y, **look}
 
 
 def outlines(panel: Panel, blocks: Sequence[int], token: int) -> list[Part]:
     """A line along the query's row, and a box down to it around each block that it reads."""
     refs = {"xref": panel.x, "yref": panel.y}
-    shapes = [theme.shape("line", (-0.5, token + 0.5), (token, token), stroke(theme.ORANGE, 1, dash="dot"), **refs)]
+    row = theme.shape("line", (0, COPIES + token), (token, token), stroke(theme.ORANGE, 1, dash="dot"), **refs)
+    shapes = [row]
     for block in blocks:
         first = block * BLOCK_SIZE
         last = min(first + BLOCK_SIZE - 1, token)
-        shapes.append(
-            theme.shape("rect", (first - 0.5, last + 0.5), (first - 0.5, token + 0.5), stroke(theme.ORANGE, 1), **refs)
-        )
+        across = (COPIES + first - 0.5 if block else -0.5, COPIES + last + 0.5)
+        shapes.append(theme.shape("rect", across, (first - 0.5, token + 0.5), stroke(theme.ORANGE, 1), **refs))
     return shapes
 
 
@@ -68,30 +84,35 @@ def attention_figure(
     )
     dot = {"mode": "markers", "marker": {"color": theme.ORANGE, "size": 9}, "hoverinfo": "skip", "showlegend": False}
     traces = [
-        heatmap(left, "dense", np.where(causal, dense, np.nan), names),
-        heatmap(middle, "sparse", np.where(causal & read, sparse, np.nan), names),
+        *heatmaps(left, "dense", np.where(causal, dense, np.nan), names),
+        *heatmaps(middle, "sparse", np.where(causal & read, sparse, np.nan), names),
         share,
         right.trace("scatter", name="query", x=[kept[token]], y=[token], **dot),
     ]
 
-    places = theme.ticks(range(0, time, BLOCK_SIZE * (1 + time // 100)))
-    keys = axis("key token", type="category", tickangle=0, range=[-0.5, time - 0.5], **FRAME, **places)
-    queries = FRAME | places | {"type": "category", "range": [time - 0.5, -0.5]}
+    marked = range(0, time, BLOCK_SIZE * (1 + time // 100))
+    keys = axis("key token (key 0 is drawn wider)", tickangle=0, range=[-1.5, COPIES + time - 0.5], **FRAME)
+    keys |= {"type": "category", "categoryarray": copies_of(names[0]) + names}
+    keys |= theme.ticks([COPIES + key for key in marked], marked)
+    queries = FRAME | theme.ticks(marked) | {"type": "category", "range": [time - 0.5, -0.5]}
     blocks = sorted({key // BLOCK_SIZE for key in range(token + 1) if read[token, key]})
     keys_read = int(read[token, : token + 1].sum())
     return theme.figure(
         traces,
         f"For token {token}, {token_name(pieces, token)}, {method} reads {keys_read} of {token + 1} keys. "
-        f"They hold {kept[token]:.0%} of the dense attention",
+        f"They hold {kept[token]:.1%} of the attention mass",
         stamp,
         height=430,
         margin={"t": 66, "b": 70},
-        plot_bgcolor=UNREAD,
-        shapes=outlines(left, blocks, token) + outlines(middle, blocks, token),
+        shapes=[
+            *(backdrop(panel, time) for panel in (left, middle)),
+            *outlines(left, blocks, token),
+            *outlines(middle, blocks, token),
+        ],
         annotations=[
             left.heading("Dense: darker is a larger weight"),
-            middle.heading("Sparse: grey keys are not read"),
-            right.heading("Attention kept"),
+            middle.heading("Sparse: keys that are not read are grey"),
+            right.heading("Attention mass kept"),
         ],
         **left.axes(keys, axis("query token", **queries)),
         **middle.axes(keys, queries | {"showticklabels": False}),

@@ -26,10 +26,12 @@ def gate_figure(scores: Sequence[float], top_k: int) -> go.Figure:
     gates = sas.softmax_gate(torch.tensor(scores, dtype=torch.float64), top_k)
     weights = {name: by_block(each, with_own=True) for name, each in attention.items()}
     across = axis("block")
+    blocks = across | {"type": "category", "range": [-0.5, len(scores) - 0.5], "showgrid": False}
+    levels = {"range": [min(-1, *scores) - 0.5, max(3, *scores) + 1]}
     share = {"range": [0, 1.12]}
     percent = share | {"tickformat": ".0%"}
     charts = [
-        Chart("Scores (dark: chosen)", {"scores": by_block(scores)}, x=across, digits=".1~f"),
+        Chart("Scores (dark: chosen)", {"scores": by_block(scores)}, "line", x=blocks, y=levels),
         Chart("Gates = softmax(scores)", {"gates": by_block(gates)}, x=across, y=share, digits=".2~f"),
         Chart("Attention", weights, x=across, y=percent, digits=".0%" if len(scores) <= ROOMY else None, width=2.6),
     ]
@@ -45,4 +47,5 @@ def gate_figure(scores: Sequence[float], top_k: int) -> go.Figure:
     shades = [theme.BLUE if weight else theme.LIGHT for weight in attention[UNGATED][:-1]]
     for trace in figure.data[:2]:
         trace.update(marker_color=shades, showlegend=False)
+    figure.data[0].update(mode="markers+text", marker_size=13, texttemplate="%{y:.1~f}", textposition="top center")
     return figure

@@ -19,6 +19,7 @@ SCORES = (1.5, 1.0, 0.5, 0.0)
 FIRST_LOGITS = (0.0, 2.0, 0.0)  # the reader chooses block 4's
 FIRST_VALUES = (1.0, 0.25, -1.0)
 THIS_GATE = "gradient"
+YOUR_GATE = "gradient with your gate"
 SOFTMAX_GATE = "gradient with SAS's gate"
 
 
@@ -94,7 +95,8 @@ def gradient_figure(gate: Gate, scope: str, top_k: int, value: float, logit: flo
     weights, gradient = one_query(blocks, top_k, gate, scope)
     with_softmax = one_query(blocks, top_k, "softmax", scope).gradient
     with_other_value = one_query(blocks._replace(values=(*FIRST_VALUES, value + 1)), top_k, gate, scope).gradient
-    gradients = {THIS_GATE: by_block(gradient)}
+    name = YOUR_GATE if callable(gate) else THIS_GATE
+    gradients = {name: by_block(gradient)}
     if gate not in (None, "softmax"):
         gradients[SOFTMAX_GATE] = by_block(with_softmax)
 
@@ -115,8 +117,10 @@ def gradient_figure(gate: Gate, scope: str, top_k: int, value: float, logit: flo
         charts,
         finding(gradient, with_softmax, bool(gradient[-1] == with_other_value[-1])),
         theme.schematic(how),
-        colours={"weight": theme.BLUE, THIS_GATE: theme.TEAL, SOFTMAX_GATE: theme.LIGHT},
+        colours={"weight": theme.BLUE, name: theme.TEAL, SOFTMAX_GATE: theme.LIGHT},
         margin={"l": 20, "t": 92, "b": 70},
+        bargap=0.12,
+        bargroupgap=0.14,
         annotations=given_table(blocks),
     )
 

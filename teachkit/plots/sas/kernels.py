@@ -35,19 +35,17 @@ def online_figure(tiles: int, log_gate: float) -> go.Figure:
         totals[number] = total
 
     if tiles == 1:
-        change = "starts the running maximum and the running sum"
+        change = "starts the peak and the sum"
     elif shrink < 1:
-        change = f"raises the maximum, so the sum so far is multiplied by {shrink:.2f}"
+        change = f"raises the peak, so the sum so far is multiplied by {shrink:.2f}"
     else:
-        change = "does not raise the maximum, so it simply adds to the sum"
+        change = "does not raise the peak, so it simply adds to the sum"
     weights = {"so far": (logits[:tiles].flatten() - peak).exp() / total, "softmax of all": logits.flatten().softmax(0)}
     by_token = {name: dict(enumerate(each.tolist(), 1)) for name, each in weights.items()}
-    running = {"running maximum m": peaks, "running sum of exp(logit − m)": totals}
+    running = {"peak": peaks, "sum of exp(logit − peak)": totals}
     charts = [
         Chart("Attention weights", by_token, x=axis("token, three to a tile"), digits=None, width=1.6),
-        Chart(
-            "The two numbers that are kept", running, "line", axis("tile", dtick=1, range=[0.7, 4.3]), {"range": [0, 8]}
-        ),
+        Chart("The running peak and sum", running, "line", axis("tile", dtick=1, range=[0.7, 4.3]), {"range": [0, 8]}),
     ]
     stamp = theme.schematic("made-up logits. The log of the third tile's gate is added to its logits.")
     return side_by_side(charts, f"Tile {tiles} {change}", stamp)
@@ -103,9 +101,12 @@ def tiles_figure(tile: int, top_k: int, agreement: float) -> go.Figure:
     )
     return theme.figure(
         [picture, work],
-        f"The chosen blocks are {listed:.0%} of the dense work, and tiles of "
-        f"{theme.count(tile, 'query', 'queries')} do {tiled:.0%} of it",
-        theme.schematic(f"random scores for {QUERIES:,} queries, and keys in blocks of {BLOCK_SIZE}."),
+        f"Tiles of {theme.count(tile, 'query', 'queries')} do {tiled:.0%} of the dense work. "
+        f"The chosen blocks alone are {listed:.0%} of the dense work",
+        theme.schematic(
+            f"{QUERIES:,} queries, and keys in blocks of {BLOCK_SIZE}. The scores are random: "
+            f"{agreement:.0%} of each is shared by all queries, and {1 - agreement:.0%} is the query's own."
+        ),
         height=440,
         margin={"t": 70, "b": 72},
         annotations=[

@@ -10,7 +10,7 @@ from teachkit.plots.theme import BARE, OUTSIDE, Panel, Part, axis
 LINE_HEIGHT = 18  # pixels
 FEWEST_LINES = 14
 FEWEST_COLUMNS = 90
-QUERY_COLOUR = "#f6c860"
+QUERY_COLOUR = "#ffe94d"
 READ_COLOUR = "#d5eae9"
 
 
@@ -105,7 +105,7 @@ def reading_figure(example: Example, token: int, layer: int, group: int) -> go.F
         BARE | names | {"range": [-0.5, len(read) - 0.5], "side": "top", "tickangle": -90, "fixedrange": True}
     )
     notes = [
-        text.heading("The query token is gold. The tokens that SAS reads for it are green."),
+        text.heading("The query token is yellow. The tokens that SAS reads for it are green."),
         theme.label("Probability of<br>the next token", 0.885, 1, xanchor="left", yanchor="bottom", align="left"),
     ]
     for place, method in enumerate(example.methods):
@@ -113,7 +113,7 @@ def reading_figure(example: Example, token: int, layer: int, group: int) -> go.F
     dense_odds = example.methods[DENSE].odds[token]
     sas_odds = example.methods["SAS"].odds[token]
     how = (
-        f"SmolLM2-135M. In every layer, a method reads the query's own block, block 0 and {TOP_K - 1} more. "
+        f"SmolLM2-135M. In every layer, each method reads the query's own block and {TOP_K} earlier blocks. "
         f"Shown: layer {layer}, head group {group}."
     )
     return theme.figure(
