@@ -72,8 +72,8 @@ class Diagram:
         """A line through the points, with a head at the last."""
         if len(points) > 2:
             self.line(*points[:-1], colour=colour, width=width)
-        ends = dict(zip(("ax", "ay", "x", "y"), (*points[-2], *points[-1]), strict=True))
-        look = {"text": "", "arrowhead": 2, "arrowwidth": width, "arrowcolor": colour}
+        ends: Part = dict(zip(("ax", "ay", "x", "y"), (*points[-2], *points[-1]), strict=True))
+        look: Part = {"text": "", "arrowhead": 2, "arrowwidth": width, "arrowcolor": colour}
         self.annotations.append(ends | look | ON_AXES | {"axref": "x", "ayref": "y"})
 
     def arc(self, start: Point, end: Point, rise: float, colour: str = theme.BLUE, width: float = 1.5) -> None:
