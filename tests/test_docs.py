@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -14,10 +15,30 @@ def page(name):
     return (DOCS / name).read_text(encoding="utf-8")
 
 
-def test_the_python_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page("python.md"), re.DOTALL)), {})
-    assert (tmp_path / "runs" / "example" / "result.json").exists()
+def examples(name):
+    return re.findall(r"```python\n(.*?)```", page(name), re.DOTALL)
+
+
+def run(code, folder, monkeypatch):
+    """As a script in an empty folder. Returns the records of the runs that it finished."""
+    monkeypatch.chdir(folder)
+    (folder / "example.py").write_text(code, encoding="utf-8")
+    runpy.run_path("example.py")
+    return [records.load(path) for path in folder.glob("runs/*/result.json")]
+
+
+@pytest.mark.parametrize("name", ["python.md", "sas-training.md"])
+def test_a_pages_examples_run_in_order(tmp_path, monkeypatch, name):
+    assert run("\n".join(examples(name)), tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("code", examples("your-own.md"), ids=lambda code: re.search(r'"runs/([\w-]+)', code)[1])
+def test_each_idea_of_ones_own_is_short_and_trains(tmp_path, monkeypatch, code):
+    assert len([line for line in code.splitlines() if line]) <= 20
+    for record in run(code, tmp_path, monkeypatch) or pytest.fail("no run finished"):
+        first, *_, last = record["values"]["history"]
+        assert last["step"] == 20
+        assert last["loss"] != first["loss"]
 
 
 @pytest.mark.parametrize("name", sorted(set(registry.STUDIES) - {"sweep", "sas-example"}))

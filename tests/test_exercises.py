@@ -25,7 +25,9 @@ def cells(kind):
     return ["".join(cell["source"]) for cell in every if cell["cell_type"] == kind]
 
 
-SOLUTIONS = "\n\n".join(re.findall(r"Solution</summary>\s*```python\n(.*?)```", "\n".join(cells("markdown")), re.DOTALL))
+SOLUTIONS = "\n\n".join(
+    re.findall(r"Solution</summary>\s*```python\n(.*?)```", "\n".join(cells("markdown")), re.DOTALL)
+)
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -34,6 +35,29 @@ def test_imports_run_one_way():
         assert [name for name in used if depth[name] <= depth[own]] == [], path
     for path in (ROOT / "kernels").rglob("*.py"):
         assert "teachkit" not in [name[0] for name in imported(path)], path
+
+
+def module_of(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions, and those for type checking, count too."""
+    paths = {module_of(path): path for path in (ROOT / "teachkit").rglob("*.py")}
+    needs = {}
+    for module, path in paths.items():
+        longest = (
+            next((".".join(n[:end]) for end in range(len(n), 0, -1) if ".".join(n[:end]) in paths), None)
+            for n in imported(path)
+        )
+        needs[module] = set(longest) - {None, module}
+    assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(paths)
+
+
+def test_the_training_loop_imports_neither_paper():
+    program = "import sys, teachkit.experiments.loop, teachkit.experiments.folders; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"teachkit.sab", "teachkit.sas"} & set(loaded)
 
 
 @pytest.mark.parametrize(

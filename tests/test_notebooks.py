@@ -1,87 +1,126 @@
+import ast
 import json
 import os
 import re
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import pytest
-import torch
 
-from teachkit import exercises, lab, site
+from teachkit import lab, site
 
-NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+ROOT = Path(__file__).parents[1]
+FOLDER = ROOT / "notebooks"
+NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
+LESSONS = [path for path in NOTEBOOKS if path.name.startswith(("sab-", "sas-", "both-"))]
+THRESHOLD_LESSON = FOLDER / "sab-3-threshold-normalization.ipynb"
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def cells(path, kind):
+    return [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == kind]
+
+
+def text_of(path, kind="markdown"):
+    return "\n".join("".join(cell["source"]) for cell in cells(path, kind))
+
+
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.stem)
+
+
+def anchors(path):
+    return [heading.replace(" ", "-") for heading in re.findall(r"^#+ (.*)$", text_of(path), re.MULTILINE)]
+
+
+@each(NOTEBOOKS)
 def test_stored_with_outputs_and_without_widget_state(path):
-    text = path.read_text(encoding="utf-8")
-    code = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
-    assert len(text.encode()) < 500_000
-    assert "jupyter.widget" not in text
-    assert all(cell["outputs"] for cell in code)
-    assert not code or any(c["outputs"][0]["output_type"] == "stream" and not c["metadata"].get("tags") for c in code)
-    assert "TODO" not in text
-    assert all((path.parent / link).exists() for link in re.findall(r"\]\(([\w-]+\.ipynb)\)", text))
+    assert path.stat().st_size < 500_000
+    assert "jupyter.widget" not in path.read_text(encoding="utf-8")
+    assert all(cell["outputs"] for cell in cells(path, "code"))
+
+
+@each(LESSONS)
+def test_a_lesson_prints_something_that_nbval_compares(path):
+    compared = [cell for cell in cells(path, "code") if not cell["metadata"].get("tags")]
+    assert any(output["output_type"] == "stream" for cell in compared for output in cell["outputs"])
+
+
+@each(NOTEBOOKS)
+def test_links_lead_somewhere(path):
+    for target, anchor in re.findall(r"\]\((?!http)([^)# ]*)#?([^) ]*)\)", text_of(path)):
+        linked = FOLDER / target if target else path
+        assert linked in NOTEBOOKS, target
+        assert not anchor or anchor in anchors(linked), anchor
+
+
+def test_every_term_of_the_glossary_is_linked_from_a_lesson():
+    terms = re.findall(r"^### (.*)$", text_of(FOLDER / "glossary.ipynb"), re.MULTILINE)
+    lessons = "\n".join(map(text_of, LESSONS))
+    assert [term for term in terms if f"(glossary.ipynb#{term.replace(' ', '-')})" not in lessons] == []
+
+
+@pytest.mark.parametrize(("paper", "other"), [("sab", "SAS"), ("sas", "SAB")])
+def test_a_track_stands_alone(paper, other):
+    for path in FOLDER.glob(f"{paper}-*.ipynb"):
+        before_the_closing_line = text_of(path).rpartition("Next: ")[0]
+        assert before_the_closing_line
+        assert other not in re.sub(r"\(glossary[^)]*\)", "", before_the_closing_line), path.name
+
+
+@pytest.mark.parametrize(("paper", "slides"), [("SAB", 23), ("SAS", 29)])
+def test_the_start_page_maps_every_slide(paper, slides):
+    rows = re.findall(rf"^\| ([\d, ]+) \|.*\[{paper} \d\]", text_of(FOLDER / lab.START), re.MULTILINE)
+    assert sorted(int(slide) for row in rows for slide in row.split(",")) == list(range(1, slides + 1))
+
+
+def test_the_facilitator_has_an_answer_to_every_question():
+    questions = [text_of(path).partition("## Worth arguing about")[2] for path in LESSONS]
+    answers = text_of(FOLDER / "for-the-facilitator.ipynb").split("\n### ")[1:]
+    counts = [[len(re.findall(r"^\d\. ", text, re.MULTILINE)) for text in texts] for texts in (questions, answers)]
+    assert counts[0] == counts[1] == [2] * len(LESSONS)
+
+
+def test_the_routes_fill_their_meetings():
+    tables = text_of(FOLDER / "for-the-facilitator.ipynb").split("| Lesson | 25 | 60 |")[1:]
+    assert len(tables) == 2
+    for table in tables:
+        minutes = re.findall(r"\.ipynb\) \| *(\d*) *\| (\d+) \|", table)
+        assert [sum(int(cell or 0) for cell in column) for column in zip(*minutes, strict=True)] == [25, 60]
+
+
+@each(NOTEBOOKS)
+def test_lessons_use_only_documented_names(path):
+    docs = "\n".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    code = text_of(path, "code")
+    names = set(re.findall(r"\b(?:sab|sas|explorers|credit)\.(\w+)", code))
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("teachkit"):
+            names |= {node.module, *(each.name for each in node.names)}
+    assert [name for name in names if not re.search(rf"\b{re.escape(name)}\b", docs)] == []
 
 
 def test_moving_the_threshold_by_one_rank_fails_the_notebook_run(tmp_path):
-    """The change is made in the kernel at start-up, so the source that the lesson displays stays the same."""
     startup = tmp_path / "profile_default" / "startup"
     startup.mkdir(parents=True)
     (startup / "fault.py").write_text(
-        "import functools\n"
-        "from teachkit.sab import weights as w\n"
-        "w.threshold = functools.wraps(w.threshold)(lambda scores, k, right=w.threshold: right(scores, k + 1))\n"
+        "from teachkit import sab\n"
+        "sab.threshold_weights = lambda scores, k_top, right=sab.threshold_weights: right(scores, k_top + 1)\n"
     )
-    command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-p", "no:cacheprovider", NOTEBOOKS[1]]
-    run = subprocess.run(command, env=os.environ | {"IPYTHONDIR": str(tmp_path)}, capture_output=True, text=True)
+    command = [sys.executable, "-m", "pytest", "-x", "--nbval", "--nbval-current-env", "-p", "no:cacheprovider"]
+    environment = os.environ | {"IPYTHONDIR": str(tmp_path)}
+    run = subprocess.run([*command, THRESHOLD_LESSON], env=environment, capture_output=True, text=True)
     assert run.returncode == 1
-    assert "[0.5, 0.38, 0.12, 0.0]" in run.stdout
-
-
-MISTAKES = {  # as a reader would write them, and a word of the message that each should get
-    "read_weights": ("t = (a - a.sort().values[-b]).clamp(min=0); return t / t.sum()", "released code"),
-    "local_steps": ("return min(a, b)", "sliding window"),
-    "first_memory": ("return a - a % b", "Round up"),
-    "tokens_read": ("return min(a, b * c)", "own block"),
-    "memories_scored": ("return a // b * a", "Early steps"),
-    "selected_gates": ("top = a.topk(b); return (0 * a).scatter(0, top.indices, top.values.softmax(0))", "after Top-K"),
-    "dropped_factor": ("return torch.cat([a, torch.tensor([b])]).softmax(0)[-1]", "probability"),
-    "union_recall": ("return sum(len(x & y) / len(y) for x, y in zip(a, b)) / len(a)", "layer by layer"),
-    "merge": ("return 0.5 * a + 0.5 * c", "plain mean"),
-    "scores_trained": ("return b + 1, a", "k = 1"),
-}
-
-
-@pytest.mark.parametrize("path", NOTEBOOKS[1:-1], ids=lambda path: path.stem)
-def test_each_exercise_takes_its_solution_and_names_a_mistake(path):
-    text = "\n".join("".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"])
-    assert all(part in text for part in ("minutes.", "**Predict.**", "<summary>Hint", "Worth arguing about"))
-    solution, name = re.search(r"Solution</summary>\s*```python\n(def (\w+).*?)```", text, re.DOTALL).groups()
-
-    def verdict(code):
-        exec(code, scope := {"torch": torch})
-        return exercises.verdict(scope[name])
-
-    header, (mistake, word) = f"def {name}(a, b, c=0, d=0): ", MISTAKES[name]
-    assert verdict(solution) == "Right."
-    assert word in verdict(header + mistake)
-    assert verdict(header + "return ...") == "Not done yet."
-    assert verdict(header + "return 123").startswith("Not yet")
-    assert verdict(header + "return 1 / 0").startswith("That raised ZeroDivisionError")
-    exercise = exercises.EXERCISES[name]
-    for wrong, message in exercise.mistakes:  # the cases tell every mistake from the others
-        (named := partial(wrong)).__name__ = name
-        assert exercises.verdict(named) == message
+    assert "[0.5000, 0.3750, 0.1250, 0.0000]" in run.stdout
 
 
 def test_the_site_is_offline_and_keeps_out_of_other_folders(tmp_path, monkeypatch):
-    monkeypatch.setattr(lab, "lessons", lambda: [NOTEBOOKS[1], NOTEBOOKS[-1]])
+    monkeypatch.setattr(lab, "lessons", lambda: [THRESHOLD_LESSON, FOLDER / "glossary.ipynb"])
     site.write(tmp_path / "site")
-    page = (tmp_path / "site" / f"{NOTEBOOKS[1].stem}.html").read_text(encoding="utf-8")
-    assert (page.count("Plotly.newPlot"), re.findall(r'src="([^"]*)"', page)) == (2, [site.SCRIPT])
-    assert "<math" in page and "\\frac" not in page and 'href="02-gradient-paths.html"' in page
+    page = (tmp_path / "site" / f"{THRESHOLD_LESSON.stem}.html").read_text(encoding="utf-8")
+    assert (page.count("Plotly.newPlot"), re.findall(r'src="([^"]*)"', page)) == (1, [site.SCRIPT])
+    assert "<math" in page and "\\frac" not in page
+    assert 'href="sab-4-gradient-paths.html"' in page
+    assert 'href="glossary.html#Threshold"' in page
     with pytest.raises(ValueError, match="something other than"):
         site.write(tmp_path)
