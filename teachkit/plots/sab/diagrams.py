@@ -81,7 +81,8 @@ def routes_figure(method: str) -> go.Figure:
         diagram.text("the gradient returns the same way", (53, 26), GREEN)
     diagram.text("→ forward pass", (1, 2), theme.BLUE, "left")
     diagram.text("← gradient", (18, 2), GREEN, "left")
-    diagram.text("✕ the gradient is cut", (32, 2), theme.RED, "left")
+    if cuts:
+        diagram.text("✕ the gradient is cut", (32, 2), theme.RED, "left")
     diagram.text("Green boxes are the steps that this loss trains.", (54, 2), theme.GREY, "left")
     return diagram.figure(ROUTES[method], f"{STEPS} steps of a recurrent network, with inputs x and hidden states h.")
 
@@ -92,7 +93,7 @@ STAGES = {
     "weigh": "Stage 3: the best few scores become weights, and all other weights are 0",
     "read": "Stage 4: the weighted sum s of the memories is added to ĥ",
     "output": "Stage 5: the readout makes this step's output from h and s",
-    "store": "Stage 6: on every k_att-th step, h is added to the memory",
+    "store": "Stage 6: on every k_att-th step, h is stored as a new memory",
 }
 EXAMPLE = {2: (4, 0.6), 4: (3, 0.4), 6: (1, 0), 8: (0, 0)}  # a stored step: its score and its weight
 
@@ -106,7 +107,7 @@ def step_figure(stage: str) -> go.Figure:
         return ACTIVE if part == stage else usual
 
     memories = row(5, 38, 86, y=36, height=5, gap=2)
-    diagram.text("<b>memory</b>: the states<br>stored at earlier steps", (36, 36), anchor="right")
+    diagram.text("<b>memories</b>: the states<br>stored at earlier steps", (36, 36), anchor="right")
     for step, box in zip(EXAMPLE, memories, strict=False):
         diagram.box(f"h<sub>{step}</sub>", box)
 
@@ -153,6 +154,6 @@ def step_figure(stage: str) -> go.Figure:
         diagram.box("h<sub>10</sub>", memories[-1], look("store"))
         diagram.arrow(state.right(1), (93, 6), (93, 36), memories[-1].right(), colour=theme.ORANGE, width=2)
         diagram.text("store", (93.5, 22), theme.ORANGE, "left")
-        diagram.arrow(state.right(-1.5), (86, 3.5))
-        diagram.text("to step 11", (86.3, 3.5), anchor="left")
+        diagram.arrow(state.right(-1.5), (82, 3.5))
+        diagram.text("to step 11, with c<sub>10</sub>", (82.3, 3.5), anchor="left")
     return diagram.figure(STAGES[stage], "step 10 of a SAB with k_att 2 and k_top 2. The scores are made up.", 430)

@@ -7,7 +7,7 @@ from teachkit import sas
 from teachkit.plots import theme
 from teachkit.plots.diagram import ACTIVE, CHOSEN, FADED, PLAIN, Box, Diagram, Look, row
 
-WORDS = ["The", "key", "is", "in", "the", "tin", "behind", "the", "old", "stove", "."]
+WORDS = ["The", "cat", "is", "in", "the", "box", "behind", "the", "old", "stove", "."]
 PROMPT = 5  # tokens
 
 
@@ -101,7 +101,7 @@ def attn_gate_figure(stage: str) -> go.Figure:
     def project(source: Box, y: float, matrix: str, result: str, part: str) -> Box:
         """The steps that both rows share: a learned matrix, a normalization, and the position."""
         learned = diagram.box(f"multiply by {matrix}<br>(learned)", Box(41, y, 14, 8), look(part))
-        placed = diagram.box("normalize, and<br>add the position", Box(59, y, 14, 8), look(part))
+        placed = diagram.box("normalize, and<br>rotate (RoPE)", Box(59, y, 14, 8), look(part))
         vector = diagram.box(f"<b>{result}</b><br>[dim]", Box(76, y, 12, 8), CHOSEN)
         diagram.arrow((source.right()[0], y), learned.left())
         diagram.arrow(learned.right(), placed.left())
@@ -112,14 +112,14 @@ def attn_gate_figure(stage: str) -> go.Figure:
         summary = project(pooled[1], 30, "W<sub>k</sub>", "summary", "summary")
         diagram.text("made once for each block, and kept", (59, 37), theme.GREY)
     if "gate query" in shown:
-        queries = diagram.box("the queries of<br>one head group<br>[group, dim]", Box(7.5, 10, 14, 13))
+        queries = diagram.box("the queries of<br>one head group<br>[group size, dim]", Box(7.5, 10, 14, 13))
         joined = diagram.box("join", Box(25, 10, 8, 4.3), look("gate query"))
         diagram.arrow(queries.right(), joined.left())
-        diagram.text("[group × dim]", (25, 5), theme.GREY)
+        diagram.text("[group size × dim]", (25, 5), theme.GREY)
         gate_query = project(joined, 10, "W<sub>q</sub>", "gate query", "gate query")
         diagram.text("made once for each new token", (59, 3), theme.GREY)
     if "score" in shown:
         score = diagram.box("dot product<br>÷ √dim<br>= <b>score</b>", Box(93, 20, 12, 11), look("score"))
         diagram.arrow(summary.right(), (93, 30), score.top())
         diagram.arrow(gate_query.right(), (93, 10), score.bottom())
-    return diagram.figure(STAGES[stage], "AttnGate, as in the authors' code. Shapes are in brackets.")
+    return diagram.figure(STAGES[stage], "AttnGate, as in the code of SAS's authors. Shapes are in brackets.")

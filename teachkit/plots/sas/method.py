@@ -9,7 +9,7 @@ VIEWS = {
     "hard Top-K alone": "With hard Top-K alone, the gradient stops before it reaches the selector",
     "distillation": "Distillation trains the selector with a separate loss: imitate dense attention",
     "SAS in training": "In SAS, the language model's loss reaches the selector through the gates",
-    "SAS at inference": "At inference the gates are dropped, and only the choice of blocks is used",
+    "SAS at inference": "At inference the gates are removed, and only the choice of blocks is used",
 }
 SOURCE = Box(9, 20, 17, 11)
 SELECTOR = Box(30, 20, 14, 11)
