@@ -25,7 +25,7 @@ from teachkit.explorers.sas.decode import bytes_moved, decode_breakdown
 from teachkit.explorers.sas.diagrams import attn_gate, block_choice, kv_cache, training_signal
 from teachkit.explorers.sas.gates import gates
 from teachkit.explorers.sas.gradients import gate_gradients
-from teachkit.explorers.sas.kernels import online_softmax, tile_skipping, top_k_by_rank
+from teachkit.explorers.sas.kernels import online_softmax, tile_skipping, top_k_by_bisection
 from teachkit.explorers.sas.live import LiveGates
 from teachkit.explorers.sas.reading import real_text
 from teachkit.explorers.sas.results import ablation_runs, needles, sas_tables, selector_results
@@ -72,7 +72,7 @@ __all__ = [
     "table",
     "threshold",
     "tile_skipping",
-    "top_k_by_rank",
+    "top_k_by_bisection",
     "training_signal",
     "transformer_attention",
 ]

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from teachkit import explorers, sab
+from teachkit.plots import theme
 from teachkit.sab import credit
 from tests.explorers.driver import click, drive, title, trace
 
@@ -100,11 +101,19 @@ def check_tiles(explorer, tile, **_):
     assert tile > 1 or lists == skipping
 
 
-def check_ranks(explorer, top_k, **_):
-    ranks = trace(explorer, "rank")
-    in_rank_order = [int(name[-1]) for _, name in sorted(zip(ranks.x, ranks.y, strict=True))]
-    assert in_rank_order == sorted(in_rank_order, reverse=True)
-    assert sum("kept" in text for text in ranks.text) == top_k
+def check_bisection(explorer, round_number, top_k, **_):
+    bars = trace(explorer, "scores")
+    green = [block for block, colour in enumerate(bars.marker.color) if colour == theme.TEAL]
+    guess = trace(explorer, "guess").y[-1]
+    reaching = [block for block, score in enumerate(bars.y) if score >= guess]
+    widths = list(trace(explorer, "range").y)
+    assert widths == [64, 32, 16, 8, 4, 2][: len(widths)]
+    assert f"Round {len(widths)}: {len(reaching)} score" in title(explorer)
+    if round_number == 6 or len(reaching) == top_k:
+        assert green == sorted(sorted(range(16), key=lambda block: -bars.y[block])[:top_k])
+    else:
+        assert green == reaching
+        assert ("higher" if len(reaching) > top_k else "lower") in title(explorer)
 
 
 CHECKS = {
@@ -116,7 +125,7 @@ CHECKS = {
     "both_papers": check_both,
     "online_softmax": check_online,
     "tile_skipping": check_tiles,
-    "top_k_by_rank": check_ranks,
+    "top_k_by_bisection": check_bisection,
 }
 
 

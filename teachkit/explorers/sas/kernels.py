@@ -25,7 +25,15 @@ def tile_skipping() -> Explorer:
 
 
 @registered
-def top_k_by_rank() -> Explorer:
-    """Top-K by counting, without a sort."""
-    controls = {"top_k": slider("top_k", range(1, 11), 3), "draw": slider("example", range(10), 0)}
-    return Explorer(kernels.ranks_figure, controls, {"Only the best": {"top_k": 1}})
+def top_k_by_bisection() -> Explorer:
+    """Top-K without a sort: guess a cut-off, count the scores that reach it, and halve the range."""
+    controls = {
+        "round_number": slider("round", range(1, kernels.ROUNDS + 1), 1),
+        "top_k": slider("top_k", range(1, 11), 4),
+        "draw": slider("example", range(10), 0),
+    }
+    presets: Presets = {
+        "The last round": {"round_number": kernels.ROUNDS},
+        "A tie": {"round_number": kernels.ROUNDS, "draw": 4},
+    }
+    return Explorer(kernels.bisection_figure, controls, presets)

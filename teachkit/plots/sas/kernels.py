@@ -1,6 +1,7 @@
-"""The three ideas inside the kernels: an online softmax, lists in place of tiles, and ranks in place of a sort."""
+"""The three ideas inside the kernels: an online softmax, lists in place of tiles, and bisection in place of a sort."""
 
 import math
+from dataclasses import dataclass
 
 import plotly.graph_objects as go
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from teachkit.plots import theme
 from teachkit.plots.charts import Chart, side_by_side
-from teachkit.plots.theme import BARE, OUTSIDE, Panel, axis
+from teachkit.plots.theme import BARE, OUTSIDE, Panel, Part, axis
 from teachkit.sas.ablations import as_mask
 from teachkit.sas.gates import select
 
@@ -16,7 +17,9 @@ LOGITS = torch.tensor([[0.5, 1, 0], [0, 1.5, 0.5], [3, 1, 2], [1, 0, 1.5]])  # f
 QUERIES = 2048
 QUERIES_SHOWN = 128
 BLOCK_SIZE = 32
-RANKED = 10  # blocks
+CANDIDATES = 16  # blocks
+ROUNDS = 6
+SCORE_LIMIT = 2**ROUNDS  # the scores are whole numbers below this
 
 
 def online_figure(tiles: int, log_gate: float) -> go.Figure:
@@ -118,50 +121,126 @@ def tiles_figure(tile: int, top_k: int, agreement: float) -> go.Figure:
     )
 
 
-def ranks_figure(top_k: int, draw: int) -> go.Figure:
-    """Top-K without a sort: each block counts the blocks that beat it. `draw` seeds the scores."""
-    scores = torch.randint(10, [RANKED], generator=torch.Generator().manual_seed(draw))
-    index = torch.arange(RANKED)
-    higher = scores > scores[:, None]  # [block, rival]
-    wins_the_tie = (scores == scores[:, None]) & (index < index[:, None])
-    beaten = higher | wins_the_tie
-    ranks = beaten.sum(1).tolist()
-    names = [f"block {block}: {score}" for block, score in enumerate(scores.tolist())]
+@dataclass
+class Round:
+    """One round of bisection. The cut-off is known to be at least `low`, and below `high`."""
 
-    grid = Panel(1, (0, 0.6))
-    bars = Panel(2, (0.66, 1))
-    comparisons = grid.trace(
-        "heatmap",
-        name="beaten",
-        z=beaten.int().tolist(),
-        y=names,
-        text=[["beats it" if cell else "does not beat it" for cell in row] for row in beaten.tolist()],
-        colorscale=[[0, theme.PALE], [1, theme.BLUE]],
-        xgap=2,
-        ygap=2,
-        showscale=False,
-        hovertemplate="%{y}<br>block %{x} %{text}<extra></extra>",
-    )
-    sums = bars.trace(
+    low: int
+    high: int
+    guess: int
+    reached: int  # how many scores are at least the guess
+
+
+def bisect(scores: list[int], top_k: int) -> tuple[list[Round], int]:
+    """The rounds, and the cut-off that they find. More than top_k scores reach it only if some tie on it."""
+    rounds = []
+    low = 0
+    high = SCORE_LIMIT
+    while low + 1 < high:
+        guess = (low + high) // 2
+        reached = sum(score >= guess for score in scores)
+        rounds.append(Round(low, high, guess, reached))
+        if reached == top_k:
+            return rounds, guess
+        if reached > top_k:
+            low = guess
+        else:
+            high = guess
+    return rounds, low
+
+
+def bisection_title(last: Round, number: int, top_k: int, tie: int | None) -> str:
+    """`tie` is the cut-off, if this round ends the search on a tie."""
+    found = f"Round {number}: {theme.count(last.reached, 'score reaches', 'scores reach')} the guess of {last.guess}"
+    if tie is not None:
+        return f"{found}. Only {tie} is left as the cut-off, and blocks tie on it: the lower index wins"
+    if last.reached == top_k:
+        return f"{found}. That is exactly top_k, so the search is over"
+    if last.reached > top_k:
+        return f"{found}. We want only {top_k}, so the next guess is higher"
+    return f"{found}. We want {top_k}, so the next guess is lower"
+
+
+def scores_panel(panel: Panel, scores: list[int], marked: list[bool], last: Round) -> tuple[Part, list[Part]]:
+    """The bars, and the shapes that show the range and the guess."""
+    bars = panel.trace(
         "bar",
-        name="rank",
-        orientation="h",
-        x=ranks,
-        y=names,
-        text=[f"{rank} <b>kept</b>" if rank < top_k else str(rank) for rank in ranks],
-        marker={"color": [theme.TEAL if rank < top_k else theme.LIGHT for rank in ranks]},
+        name="scores",
+        y=scores,
+        marker={"color": [theme.TEAL if is_marked else theme.LIGHT for is_marked in marked]},
+        texttemplate="%{y}",
+        hovertemplate="block %{x} scores %{y}<extra></extra>",
+        showlegend=False,
+        **OUTSIDE,
+    )
+    across = {"xref": f"{panel.x} domain", "yref": panel.y}
+    band = theme.shape("rect", (0, 1), (last.low, last.high), {"width": 0}, theme.CREAM, **across)
+    line = theme.shape("line", (0, 1), (last.guess, last.guess), theme.stroke(theme.ORANGE, 2, dash="dash"), **across)
+    return bars, [band, line]
+
+
+def rounds_panel(panel: Panel, rounds: list[Round]) -> list[Part]:
+    """Each round's range, with its guess in the middle and its count on top."""
+    numbers = list(range(1, len(rounds) + 1))
+    ranges = panel.trace(
+        "bar",
+        name="range",
+        x=numbers,
+        base=[each.low for each in rounds],
+        y=[each.high - each.low for each in rounds],
+        width=0.6,
+        text=[f"count<br>{each.reached}" for each in rounds],
+        marker={"color": theme.CREAM, "line": theme.stroke(theme.GOLD, 1)},
+        constraintext="none",
         hoverinfo="skip",
         showlegend=False,
         **OUTSIDE,
     )
-    kept = ", ".join(str(block) for block, rank in enumerate(ranks) if rank < top_k)
+    guesses = panel.trace(
+        "scatter",
+        name="guess",
+        x=numbers,
+        y=[each.guess for each in rounds],
+        mode="markers",
+        marker={"color": theme.ORANGE, "size": 8},
+        hovertemplate="round %{x} guesses %{y}<extra></extra>",
+        showlegend=False,
+    )
+    return [ranges, guesses]
+
+
+def bisection_figure(round_number: int, top_k: int, draw: int) -> go.Figure:
+    """Top-K without a sort: guess a cut-off, count the scores that reach it, halve the range. `draw` is a seed."""
+    drawn = torch.randint(SCORE_LIMIT, [CANDIDATES], generator=torch.Generator().manual_seed(draw))
+    scores = drawn.tolist()
+    all_rounds, cutoff = bisect(scores, top_k)
+    rounds = all_rounds[:round_number]
+    last = rounds[-1]
+    is_over = len(rounds) == len(all_rounds)
+    has_tie = sum(score >= cutoff for score in scores) > top_k
+    if is_over:
+        tied = drawn == cutoff
+        room_for_tied = top_k - (drawn > cutoff).sum()
+        marked = (drawn > cutoff) | (tied & (tied.cumsum(0) <= room_for_tied))
+    else:
+        marked = drawn >= last.guess
+
+    left = Panel(1, (0, 0.55))
+    right = Panel(2, (0.61, 1))
+    bars, shapes = scores_panel(left, scores, marked.tolist(), last)
+    meaning = "Green blocks are selected" if is_over else "Green blocks reach the guess"
+    score_axis = {"range": [0, SCORE_LIMIT + 10], "dtick": 16}
     return theme.figure(
-        [comparisons, sums],
-        f"A block is kept if its rank is below {top_k}. Kept: {kept}",
-        theme.schematic("random scores. A tie goes to the lower index, so no two ranks are equal."),
-        height=440,
-        margin={"t": 70, "l": 110, "b": 72},
-        annotations=[grid.heading("Dark where the rival beats the block"), bars.heading("The row's sum is its rank")],
-        **grid.axes(axis("rival block", dtick=1, **BARE), axis("block and its score", autorange="reversed")),
-        **bars.axes(axis("rank", range=[0, 12]), {"autorange": "reversed", "showticklabels": False}),
+        [bars, *rounds_panel(right, rounds)],
+        bisection_title(last, len(rounds), top_k, cutoff if is_over and has_tie else None),
+        theme.schematic("random whole-number scores. The kernel reads each float's bits as a whole number."),
+        height=420,
+        margin={"t": 70, "b": 72},
+        shapes=shapes,
+        annotations=[
+            left.heading(f"{meaning}. The dashed line is the guess"),
+            right.heading("Each round's range (shaded) and guess (dot)"),
+        ],
+        **left.axes(axis("block", dtick=1), axis("score", **score_axis)),
+        **right.axes(axis("round", dtick=1, range=[0.4, ROUNDS + 0.6]), score_axis),
     )
