@@ -3,7 +3,9 @@
 import os
 from collections.abc import Callable
 from importlib.util import find_spec
+from typing import Any
 
+import torch
 from torch import Tensor
 
 from teachkit import checks
@@ -41,3 +43,15 @@ def has_triton() -> bool:
 
 def interpreting() -> bool:
     return os.environ.get("TRITON_INTERPRET") == "1"
+
+
+def register(name: str, kernel: Any, fake: Any, writes: tuple[str, ...] = ()) -> None:
+    """Makes `kernel` the operator torch.ops.teachkit.NAME. `writes` names the arguments that it changes in place.
+
+    torch.compile cannot look inside Numba. It keeps an operator whole, and asks `fake` for the shapes of its results.
+    torch.library.custom_op does the same, but its first call imports the compiler, which takes over a second.
+    """
+    full_name = f"teachkit::{name}"
+    torch.library.define(full_name, torch.library.infer_schema(kernel, mutates_args=writes))
+    torch.library.impl(full_name, "default", kernel)
+    torch.library.register_fake(full_name, fake)

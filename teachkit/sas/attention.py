@@ -9,6 +9,7 @@ scores is [batch, kv_heads, queries, blocks]. The queries are the last of the `t
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from teachkit import checks
 from teachkit.sas import fused, shapes
@@ -52,9 +53,12 @@ def gated_attention(
     """Training: softmax(q Kᵀ + log g) V over the selected blocks. The loss reaches the scores through log g."""
     shapes.check_attention(q, k, v, scores, block_size, top_k)
     history = positions(q, k) // block_size  # how many blocks come before each query's own
-    blocks = in_scope(scores, history, top_k, scope, pinned, backend)  # [batch, kv_heads, queries, top_k]
-    gates = history_gates(gate, scores, history, top_k, pinned)  # [batch, kv_heads, queries, blocks]
-    log_gates = safe_log(of_blocks(gates, blocks))  # [batch, kv_heads, queries, top_k]
+    if fused.has_gate_kernel(gate, scope, scores, backend):  # on a GPU, one kernel does the three lines after `else`
+        blocks, log_gates = fused.select_with_gates(scores, history, top_k, pinned)
+    else:
+        blocks = in_scope(scores, history, top_k, scope, pinned, backend)  # [batch, kv_heads, queries, top_k]
+        gates = history_gates(gate, scores, history, top_k, pinned)  # [batch, kv_heads, queries, blocks]
+        log_gates = safe_log(of_blocks(gates, blocks))  # [batch, kv_heads, queries, top_k]
     return block_attention(q, k, v, blocks, log_gates, block_size, backend)
 
 
@@ -119,14 +123,16 @@ def block_weights(q: Tensor, k: Tensor, blocks: Tensor, log_gates: Tensor | None
 def with_own_block(
     q: Tensor, k: Tensor, blocks: Tensor, log_gates: Tensor | None, block_size: int
 ) -> tuple[Tensor, Tensor]:
-    """The blocks and their log-gates, after one more slot for the query's own block, whose gate is 1."""
+    """The blocks and their log-gates, after one more slot for the query's own block, whose gate is 1.
+
+    An empty slot gets the block -1 and a gate of 0.
+    """
     own = (positions(q, k) // block_size)[:, None].expand(*blocks.shape[:3], 1)
-    earlier = blocks.masked_fill((blocks < 0) | (blocks >= own), -1)
-    slots = torch.cat([own, earlier], -1)  # [batch, kv_heads, queries, 1 + top_k]
-    slot_log_gates = torch.zeros_like(slots, dtype=torch.promote_types(q.dtype, torch.float32))
-    if log_gates is not None:
-        slot_log_gates[..., 1:] = log_gates
-    return slots, slot_log_gates
+    is_empty = (blocks < 0) | (blocks >= own)
+    slots = torch.cat([own, blocks.masked_fill(is_empty, -1)], -1)  # [batch, kv_heads, queries, 1 + top_k]
+    dtype = torch.promote_types(q.dtype, torch.float32)
+    log_gates = torch.zeros_like(blocks, dtype=dtype) if log_gates is None else log_gates.to(dtype)
+    return slots, pad(log_gates.masked_fill(is_empty, -torch.inf), (1, 0))
 
 
 def positions(q: Tensor, k: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from teachkit import backends
 from teachkit.sas import families, fused, gates, shapes
 from teachkit.sas.selector import score_blocks
 
@@ -60,11 +61,11 @@ def step(
     stages = stages_of(package)
     if scores is None:
         scores = stages.score(gate_query, summaries)  # grows with the context
-    blocks = stages.select(scores, history_of(extents, block_size), top_k, pinned)  # grows with the context
+    blocks = stages.select(scores, extents, block_size, top_k, pinned)  # grows with the context
     return stages.attend(q, k, v, blocks, extents, block_size)  # does not
 
 
-fused.register("sas_decode_step", step, lambda q, *_: q.new_empty(q.shape))
+backends.register("sas_decode_step", step, lambda q, *_: q.new_empty(q.shape))
 
 
 class ReferenceStages:
@@ -73,8 +74,8 @@ class ReferenceStages:
     def score(self, gate_query: Tensor, summaries: Tensor) -> Tensor:
         return score_blocks(gate_query[:, :, None], summaries)[:, :, 0]
 
-    def select(self, scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) -> Tensor:
-        return gates.select(scores, history, top_k, pinned)
+    def select(self, scores: Tensor, extents: Tensor, block_size: int, top_k: int, pinned: bool = False) -> Tensor:
+        return gates.select(scores, history_of(extents, block_size), top_k, pinned)
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, block_size: int) -> Tensor:
         batch, kv_heads, _, _ = k.shape

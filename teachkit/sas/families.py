@@ -11,9 +11,12 @@ from teachkit_kernels.pairs import Pairs
 
 
 class TrainingKernels(Protocol):
-    """Attention over selected blocks. q is [units, group, queries, dim], where a unit is one row's KV head."""
+    """Attention over selected blocks. q is [units, group, queries, dim], where a unit is one row's KV head.
 
-    def span(self, q: Tensor, blocks: int, slots: int) -> int:
+    `gates` holds the log-gates, [units, queries, slots], with -∞ in an empty slot.
+    """
+
+    def span(self, q: Tensor, blocks: int, slots: int, block_size: int) -> int:
         """After how many queries each block's list of queries is cut."""
 
     def forward(
@@ -29,11 +32,31 @@ class TrainingKernels(Protocol):
         gates: Tensor,
         pairs: Pairs,
         block_size: int,
+        out: Tensor,
         lse: Tensor,
-        delta: Tensor,
         d_out: Tensor,
     ) -> tuple[Tensor, ...]:
         """The gradients of q, k, v and the log-gates."""
+
+
+class SelectionKernels(Protocol):
+    """Top-K for many queries. scores is [batch, kv_heads, queries, blocks], and history is [queries]."""
+
+    def top_blocks(self, scores: Tensor, history: Tensor, top_k: int, pinned: bool) -> Tensor:
+        """[batch, kv_heads, queries, top_k], with -1 in empty slots."""
+
+
+class GateKernels(SelectionKernels, Protocol):
+    """Top-K that can also make the logs of the selected blocks' softmax gates."""
+
+    def top_blocks_and_log_gates(
+        self, scores: Tensor, history: Tensor, top_k: int, pinned: bool
+    ) -> tuple[Tensor, Tensor]: ...
+
+    def gates_backward(
+        self, scores: Tensor, history: Tensor, blocks: Tensor, d_log_gates: Tensor, pinned: bool
+    ) -> Tensor:
+        """The gradient of the scores."""
 
 
 class DecodeStages(Protocol):
@@ -42,7 +65,7 @@ class DecodeStages(Protocol):
     def score(self, gate_query: Tensor, summaries: Tensor) -> Tensor:
         """[batch, kv_heads, blocks]."""
 
-    def select(self, scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) -> Tensor:
+    def select(self, scores: Tensor, extents: Tensor, block_size: int, top_k: int, pinned: bool = False) -> Tensor:
         """[batch, kv_heads, top_k], with -1 in empty slots."""
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, block_size: int) -> Tensor:
@@ -84,6 +107,20 @@ def training(package: str) -> TrainingKernels:
     from teachkit_kernels.gpu import sas_training as triton_kernels
 
     return triton_kernels
+
+
+def selection(package: str) -> SelectionKernels:
+    if package == "cpu":
+        from teachkit_kernels.cpu import sas_decode
+
+        return sas_decode
+    return gpu_gates()
+
+
+def gpu_gates() -> GateKernels:
+    from teachkit_kernels.gpu import sas_select
+
+    return sas_select
 
 
 def cpu_decode() -> FusingDecodeStages:

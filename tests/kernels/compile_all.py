@@ -12,6 +12,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from teachkit import backends, sab, sas
+from teachkit.sas import fused
 from teachkit_kernels.gpu import sab_kernels, sas_decode, sas_select, sas_summaries, sas_training
 
 SAB_CASES = [  # the last has every size at 1, which Triton turns into constants
@@ -34,6 +35,7 @@ def pretend(card):
     triton.runtime.driver.set_active(
         SimpleNamespace(get_current_device=lambda: card, get_current_stream=id, get_current_target=lambda: target)
     )
+    sas_training.is_hopper = lambda _: card == 90
 
 
 class Compiler:
@@ -41,20 +43,23 @@ class Compiler:
 
     def __init__(self, kernel):
         self.kernel = kernel
+        self.reported = set()
 
     def __getitem__(self, grid):
         return self.compile
 
     def compile(self, *args, **options):
-        for card in (80, 90):
-            pretend(card)
-            compiled = self.kernel.warmup(*args, grid=(1,), **options)
-            with tempfile.NamedTemporaryFile() as file:
-                file.write(compiled.asm["cubin"])
-                file.flush()
-                usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name]).decode()
-            used = {name.lower(): int(value) for name, value in re.findall(r"(REG|STACK):(\d+)", usage)}
-            print(json.dumps({"kernel": compiled.name, "card": card, "shared": compiled.metadata.shared, **used}))
+        compiled = self.kernel.warmup(*args, grid=(1,), **options)
+        if compiled.hash in self.reported:
+            return
+        self.reported.add(compiled.hash)
+        with tempfile.NamedTemporaryFile() as file:
+            file.write(compiled.asm["cubin"])
+            file.flush()
+            usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name]).decode()
+        used = {name.lower(): int(value) for name, value in re.findall(r"(REG|STACK):(\d+)", usage)}
+        card = compiled.metadata.target.arch
+        print(json.dumps({"kernel": compiled.name, "card": card, "shared": compiled.metadata.shared, **used}))
 
 
 def run_sab():
@@ -75,6 +80,11 @@ def run_sas():
         )
         table, weight = torch.zeros(1, block_size, dim), torch.zeros(2, 3 * dim, dim)
         sas_summaries.update_summaries(k, torch.tensor([[0, 9]]), table, table, weight, weight[0, 0], summaries)
+    for count in (512, 8192):  # 32K and 512K tokens
+        scores = torch.zeros(1, 1, 2, count, requires_grad=True)
+        fused.select_with_gates(scores, torch.tensor([9, 9]), 32, pinned=False)[1].sum().backward()
+    for count in (8192, 20000):  # the longest row that is held in registers, and a longer one
+        sas_select.select(torch.zeros(1, 8, count), torch.tensor([[0, 9]]), 64, 32)
     one = torch.zeros(1, 1, 1, 1, requires_grad=True)  # sizes of 1, which Triton turns into constants
     sas.gated_attention(one, one, one, one, 1, 1, "triton").sum().backward()
     one, two = one.detach(), torch.zeros(1, 1, 2, 1)
@@ -86,4 +96,6 @@ if __name__ == "__main__":
     sab_kernels.forward, sab_kernels.backward = Compiler(sab_kernels.forward), Compiler(sab_kernels.backward)
     for module in (sas_decode, sas_select, sas_summaries, sas_training):
         vars(module).update({name: Compiler(each) for name, each in vars(module).items() if name.endswith("_kernel")})
-    {"sab": run_sab, "sas": run_sas}[sys.argv[1]]()
+    for card in (80, 90):
+        pretend(card)
+        {"sab": run_sab, "sas": run_sas}[sys.argv[1]]()

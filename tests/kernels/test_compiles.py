@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
-SAS = [f"{name}_kernel" for name in ("forward", "backward", "score", "rank", "attend", "merge", "summary")]
+TRAINING = ("select", "forward", "gated_merge", "delta", "backward", "sum", "gates_backward")
+DECODING = ("score", "select", "attend", "merge", "summary")
+SAS = [f"{name}_kernel" for name in TRAINING + DECODING]
+SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}  # every card but Hopper gets the settings that fit a consumer card
 
 
 @pytest.mark.parametrize(("paper", "names"), [("sab", ["forward", "backward"]), ("sas", SAS)])
@@ -20,4 +23,4 @@ def test_triton_kernels_compile_for_ampere_and_hopper_without_spills(paper, name
     assert {(k["kernel"], k["card"]) for k in kernels} == {(n, c) for n in names for c in (80, 90)}
     for kernel in kernels:
         assert kernel["stack"] == 0, kernel
-        assert kernel["shared"] <= 99 * 1024, kernel
+        assert kernel["shared"] <= SHARED_BYTES[kernel["card"]], kernel

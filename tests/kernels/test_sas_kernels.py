@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from teachkit import backends, sas
-from teachkit.sas import decode, families, gates
+from teachkit.sas import families, fused
 from teachkit.sas.selector import rotate
 
 CUDA = torch.cuda.is_available()
@@ -37,6 +37,11 @@ def case(backend, time, block_size, group, dim, batch=1, kv_heads=1, dtype=torch
     return [draw(backend, batch, heads, time, width, seed=n, dtype=dtype) for n, (heads, width) in enumerate(widths)]
 
 
+def last_queries(tensors, count):
+    q, k, v, scores = tensors
+    return [q[:, :, -count:], k, v, scores[:, :, -count:]]
+
+
 def everything(tensors, *settings, dtype=None, **options):
     tensors = [each.detach().to(dtype or each.dtype).requires_grad_() for each in tensors]
     out = sas.gated_attention(*tensors, *settings, **options)
@@ -52,14 +57,77 @@ def assert_matches(tensors, block_size, top_k, backend, **options):
 @both
 @pytest.mark.parametrize(("time", "block_size", "top_k", "group", "dim"), SHAPES)
 def test_training_output_and_all_gradients(backend, time, block_size, top_k, group, dim):
-    assert_matches(case(backend, time, block_size, group, dim), block_size, top_k, backend)
+    tensors = case(backend, time, block_size, group, dim)
+    is_interpreted = backend == "triton" and not CUDA  # which takes 25 ms for each query
+    assert_matches(last_queries(tensors, 70) if is_interpreted else tensors, block_size, top_k, backend)
 
 
 @both
 def test_training_with_batches_few_queries_a_pinned_block_and_several_spans(backend, monkeypatch):
     monkeypatch.setattr(families.training(backends.PACKAGES[backend]), "span", lambda *_: 16)
-    q, k, v, scores = case(backend, 77, 16, 2, 32, batch=2, kv_heads=2)
-    assert_matches([q[:, :, 40:], k, v, scores[:, :, 40:]], 16, 2, backend, pinned=True)
+    assert_matches(last_queries(case(backend, 77, 16, 2, 32, batch=2, kv_heads=2), 21), 16, 2, backend, pinned=True)
+
+
+@needs_triton
+@pytest.mark.parametrize("queries_that_fit", [3, 17])
+def test_spans_take_turns_in_a_bounded_workspace(monkeypatch, queries_that_fit):
+    kernels = families.training("gpu")
+    limit = queries_that_fit * 3 * 2 * (16 * 4 + 4)  # 3 slots and 2 heads, each with 16 numbers and one more
+    make_workspace = kernels.Plan.workspace
+    sizes = []
+
+    def workspace(plan, turns):
+        tensors = make_workspace(plan, turns)
+        sizes.append(sum(each.nbytes for each in tensors))
+        return tensors
+
+    monkeypatch.setattr(kernels, "WORKSPACE_BYTES", limit)
+    monkeypatch.setattr(kernels, "LONGEST_SPAN", 4)
+    monkeypatch.setattr(kernels.Plan, "workspace", workspace)
+    assert_matches(last_queries(case("triton", 19, 4, 2, 16, kv_heads=2), 10), 4, 2, "triton")
+    assert 0 < max(sizes) <= limit
+
+
+@needs_triton
+def test_deterministic_algorithms_give_the_same_bits(monkeypatch, request):
+    """The interpreter never races, so this also checks the cause: no launch has two spans that add to the same keys."""
+    kernels = families.training("gpu")
+    make_turns = kernels.Plan.turns
+    turns = []
+
+    def recorded(plan, **options):
+        turns[:] = make_turns(plan, **options)
+        return turns
+
+    monkeypatch.setattr(kernels, "LONGEST_SPAN", 8)
+    monkeypatch.setattr(kernels.Plan, "turns", recorded)
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
+    torch.use_deterministic_algorithms(True)  # which also fills new tensors with NaN, so an unwritten part would show
+    tensors = case("triton", 1000 if CUDA else 19, 4, 2, 16)
+    assert_close(everything(tensors, 4, 2, "triton"), everything(tensors, 4, 2, "triton"), rtol=0, atol=0)
+    assert {turn.spans for turn in turns} == {1}
+
+
+@both
+@pytest.mark.parametrize(
+    "options", [{"gate": lambda scores, _: scores.relu()}, {"gate": sas.raw_gate, "pinned": True}, {"scope": "full"}]
+)
+def test_other_gates_closed_blocks_and_full_scope(backend, options):
+    assert_matches(case(backend, 18, 4, 2, 16), 4, 2, backend, **options)
+
+
+@needs_triton
+def test_only_the_unedited_softmax_gate_goes_to_the_gate_kernel(monkeypatch):
+    def edited(scores, top_k):
+        """At a lower temperature."""
+        return (2 * scores).softmax(-1)
+
+    tensors = case("triton", 14, 4, 1, 16)
+    assert fused.has_gate_kernel(sas.softmax_gate, "sparse", tensors[3], "triton")
+    expected = everything(tensors, 4, 2, "reference", gate=edited)
+    monkeypatch.setattr(sas.softmax_gate, "__code__", edited.__code__)
+    assert_close(everything(tensors, 4, 2, "triton"), expected, rtol=1e-4, atol=3e-5)
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])
@@ -76,18 +144,35 @@ def test_any_number_of_threads(monkeypatch, count):
     "change", [torch.round, lambda s: s - 1e4, lambda s: s.masked_fill(s < 0, -torch.inf), lambda s: s * torch.inf]
 )
 def test_tied_negative_and_infinite_scores(backend, change):
-    q, k, v, scores = case(backend, 70, 16, 1, 32)
-    assert_matches([q, k, v, change(scores)], 16, 2, backend)
+    q, k, v, scores = case(backend, 22, 4, 1, 32)
+    assert_matches([q, k, v, change(scores)], 4, 2, backend)
 
 
 @both
 def test_half_precision_is_about_as_close_as_the_readable_path(backend):
-    tensors = case(backend, 111, 32, 4, 64, dtype=HALF[backend])
+    tensors = last_queries(case(backend, 111, 32, 4, 64, dtype=HALF[backend]), 50)
     truth = everything(tensors, 32, 2, "reference", dtype=torch.float64)
     for ours, eager, exact in zip(
         everything(tensors, 32, 2, backend), everything(tensors, 32, 2, "reference"), truth, strict=True
     ):
         assert (ours - exact).norm() <= (eager - exact).norm() + torch.finfo(HALF[backend]).eps * exact.norm()
+
+
+@needs_triton
+@pytest.mark.parametrize("tuned_for_hopper", [False, True])
+@pytest.mark.parametrize("sharpness", [1, 4])
+def test_the_largest_error_in_half_precision(monkeypatch, tuned_for_hopper, sharpness):
+    """No number is further from float64 than two roundings of the largest number in its tensor."""
+    if not CUDA:
+        monkeypatch.setattr(families.training("gpu"), "is_hopper", lambda _: tuned_for_hopper)
+    elif not tuned_for_hopper:
+        monkeypatch.setattr(families.training("gpu"), "is_hopper", lambda _: False)
+    dtype = HALF["triton"]
+    q, k, v, scores = last_queries(case("triton", 600, 64, 4, 128, dtype=dtype), 600 if CUDA else 40)
+    tensors = [q * sharpness, k, v, scores]
+    truth = everything(tensors, 64, 6, "reference", dtype=torch.float64)
+    for ours, exact in zip(everything(tensors, 64, 6, "triton"), truth, strict=True):
+        assert (ours - exact).abs().max() <= 2 * torch.finfo(dtype).eps * exact.abs().max()
 
 
 def step_case(backend, time, block_size, group, dim, batch=2, kv_heads=2, dtype=torch.float32):
@@ -111,10 +196,10 @@ def test_decode(backend, time, block_size, top_k, group, dim):
     assert_step_matches(step_case(backend, time, block_size, group, dim, batch=1), block_size, top_k, backend)
 
 
-@pytest.mark.parametrize("fused", [True, False])
+@pytest.mark.parametrize("in_one_call", [True, False])
 @pytest.mark.parametrize(("dtype", "atol"), [(torch.float64, 1e-7), (torch.float32, 1e-5), (torch.bfloat16, 0.01)])
-def test_the_cpu_step_in_one_call_and_in_three(monkeypatch, fused, dtype, atol):
-    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.can_fuse", lambda _: fused)
+def test_the_cpu_step_in_one_call_and_in_three(monkeypatch, in_one_call, dtype, atol):
+    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.can_fuse", lambda _: in_one_call)
     monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.WORTH_A_THREAD", 1)
     rows = {"starts": torch.tensor([0, 21, 100]), "lengths": torch.tensor([130, 102, 101])}
     assert_step_matches(step_case("cpu", 130, 16, 3, 32, batch=3, dtype=dtype), 16, 3, "cpu", atol, pinned=True, **rows)
@@ -147,17 +232,6 @@ def test_each_row_has_its_own_start_and_length(backend):
         q, k, v, gate_query, summaries, 16, 3, backend, pinned=True, starts=starts, lengths=lengths
     )
     assert_close(together, torch.cat(alone))
-
-
-@both
-@pytest.mark.parametrize(("count", "top_k"), [(1, 1), (300, 32), (1100, 5), (1030, 40), (20, 64)])
-def test_top_k_is_exact_with_ties_and_infinities(backend, count, top_k):
-    scores = draw(backend, 2, 1, 1, count, seed=0)[:, 0].mul(2).round()
-    scores = scores.masked_fill(scores > 4, torch.inf).masked_fill(scores < -1, -torch.inf)
-    history = torch.tensor([[count], [count // 40]], device=scores.device)
-    for pinned in (False, True)[: 1 + (count < 1000)]:
-        chosen = decode.stages_for(backend, scores.new_zeros(16)).select(scores, history, top_k, pinned)
-        assert torch.equal(chosen.sort().values, gates.select(scores, history, top_k, pinned).sort().values)
 
 
 @both

@@ -238,7 +238,17 @@ def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
     return torch.from_numpy(given[-1])
 
 
-def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) -> Tensor:
+def histories(extents: Tensor, block_size: int) -> Array:
+    """How many blocks come before the block of each row's last token, [batch]."""
+    start, end = extents.numpy().T
+    return (end - start - 1) // block_size
+
+
+def select(scores: Tensor, extents: Tensor, block_size: int, top_k: int, pinned: bool = False) -> Tensor:
+    return top_blocks(scores, torch.from_numpy(histories(extents, block_size)[:, None]), top_k, pinned)
+
+
+def top_blocks(scores: Tensor, history: Tensor, top_k: int, pinned: bool) -> Tensor:
     *shape, candidates = scores.shape
     blocks = np.empty((scores.shape[:-1].numel(), min(top_k, candidates)), np.int64)
     if blocks.size:
@@ -282,8 +292,7 @@ def fused_step(
     """The three stages in one call, so that the threads meet once."""
     batch, kv_heads, candidates, _ = summaries.shape
     blocks = np.empty((batch, kv_heads, min(top_k, candidates)), np.int64)
-    start, end = extents.numpy().T
-    history = ((end - start - 1) // block_size).repeat(kv_heads)
+    history = histories(extents, block_size).repeat(kv_heads)
     last = attending(q, k, v, blocks, extents, block_size, parts=1)
     given = (scoring(gate_query, summaries), history, pinned, blocks.reshape(len(history), -1), last)
     most = threads_for(k, blocks.shape[2], block_size) + summaries.numel() // WORTH_A_THREAD

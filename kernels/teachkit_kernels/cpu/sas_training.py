@@ -219,7 +219,7 @@ def backward_part(
                         row[d] += mixed[r, d]
 
 
-def span(q: Tensor, blocks: int, slots: int) -> int:
+def span(q: Tensor, blocks: int, slots: int, block_size: int) -> int:
     """As many queries as the L2 cache holds, or more if a block's list would not fill the lanes."""
     _, group, _, dim = q.shape
     return max(2**17 // (group * dim), 2 * PANEL * blocks // (slots * group), 1)
@@ -256,8 +256,8 @@ def backward(
     gates: Tensor,
     pairs: Pairs,
     block_size: int,
+    out: Tensor,
     lse: Tensor,
-    delta: Tensor,
     d_out: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     inputs, lists, scale = prepare(q, k, v, gates, pairs)
@@ -266,6 +266,7 @@ def backward(
     d_k = gates.new_zeros(parts, *k.shape)  # parts share keys, so each has its own sums
     d_v = gates.new_zeros(parts, *v.shape)
     d_gates = gates.new_zeros(gates.shape)
+    delta = out.to(gates.dtype, copy=True).mul_(d_out).sum(-1)
     given = [each.to(gates.dtype).contiguous().numpy() for each in (lse, delta, d_out, d_q)]
 
     def work(unit: int, part: int, parts: int) -> None:

@@ -1,208 +1,189 @@
-"""Attention over selected blocks, forward and backward, in Triton.
+"""Launches attention over selected blocks, forward and backward: first sas_blocks.py, then sas_merge.py.
 
-A program keeps one tile of keys, and goes through the rows (a query, in one head of the group) that chose its block.
-A row's blocks are thus spread over programs. One pass finds each block's log-sum-exp; with their total, a second adds
-each block's share to the output. Sums across programs are atomic, so their last bits vary from run to run.
+The parts that pass between the two are `slots` times as large as q, so the spans of queries take turns in a workspace.
+q is [units, group, queries, dim]; k and v are [units, time, dim]; log_gates is [units, queries, slots].
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 import triton
-import triton.language as tl
 from torch import Tensor
-from triton.language import constexpr, tensor
 
+from teachkit_kernels.gpu.sas_blocks import Sizes, backward_kernel, delta_kernel, forward_kernel
+from teachkit_kernels.gpu.sas_decode import padded
+from teachkit_kernels.gpu.sas_merge import gated_merge_kernel, sum_kernel
 from teachkit_kernels.pairs import Pairs
 
+WORKSPACE_BYTES = 1_200_000_000  # holds one KV head of Qwen3-4B at 32K tokens
+LONGEST_SPAN = 4096  # every query may choose the same block, and this bounds that program's work
+DELTA_ROWS = 32
 
-class Sizes(NamedTuple):
+
+class Turn(NamedTuple):
+    """The spans that are in the workspace together. Spans and queries are counted through all units."""
+
+    first_span: int
+    spans: int
+    first_query: int
     queries: int
-    time: int
-    slots: int
-    lists: int  # of each unit
-    blocks: int
 
 
-@triton.jit
-def key_tile(sizes: Sizes, BLOCK: constexpr, TOKENS: constexpr, DIM: constexpr, WIDTH: constexpr) -> tuple[tensor, ...]:
-    """This program's tokens, their offsets in k and v, and a mask. Spare lanes get a token that no query can see."""
-    unit = tl.program_id(0) // sizes.lists
-    block = tl.program_id(0) % sizes.blocks
-    within = tl.program_id(1) * TOKENS + tl.arange(0, TOKENS)
-    d = tl.arange(0, WIDTH)
-    token = tl.where(within < BLOCK, block * BLOCK + within, sizes.time)
-    offsets = (unit.to(tl.int64) * sizes.time + token)[:, None] * DIM + d[None, :]
-    return token, offsets, (token < sizes.time)[:, None] & (d < DIM)[None, :]
+def largest_tile(q: Tensor) -> int:
+    """How many keys, or rows of q, fit a tile of 16 KB."""
+    return max(16, min(64, 2**14 // (padded(q.shape[3]) * q.itemsize)))
 
 
-@triton.jit
-def row_tile(
-    order: tensor, gates: tensor, first: int, end: int, sizes: Sizes, GROUP: constexpr, ROWS: constexpr
-) -> tuple[tensor, ...]:
-    """The next rows of the list: their pairs, their rows of q, their positions (-1 past the end) and log-gates."""
-    item = first + tl.arange(0, ROWS)
-    pair = tl.load(order + item // GROUP, item < end, 0)
-    unit = (tl.program_id(0) // sizes.lists).to(tl.int64)
-    query = (pair - unit * sizes.queries * sizes.slots).to(tl.int32) // sizes.slots
-    row = (unit * GROUP + item % GROUP) * sizes.queries + query
-    return pair, row, tl.where(item < end, query + sizes.time - sizes.queries, -1), tl.load(gates + pair)
+def tile_tokens(q: Tensor, block_size: int) -> int:
+    return min(largest_tile(q), padded(block_size))
 
 
-@triton.jit
-def rows_of(base: tensor, row: tensor, position: tensor, DIM: constexpr, WIDTH: constexpr) -> tuple[tensor, tensor]:
-    d = tl.arange(0, WIDTH)
-    return base + row[:, None] * DIM + d[None, :], (position >= 0)[:, None] & (d < DIM)[None, :]
+def queries_that_fit(q: Tensor, slots: int, block_size: int) -> int:
+    """How many queries' parts the workspace holds. Each part comes with one float32."""
+    _, group, _, dim = q.shape
+    parts = slots * triton.cdiv(block_size, tile_tokens(q, block_size)) * group
+    return max(WORKSPACE_BYTES // (parts * (dim * q.itemsize + 4)), 1)
 
 
-@triton.jit
-def gated_logits(
-    queries: tensor, keys: tensor, gate: tensor, position: tensor, token: tensor, DIM: constexpr
-) -> tensor:
-    """q·k / √dim + log g. The gate is one addition, and the rest is ordinary attention."""
-    logits = tl.dot(queries, tl.trans(keys), input_precision="ieee") * DIM**-0.5 + gate[:, None]
-    return tl.where(token[None, :] <= position[:, None], logits, -float("inf"))
+def span(q: Tensor, blocks: int, slots: int, block_size: int) -> int:
+    return min(LONGEST_SPAN, queries_that_fit(q, slots, block_size))
 
 
-@triton.jit
-def forward_kernel(
-    q: tensor,
-    k: tensor,
-    v: tensor,
-    gates: tensor,
-    order: tensor,
-    bounds: tensor,
-    lse: tensor,
-    out: tensor,
-    sizes: Sizes,
-    SECOND_PASS: constexpr,
-    GROUP: constexpr,
-    BLOCK: constexpr,
-    DIM: constexpr,
-    ROWS: constexpr,
-    TOKENS: constexpr,
-    WIDTH: constexpr,
-) -> None:
-    begin = tl.load(bounds + tl.program_id(0)) * GROUP
-    end = tl.load(bounds + tl.program_id(0) + 1) * GROUP
-    if begin == end:
-        return
-    token, offsets, mask = key_tile(sizes, BLOCK, TOKENS, DIM, WIDTH)
-    keys = tl.load(k + offsets, mask, 0)
-    values = tl.load(v + offsets, mask, 0)
-    for first in range(begin, end, ROWS):
-        pair, row, position, gate = row_tile(order, gates, first, end, sizes, GROUP, ROWS)
-        pointers, live = rows_of(q, row, position, DIM, WIDTH)
-        logits = gated_logits(tl.load(pointers, live, 0), keys, gate, position, token, DIM)
-        if SECOND_PASS:
-            weights = tl.exp(logits - tl.load(lse + row, position >= 0, 0)[:, None])
-            share = tl.dot(weights.to(values.dtype), values, input_precision="ieee")
-            tl.atomic_add(rows_of(out, row, position, DIM, WIDTH)[0], share, live, sem="relaxed")
-        else:
-            peak = tl.maximum(tl.max(logits, 1), -3e38)  # finite, for a row that sees none of this tile
-            total = tl.maximum(tl.sum(tl.exp(logits - peak[:, None]), 1), 1)
-            place = (row * sizes.slots + pair % sizes.slots) * tl.num_programs(1) + tl.program_id(1)
-            tl.store(lse + place, peak + tl.log(total), position >= 0)
+def is_hopper(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] == 9
 
 
-@triton.jit
-def backward_kernel(
-    q: tensor,
-    k: tensor,
-    v: tensor,
-    gates: tensor,
-    order: tensor,
-    bounds: tensor,
-    lse: tensor,
-    delta: tensor,
-    d_out: tensor,
-    d_q: tensor,
-    d_k: tensor,
-    d_v: tensor,
-    d_gates: tensor,
-    sizes: Sizes,
-    GROUP: constexpr,
-    BLOCK: constexpr,
-    DIM: constexpr,
-    ROWS: constexpr,
-    TOKENS: constexpr,
-    WIDTH: constexpr,
-) -> None:
-    """With p the attention and δ = do·o: d logit = p (do·v - δ), and a gate's gradient is the sum over its block."""
-    begin = tl.load(bounds + tl.program_id(0)) * GROUP
-    end = tl.load(bounds + tl.program_id(0) + 1) * GROUP
-    if begin == end:
-        return
-    token, offsets, mask = key_tile(sizes, BLOCK, TOKENS, DIM, WIDTH)
-    keys = tl.load(k + offsets, mask, 0)
-    values = tl.load(v + offsets, mask, 0)
-    d_keys = tl.zeros([TOKENS, WIDTH], tl.float32)
-    d_values = tl.zeros([TOKENS, WIDTH], tl.float32)
-    for first in range(begin, end, ROWS):
-        pair, row, position, gate = row_tile(order, gates, first, end, sizes, GROUP, ROWS)
-        pointers, live = rows_of(q, row, position, DIM, WIDTH)
-        queries = tl.load(pointers, live, 0)
-        d_o = tl.load(rows_of(d_out, row, position, DIM, WIDTH)[0], live, 0)
-        logits = gated_logits(queries, keys, gate, position, token, DIM)
-        weights = tl.exp(logits - tl.load(lse + row, position >= 0, 0)[:, None])
-        d_values = tl.dot(tl.trans(weights.to(keys.dtype)), d_o, d_values, input_precision="ieee")
-        d_weights = tl.dot(d_o, tl.trans(values), input_precision="ieee")
-        d_logits = weights * (d_weights - tl.load(delta + row, position >= 0, 0)[:, None])
-        tl.atomic_add(d_gates + pair, tl.sum(d_logits, 1), position >= 0, sem="relaxed")
-        scaled = (d_logits * DIM**-0.5).to(keys.dtype)
-        d_keys = tl.dot(tl.trans(scaled), queries, d_keys, input_precision="ieee")
-        share = tl.dot(scaled, keys, input_precision="ieee")
-        tl.atomic_add(rows_of(d_q, row, position, DIM, WIDTH)[0], share, live, sem="relaxed")
-    tl.atomic_add(d_k + offsets, d_keys, mask, sem="relaxed")
-    tl.atomic_add(d_v + offsets, d_values, mask, sem="relaxed")
+def launch_settings(q: Tensor) -> tuple[dict[str, int], dict[str, int]]:
+    """Those of the forward kernel and of the backward kernel. The first pair is tuned for an H100.
+
+    The second pair fits the 99 KB of shared memory of a consumer card.
+    """
+    if is_hopper(q.device) and largest_tile(q) == 64 and q.itemsize == 2:
+        return {"ROWS": 128, "num_warps": 4, "num_stages": 2}, {"ROWS": 128, "num_warps": 8, "num_stages": 1}
+    rows = largest_tile(q)
+    compact = {"num_warps": 8, "num_stages": 1, "maxnreg": 255}
+    return {"ROWS": rows, **compact}, {"ROWS": max(16, rows // 2), **compact}  # d_keys and d_values need registers too
 
 
-def span(q: Tensor, blocks: int, slots: int) -> int:
-    """Every query may choose the same block. This bounds that program's work, and keeps its rows in the L2 cache."""
-    return 4096
+@dataclass
+class Plan:
+    """How one call is cut up into launches."""
+
+    q: Tensor
+    sizes: Sizes
+    block_size: int
+
+    @property
+    def tiles(self) -> int:
+        return triton.cdiv(self.block_size, tile_tokens(self.q, self.block_size))
+
+    def turns(self, one_span_each: bool = False) -> Iterator[Turn]:
+        sizes = self.sizes
+        length = min(span(self.q, sizes.blocks, sizes.slots, self.block_size), sizes.queries)
+        together = 1 if one_span_each else queries_that_fit(self.q, sizes.slots, self.block_size) // length
+        all_spans = len(self.q) * sizes.spans
+
+        def first_query(span_number: int) -> int:
+            unit, span_in_unit = divmod(span_number, sizes.spans)
+            return unit * sizes.queries + span_in_unit * length
+
+        for first in range(0, all_spans, together):
+            end = min(first + together, all_spans)
+            yield Turn(first, end - first, first_query(first), first_query(end) - first_query(first))
+
+    def workspace(self, turns: list[Turn]) -> tuple[Tensor, Tensor]:
+        """Room for the parts of any of these turns, and for the float32 that comes with each part."""
+        _, group, _, dim = self.q.shape
+        shape = (max(turn.queries for turn in turns), self.sizes.slots, self.tiles * group)
+        return self.q.new_empty(*shape, dim), self.q.new_empty(shape, dtype=torch.float32)
+
+    def block_grid(self, turn: Turn) -> tuple[int, int]:
+        return turn.spans * self.sizes.blocks, self.tiles
+
+    def block_options(self) -> dict[str, Any]:
+        _, group, _, dim = self.q.shape
+        tokens = tile_tokens(self.q, self.block_size)
+        return {"GROUP": group, "BLOCK": self.block_size, "DIM": dim, "TOKENS": tokens, "WIDTH": padded(dim)}
+
+    def merge_options(self) -> dict[str, Any]:
+        """One warp was the fastest for 4 heads of 128 numbers. A larger group gets more."""
+        _, group, _, dim = self.q.shape
+        heads = triton.next_power_of_2(group)
+        warps = min(max(heads * padded(dim) // 512, 1), 8)
+        tile = {"HEADS": heads, "WIDTH": padded(dim)}
+        return {"GROUP": group, "DIM": dim, "TILES": self.tiles, **tile, "num_warps": warps}
 
 
-def plan(
-    q: Tensor, k: Tensor, gates: Tensor, pairs: Pairs, block_size: int
-) -> tuple[tuple[int, int], Sizes, dict[str, Any]]:
-    _, group, queries, dim = q.shape
-    width = max(16, triton.next_power_of_2(dim))
-    most = max(16, min(64, 2**14 // (width * q.itemsize)))  # so that the tiles fit a consumer card's shared memory
-    tokens = max(16, min(most, triton.next_power_of_2(block_size)))
-    options = {"GROUP": group, "BLOCK": block_size, "DIM": dim, "ROWS": most, "TOKENS": tokens, "WIDTH": width}
-    sizes = Sizes(queries, k.shape[1], gates.shape[2], pairs.spans * pairs.blocks, pairs.blocks)
-    launch = {"num_warps": 8, "num_stages": 1, "maxnreg": 255}
-    return (len(pairs.bounds) - 1, triton.cdiv(block_size, tokens)), sizes, options | launch
+def plan_for(q: Tensor, k: Tensor, log_gates: Tensor, pairs: Pairs, block_size: int) -> Plan:
+    return Plan(q, Sizes(q.shape[2], k.shape[1], log_gates.shape[2], pairs.spans, pairs.blocks), block_size)
 
 
-def forward(q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs, block_size: int) -> tuple[Tensor, Tensor]:
-    """q is [units, group, queries, dim]; k and v are [units, time, dim]. Returns the output and its log-sum-exp."""
-    grid, sizes, options = plan(q, k, gates, pairs, block_size)
-    inputs = (*(each.contiguous() for each in (q, k, v, gates)), pairs.order, pairs.bounds)
+def forward(q: Tensor, k: Tensor, v: Tensor, log_gates: Tensor, pairs: Pairs, block_size: int) -> tuple[Tensor, Tensor]:
+    """The output and its log-sum-exp. Nothing is summed atomically, so every run gives the same bits."""
+    q, k, v, log_gates = (each.contiguous() for each in (q, k, v, log_gates))
+    plan = plan_for(q, k, log_gates, pairs, block_size)
+    settings, _ = launch_settings(q)
+    turns = list(plan.turns())
+    parts, part_lse = plan.workspace(turns)
+    out = q.new_empty(q.shape)
+    lse = log_gates.new_empty(q.shape[:3])
+    tensors = (q, k, v, pairs.order, pairs.bounds, parts, part_lse)
     with torch.cuda.device_of(q):
-        lse = gates.new_full((*q.shape[:3], sizes.slots * grid[1]), -torch.inf)
-        forward_kernel[grid](*inputs, lse, lse, sizes, False, **options)
-        lse = lse.logsumexp(-1)
-        out = gates.new_zeros(q.shape)
-        forward_kernel[grid](*inputs, lse, out, sizes, True, **options)
+        for turn in turns:
+            forward_kernel[plan.block_grid(turn)](
+                *tensors, turn.first_span, turn.first_query, plan.sizes, **plan.block_options(), **settings
+            )
+            gated_merge_kernel[(turn.queries,)](
+                parts, part_lse, log_gates, out, lse, turn.first_query, plan.sizes, **plan.merge_options()
+            )
     return out, lse
+
+
+def deltas(out: Tensor, d_out: Tensor) -> Tensor:
+    """do·o for each row, [units, group, queries]."""
+    dim = out.shape[3]
+    delta = out.new_empty(out.shape[:3], dtype=torch.float32)
+    grid = (triton.cdiv(delta.numel(), DELTA_ROWS),)
+    with torch.cuda.device_of(out):
+        delta_kernel[grid](out, d_out, delta, delta.numel(), dim, padded(dim), DELTA_ROWS)
+    return delta
 
 
 def backward(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    gates: Tensor,
+    log_gates: Tensor,
     pairs: Pairs,
     block_size: int,
+    out: Tensor,
     lse: Tensor,
-    delta: Tensor,
     d_out: Tensor,
 ) -> tuple[Tensor, ...]:
-    grid, sizes, options = plan(q, k, gates, pairs, block_size)
-    options["ROWS"] = max(16, options["ROWS"] // 2)  # d_keys and d_values stay in registers too
-    gradients = tuple(gates.new_zeros(each.shape) for each in (q, k, v, gates))
-    given = (each.contiguous() for each in (q, k, v, gates, pairs.order, pairs.bounds, lse, delta, d_out))
+    """The gradients of q, k, v and the log-gates.
+
+    The spans of a unit add to d_k and d_v in any order. For the same bits in every run, they go one at a time.
+    """
+    q, k, v, log_gates, out, lse, d_out = (each.contiguous() for each in (q, k, v, log_gates, out, lse, d_out))
+    plan = plan_for(q, k, log_gates, pairs, block_size)
+    _, settings = launch_settings(q)
+    turns = list(plan.turns(one_span_each=torch.are_deterministic_algorithms_enabled() and pairs.spans > 1))
+    d_q_parts, d_gate_parts = plan.workspace(turns)
+    d_q = q.new_empty(q.shape)
+    d_k = log_gates.new_zeros(k.shape)
+    d_v = log_gates.new_zeros(v.shape)
+    d_gates = log_gates.new_empty(log_gates.shape)
+    given = (q, k, v, log_gates, pairs.order, pairs.bounds, lse, deltas(out, d_out), d_out)
+    tensors = (*given, d_q_parts, d_gate_parts, d_k, d_v)
     with torch.cuda.device_of(q):
-        backward_kernel[grid](*given, *gradients, sizes, **options)
-    return gradients
+        for turn in turns:
+            d_gate_parts.zero_()  # no program writes an empty slot
+            backward_kernel[plan.block_grid(turn)](
+                *tensors, turn.first_span, turn.first_query, plan.sizes, **plan.block_options(), **settings
+            )
+            sum_kernel[(turn.queries,)](d_q_parts, log_gates, d_q, turn.first_query, plan.sizes, **plan.merge_options())
+            d_gates_of_turn = d_gates.flatten(0, 1).narrow(0, turn.first_query, turn.queries)
+            torch.sum(d_gate_parts[: turn.queries], -1, out=d_gates_of_turn)
+    return d_q, d_k, d_v, d_gates

@@ -124,7 +124,6 @@ def time_context(inputs: Inputs, budgets_tokens: Sequence[int], seconds: float, 
     stages = decode.stages_for(backend, inputs.q)
     scores = [stages.score(gate_query, inputs.summaries[0]) for gate_query in inputs.gate_queries]
     extents = torch.tensor([[0, inputs.context]] * inputs.batch, device=device)
-    history = decode.history_of(extents, shape.block_size)
     waiting = timing.WaitingClock()
 
     def timed(call: timing.Call, share: float = 1) -> timing.Timing:
@@ -134,7 +133,10 @@ def time_context(inputs: Inputs, budgets_tokens: Sequence[int], seconds: float, 
     score = timed(lambda count: stages.score(*inputs.scoring(count)))
 
     def time_top_k(top_k: int) -> DecodeRow:
-        blocks = [stages.select(each, history, top_k) for each in scores]
+        def select(count: int) -> Tensor:
+            return stages.select(scores[count % GATE_QUERIES], extents, shape.block_size, top_k)
+
+        blocks = [select(count) for count in range(GATE_QUERIES)]
         chosen = min(top_k, inputs.history)
         room = inputs.k.new_empty(2, inputs.batch * shape.kv_heads * (chosen + 1), shape.block_size, shape.dim)
 
@@ -155,7 +157,7 @@ def time_context(inputs: Inputs, budgets_tokens: Sequence[int], seconds: float, 
         timings = {
             "dense": dense,
             "score": score,
-            "select": timed(lambda count: stages.select(scores[count % GATE_QUERIES], history, top_k), 1 / 4),
+            "select": timed(select, 1 / 4),
             "attend": timed(attend),
             "step": timed(ours),
             "plain": timed(plain),
