@@ -15,7 +15,7 @@ from tests.explorers.driver import drive, trace
 def check_breakdown(explorer, run, batch, budget):
     longest = (64 if run == "this machine" else 512) * 1024 // batch
     assert trace(explorer, "dense").x[-1] == longest
-    assert np.sum([trace(explorer, name).y for name in ("attention", "scoring", "Top-K")], 0) == pytest.approx(1)
+    assert np.sum([trace(explorer, name).y for name in ("attend", "score", "Top-K")], 0) == pytest.approx(1)
     assert trace(explorer, "reported Top-K").y == (0.21, 0.9)
     assert explorer.controls["budget"].disabled == (run == "H200, plain PyTorch")
     if run in ("H100", "H200", "recorded CPU"):

@@ -18,7 +18,7 @@ from teachkit.sas.traffic import bytes_per_step, ideal_speed_up
 
 Row = TypeVar("Row", DecodeRow, SpeedRow)
 
-STAGES = {"attend": ("attention", theme.TEAL), "score": ("scoring", theme.SKY), "select": ("Top-K", theme.ORANGE)}
+STAGES = {"attend": ("attend", theme.TEAL), "score": ("score", theme.SKY), "select": ("Top-K", theme.ORANGE)}
 CONTEXTS = [8192 << doublings for doublings in range(7)]
 MILLISECONDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)
 CONTEXT_CATEGORIES = axis("context (tokens)", type="category", tickangle=0, tickfont={"size": 11})
@@ -111,7 +111,7 @@ def breakdown_title(row: DecodeRow) -> str:
     if row.noise is not None and row.noise > timing.NOISY:
         return f"These times are too noisy to support a finding: they can be off by {row.noise:.0%}"
     return (
-        f"At {tokens(row.context)} tokens, a sparse step is {row.dense / row.step:.1f}× as fast as a dense one. "
+        f"At {tokens(row.context)} tokens, one layer's attention is {row.dense / row.step:.1f}× as fast as dense. "
         f"Top-K's share is {row.share('select'):.0%}"
     )
 
