@@ -1,5 +1,6 @@
 """Whether a kernel may serve a call. A kernel reads only the weights, so nothing else may have been changed."""
 
+from collections.abc import Callable
 from types import MethodType
 
 import torch
@@ -10,7 +11,6 @@ from torch.nn.modules import module as torch_modules
 from teachkit import backends
 from teachkit.sab.algorithm import Algorithm
 from teachkit.sab.run import State
-from teachkit_kernels.tape import SABKernels
 
 METHODS = (  # those that a kernel replaces
     Algorithm.step,
@@ -26,24 +26,15 @@ TRITON_WIDTH = 1024  # a state has to fit one program's registers
 TRITON_MEMORIES = 8192  # and so do a step's scores
 
 
-def choose(backend: str, model: Algorithm, x: Tensor, state: State) -> SABKernels | None:
-    """The kernels for this call, or None for the reference path. They are imported only when they are used."""
-    package = backends.choose(backend, x, lambda wanted: change_to(model) or limit_of(wanted, model, x, state))
-    if package == "cpu":
-        from teachkit_kernels.cpu import sab as cpu_kernels
-
-        return cpu_kernels
-    if package == "gpu":
-        from teachkit_kernels.gpu import sab as gpu_kernels
-
-        return gpu_kernels
-    return None
+def choose(backend: str, model: Algorithm, x: Tensor, state: State) -> str | None:
+    """The package whose kernels serve this call, or None for the reference path."""
+    return backends.choose(backend, x, lambda wanted: change_to(model) or limit_of(wanted, model, x, state))
 
 
 def change_to(model: Algorithm) -> str | None:
     """What makes this model differ from Algorithm 1, if anything does."""
     for method in METHODS:
-        if getattr(model, method.__name__) != MethodType(method, model):
+        if overrides(model, method):
             return f"{type(model).__name__} has its own `{method.__name__}`, and the kernels implement Algorithm 1"
     if has_global_hooks():
         return "a hook is registered for all modules, and the kernels call none"
@@ -56,6 +47,14 @@ def change_to(model: Algorithm) -> str | None:
     if not shapes_agree(model):
         return "the shapes of its layers differ from those that SAB builds"
     return None
+
+
+def overrides(model: Algorithm, method: Callable[..., object]) -> bool:
+    """Whether the model, or its class, has put another function in this method's place."""
+    name = method.__name__
+    if name in vars(model):
+        return vars(model)[name] != MethodType(method, model)
+    return getattr(type(model), name) is not method
 
 
 def is_plain(layer: nn.Module, kind: type[nn.Module]) -> bool:

@@ -8,30 +8,31 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from teachkit.sab import operators
 from teachkit.sab.algorithm import Algorithm
 from teachkit.sab.backend import is_plain
 from teachkit.sab.run import Run, State, stack_reads
 from teachkit.sab.weights import normalise
-from teachkit_kernels.tape import Budgets, SABKernels, Tape, Weights
+from teachkit_kernels.tape import Budgets, Tape, Weights
 
 
 @dataclass(frozen=True)
 class Call:
     """All of one call that needs no gradient."""
 
-    kernels: SABKernels
+    package: str
     budgets: Budgets
     gradient_floor: float
     start: State
 
 
-def run(kernels: SABKernels, model: Algorithm, x: Tensor, state: State) -> Run:
-    """What `Algorithm.forward` returns, computed by the kernels."""
+def run(package: str, model: Algorithm, x: Tensor, state: State) -> Run:
+    """What `Algorithm.forward` returns, computed by the kernels of this package."""
     x = x.transpose(0, 1).contiguous()  # [time, batch, input]
     weights = weights_of(model)
-    call = Call(kernels, budgets_of(model, len(x), state), model.gradient_floor, state)
+    call = Call(package, budgets_of(model, len(x), state), float(model.gradient_floor), state)
     training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (x, *weights))
-    tape = new_tape(call, x.detach(), training)
+    tape = operators.forward(package, x, weights, call.budgets, state, call.gradient_floor, training)
     features = Recurrence.apply(call, tape, x, *weights)  # [time, batch, 2 * hidden]
 
     if is_plain(model.readout, nn.Linear):  # the outputs are then the cheaper of the two to transpose
@@ -71,40 +72,11 @@ def budgets_of(model: Algorithm, time: int, state: State) -> Budgets:
     )
 
 
-def new_tape(call: Call, x: Tensor, training: bool) -> Tape:
-    """An empty tape for x [time, batch, input], holding the state that the call starts from."""
-    time, batch, _ = x.shape
-    _, stored, hidden = call.start.memory.shape
-    score = call.start.keys.shape[2]
-    k_top = call.budgets.k_top
-    memories = call.start.memories_after(time, call.budgets.k_att)
-    kept = time if training else 1
-    empty = call.kernels.empty
-    tape = Tape(
-        x,
-        gates=empty((kept, batch, 4 * hidden), x),
-        cells=empty((1 + kept, batch, hidden), x),
-        features=empty((1 + time, batch, 2 * hidden), x),
-        queries=empty((kept if k_top else time, batch, score), x),
-        memory=empty((batch, memories, hidden), x),
-        keys=empty((batch, memories, score), x),
-        chosen=x.new_zeros(time, batch, k_top + 1, dtype=torch.int32),
-        excess=x.new_zeros(time, batch, k_top + 1),
-        gradient_floor=x.new_full((1,), call.gradient_floor if k_top else 0),
-    )
-    tape.features[0, :, :hidden] = call.start.h
-    tape.cells[0] = call.start.c
-    tape.memory[:, :stored] = call.start.memory
-    tape.keys[:, :stored] = call.start.keys
-    return tape
-
-
 class Recurrence(torch.autograd.Function):
-    """x [time, batch, input] -> features [time, batch, 2 * hidden]. The kernel fills the tape it is given."""
+    """x [time, batch, input] -> features [time, batch, 2 * hidden]. The forward kernel has already filled the tape."""
 
     @staticmethod
     def forward(ctx: Any, call: Call, tape: Tape, x: Tensor, *weights: Tensor) -> Tensor:
-        call.kernels.forward(Weights(*weights), call.budgets, tape)
         ctx.call = call
         ctx.save_for_backward(x, *weights, *tape)
         return tape.features[1:]
@@ -117,8 +89,7 @@ class Recurrence(torch.autograd.Function):
         if torch.is_grad_enabled():  # create_graph=True
             return None, None, *differentiable_backward(ctx.call, x, weights, d_features)
         wants_x = ctx.needs_input_grad[2]
-        d_x = torch.zeros_like(tape.x if wants_x else tape.x[:0])
-        d_weights = ctx.call.kernels.backward(weights, ctx.call.budgets, tape, d_features.contiguous(), d_x)
+        d_x, *d_weights = operators.backward(ctx.call.package, weights, ctx.call.budgets, tape, d_features, wants_x)
         return None, None, d_x if wants_x else None, *d_weights
 
 

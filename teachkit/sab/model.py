@@ -44,10 +44,10 @@ class SAB(Algorithm):
         """The run on x [batch, time, input_size]. Give the `state` of an earlier run to go on from its last step."""
         self.check_input(x, state)
         state = self.initial_state(len(x)) if state is None else state.detach()
-        kernels = backend.choose(self.backend, self, x, state)
-        if kernels is None:
+        package = backend.choose(self.backend, self, x, state)
+        if package is None:
             return super().forward(x, state)
-        return fused.run(kernels, self, x, state)
+        return fused.run(package, self, x, state)
 
     def check_settings(self) -> None:
         checks.at_least(1, k_top=self.k_top, k_trunc=self.k_trunc, or_none=True)

@@ -175,3 +175,17 @@ def test_triton_refuses_cpu_tensors_outside_the_interpreter(monkeypatch):
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     with pytest.raises(ValueError, match="backend='triton' cannot serve"):
         sab.SAB(3, 5, 4, backend="triton")(torch.zeros(1, 2, 3))
+
+
+@both
+def test_a_model_compiles_as_one_graph_around_the_kernels(backend):
+    model, x = case(backend, time=5, k_top=2)
+    state = model(x).state
+    expected = everything(model, x, "reference", state)
+    torch.compiler.reset()
+    model.compile(backend="aot_eager", fullgraph=True)
+    run = model(x.requires_grad_(), state)
+    upstream = torch.randn(run.outputs.shape, generator=torch.Generator().manual_seed(1)).to(x)
+    names, tensors = zip(("x", x), *model.named_parameters(), strict=True)
+    gradients = dict(zip(names, torch.autograd.grad(run.outputs, tensors, upstream), strict=True))
+    assert_close({"outputs": run.outputs, "attention": run.attention, **run.state._asdict(), **gradients}, expected)

@@ -28,8 +28,10 @@ def arrays(tensors: tuple[Any, ...]) -> list[Array]:
 
 def empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
     """Starts on a cache line. NumPy asks for huge pages, which halves the cost of first touching a large tape."""
-    block = torch.from_numpy(np.empty(math.prod(shape) + 16, like.detach().numpy().dtype))
-    return block[-block.data_ptr() % 64 // block.itemsize :][: math.prod(shape)].view(shape)
+    size = math.prod(shape)
+    block = np.empty(size + 16, like.detach().numpy().dtype)
+    start = -block.ctypes.data % 64 // block.itemsize
+    return torch.from_numpy(block[start : start + size]).view(shape)
 
 
 def forward(weights: Weights, budgets: Budgets, tape: Tape) -> None:
