@@ -105,6 +105,15 @@ POINT = """(plot, [name, x, y]) => {
     const box = plot.getBoundingClientRect();
     return [box.x + across._offset + across.l2p(x), box.y + up._offset + up.l2p(y)];
 }"""
+MISS_DEADLINES = """{
+    const timeout = AbortSignal.timeout.bind(AbortSignal); // anywidget's deadline, for a widget to start
+    AbortSignal.timeout = () => timeout(0);
+    const later = setTimeout; // JupyterLab's deadline, for a widget to arrive
+    const onceLoaded = (wake) => (globalThis.teachkitLoaded ? later(wake, 2500) : later(onceLoaded, 100, wake));
+    const isPolling = () => new Error().stack.includes("get_model") && !sessionStorage.patient;
+    window.setTimeout = (wake, delay, ...rest) =>
+        delay === 100 && isPolling() ? onceLoaded(wake) : later(wake, delay, ...rest);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -235,9 +244,9 @@ def save(page, lab):
 
 
 def test_a_reload_under_load_brings_the_explorers_back(page, lab):
-    """Every widget also misses anywidget's deadline for starting, as some do on a busy machine."""
+    """Every widget also misses the two deadlines that some miss on a busy machine."""
     save(page, lab)
-    page.add_init_script("AbortSignal.timeout = ((timeout) => () => timeout(0))(AbortSignal.timeout.bind(AbortSignal))")
+    page.add_init_script(MISS_DEADLINES)
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as load:
         try:
             page.reload()
@@ -252,6 +261,7 @@ def test_a_reload_under_load_brings_the_explorers_back(page, lab):
 
 def test_with_a_new_kernel_each_explorer_is_a_picture_with_a_hint(page, lab):
     save(page, lab)
+    page.evaluate("sessionStorage.patient = true")
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
     page.reload()
     expect(page.get_by_text("model not found")).to_have_count(len(SHOWN))

@@ -54,8 +54,9 @@ def watch_cells() -> None:
     get_ipython().events.register("pre_run_cell", before_cell)  # type: ignore[union-attr]
 
 
-def show_still(display_id: str, image: str = "", update: bool = False) -> None:
+def show_still(widget_id: str, image: str = "", update: bool = False) -> None:
     """The output that stands in for a widget in a saved notebook. `image` is a data URL, which the page sends later."""
     picture = f'<img src="{escape(image)}" alt="The picture as it last was">' if image else ""
-    page = f'{STILL_STYLE}<div class="teachkit-still"><p style="display: none"><i>{escape(HINT)}</i></p>{picture}</div>'
-    display({"text/html": page}, raw=True, metadata={STILL_MARK: True}, display_id=display_id, update=update)
+    hint = f'<p style="display: none"><i>{escape(HINT)}</i></p>'
+    page = f'{STILL_STYLE}<div class="teachkit-still" data-widget="{widget_id}">{hint}{picture}</div>'
+    display({"text/html": page}, raw=True, metadata={STILL_MARK: True}, display_id=widget_id, update=update)

@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-import uuid
 from collections.abc import Callable, Iterable
 from html import escape
 from pathlib import Path
@@ -42,8 +41,7 @@ class Frame(widgets.VBox):
         self.full_screen_button = widgets.Button(description="Full screen", layout={"width": "auto"})
         self.full_screen_button.add_class("teachkit-full-screen")
         self.add_class("teachkit-frame")
-        self.still_id = uuid.uuid4().hex
-        self.picture.canvas.on("still", lambda image: cells.show_still(self.still_id, image, update=True))
+        self.picture.canvas.on("still", lambda image: cells.show_still(self.model_id, image, update=True))
         cells.close_with_cell(self.retire)
 
     def arrange(self, *rows: widgets.Widget) -> None:
@@ -112,7 +110,7 @@ class Frame(widgets.VBox):
             part.open()  # in case it has been retired
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
         display({WIDGET_VIEW: view, "text/plain": repr(self)}, raw=True)
-        cells.show_still(self.still_id)
+        cells.show_still(self.model_id)
 
     def __repr__(self) -> str:
         return cells.HINT

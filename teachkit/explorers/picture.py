@@ -36,7 +36,7 @@ class Library(anywidget.AnyWidget):
         {get_plotlyjs()}
         {static("page.js")}
     }}
-    export default {{ render() {{}} }};"""
+    {static("library.js")}"""
     _css = static("page.css")
 
 
