@@ -2,7 +2,7 @@
 
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,9 +51,27 @@ def table(markdown: str) -> Table:
     return Table(markdown)
 
 
-def results(study: str) -> Table:
-    """The table of a study's shipped record, or of a record at a path."""
-    return table(registry.table(records.load(study)))
+def results(study: str, methods: Sequence[str] | None = None) -> Table:
+    """The table of a study's shipped record, or of a record at a path. `methods` are the keys of the rows to keep."""
+    record = records.load(study)
+    if methods is None:
+        return table(registry.table(record))
+    try:
+        return table(registry.table(record | {"values": rows_of(record, methods)}))
+    except KeyError as missing:
+        raise ValueError(f"methods must include {missing}, which the table compares with, got {methods!r}") from None
+
+
+def rows_of(record: records.Stored, methods: Sequence[str]) -> list[records.Stored]:
+    rows = record["values"]
+    if not isinstance(rows, list) or not all("label" in row for row in rows):
+        raise ValueError(f"methods must be None for {record['name']}, whose record has no row for each method")
+    known = dict.fromkeys(records.method_of(row) for row in rows)
+    if isinstance(methods, str) or not methods:
+        raise ValueError(f"methods must be a list of some of {', '.join(known)}, got {methods!r}")
+    for method in methods:
+        checks.one_of(known, method=method)
+    return [row for row in rows if records.method_of(row) in methods]
 
 
 def claims(paper: str) -> Table:

@@ -11,6 +11,8 @@ import plotly.graph_objects as go
 import pytest
 
 from teachkit import explorers, sab
+from teachkit.experiments import records
+from teachkit.experiments.sab import results
 from teachkit.explorers.explorer import slider
 from teachkit.plots import export, theme
 from tests.explorers.driver import extremes
@@ -129,6 +131,17 @@ def test_a_table_is_html_whose_cells_stay_text():
     table = explorers.table(markdown)
     assert repr(table) == markdown
     assert re.findall(r"<td[^>]*>(.*)</td>", table._repr_html_()) == ["&lt;script&gt;", "2"]
+
+
+def test_a_studys_table_can_keep_some_methods():
+    rows = records.load("copying")["values"]
+    kept = rows[0]
+    dropped = next(row for row in rows if row["label"] not in kept["label"] and kept["label"] not in row["label"])
+    label = results.parse_row(dropped).label
+    assert label in repr(explorers.results("copying"))
+    assert label not in repr(explorers.results("copying", [records.method_of(kept)]))
+    with pytest.raises(ValueError, match="method must be one of"):
+        explorers.results("copying", ["nonesuch"])
 
 
 def test_wrapping_counts_what_shows_and_never_splits_a_tag():
