@@ -27,6 +27,16 @@ def test_each_shipped_record_was_made_by_its_study(name):
     assert shipped == [(method.key, method.label, recipe) for method, recipe in studies.STUDIES[name].runs]
 
 
+def test_a_recipe_has_the_same_seeds_in_every_study():
+    found = {}
+    for study in studies.STUDIES.values():
+        here = {}
+        for _, recipe in study.runs:
+            here.setdefault(recipe.but(seed=0), set()).add(recipe.seed)
+        for recipe, its_seeds in here.items():
+            assert found.setdefault(recipe, its_seeds) == its_seeds, study.title
+
+
 def test_a_row_is_found_by_its_key_whatever_its_label():
     stored = records.load("copying")
     for row in stored["values"]:

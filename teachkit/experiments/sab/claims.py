@@ -23,11 +23,11 @@ def claims(load: Load = records.load) -> Iterator[Claim]:
 
 
 def setting(task: str, *methods: Seeds) -> str:
-    """Such as "delay 100, 64 units, at most 5,000 steps, 10 and 3 seeds"."""
+    """Such as "delay 100, 64 units, at most 5,000 updates, 10 and 3 seeds"."""
     recipe = methods[0][0].recipe
     counts = " and ".join(str(len(seeds)) for seeds in methods)
     noun = "seed" if counts == "1" else "seeds"
-    return f"{task}, {recipe.hidden_size} units, at most {recipe.steps:,} steps, {counts} {noun}"
+    return f"{task}, {recipe.hidden_size} units, at most {recipe.steps:,} updates, {counts} {noun}"
 
 
 def copies(slide: int, claim: str, stated: float, seeds: Seeds, expected: bool = True) -> Claim:
@@ -82,7 +82,7 @@ def copying_claims(load: Load) -> Iterator[Claim]:
         runs_of(record, "sab-5-5", 300),
         runs_of(record, "lstm", 300),
     )
-    yield copies(11, "Full BPTT copies at delay 100", rows["LSTM"][100], runs_of(steps, "lstm"))
+    yield copies(11, "Full BPTT copies at delay 100", rows["LSTM"][100], runs_of(steps, "lstm-trained-long"))
     smallest = runs_of(record, "sab-1-1", 100)
     yield copies(11, "SAB (1, 1) does not learn to copy", rows["SAB (1, 1)"][100], smallest, expected=False)
 

@@ -24,6 +24,7 @@ MODEL = "copy-100"
 DELAY = 100
 SEQUENCES = 256
 ANSWERS = range(1, Copying.SYMBOLS + 1)
+EXAMPLE = 1  # the sequence whose answers are kept
 REWOUND_AT = 5
 REWOUND_TO = 3
 PARTS = {  # what can be swapped, and the words for number n of it
@@ -42,12 +43,12 @@ class Swap:
     number: int
     own: list[float]  # the share of sequences that still gave their own symbol
     donor: list[float]  # the share that gave the donor's
-    example: list[int]  # what the first sequence answered
+    example: list[int]  # what the example sequence answered
 
 
 @dataclass(frozen=True)
 class Mechanism:
-    symbols: list[int]  # of the first sequence
+    symbols: list[int]  # of the example sequence
     donor_symbols: list[int]
     attention: list[list[float]]  # [answer][memory]: the mean weight on the first ten memories, with nothing swapped
     swaps: list[Swap]
@@ -119,9 +120,9 @@ def intervene(model: SAB, sequences: int) -> Mechanism:
     for part in PARTS:
         for number in ANSWERS:
             said = play(model, own.before[0], swapping(part, number, own, donor)).said
-            swaps.append(Swap(part, number, shares(said == symbols), shares(said == donor_symbols), said[0].tolist()))
+            swaps.append(Swap(part, number, shares(said == symbols), shares(said == donor_symbols), said[EXAMPLE].tolist()))
     attention = [shares(weights) for weights in own.attention.unbind(1)]
-    return Mechanism(symbols[0].tolist(), donor_symbols[0].tolist(), attention, swaps, rewind(model, own))
+    return Mechanism(symbols[EXAMPLE].tolist(), donor_symbols[EXAMPLE].tolist(), attention, swaps, rewind(model, own))
 
 
 def rewind(model: SAB, own: Played) -> list[int]:

@@ -28,7 +28,7 @@ class Recipe(Fields):
     k_top: int | None = 5
     k_att: int = 2
     k_trunc: int | None = 5
-    gradient_floor: float = 0.1
+    gradient_floor: float = 0.0
     init: str = "novelty"
     steps: int = 8000
     batch_size: int = 32
@@ -87,11 +87,8 @@ class Recipe(Fields):
 
 COPYING = Recipe()
 CURRICULUM = COPYING.but(curriculum=0.8, steps=3200, warmup=100, learning_rate=1e-2, validate_every=100, stop_at=0.999)
-
-# The gradient floor has been measured on copying alone, so the other tasks keep the exact gradient.
-EXACT = COPYING.but(gradient_floor=0.0)
-ADDING = EXACT.but(task="adding", length=200, k_top=10, k_trunc=10, steps=4000, stop_at=None)
-REAL_DATA = EXACT.but(warmup=0, stop_at=None, validate_every=500, validation_size=1024)
+ADDING = COPYING.but(task="adding", length=200, k_top=10, k_trunc=10, steps=4000, stop_at=None)
+REAL_DATA = COPYING.but(warmup=0, stop_at=None, validate_every=500, validation_size=1024)
 TEXT = REAL_DATA.but(task="text", hidden_size=192, k_trunc=10, k_att=10, steps=4000, init="wide", scorer_rate=1.0)
 IMAGES = REAL_DATA.but(length=196, k_trunc=14, k_top=10, k_att=14, steps=5000, learning_rate=3e-3)
 
@@ -99,7 +96,6 @@ IMAGES = REAL_DATA.but(length=196, k_trunc=14, k_top=10, k_att=14, steps=5000, l
 PAPER = Recipe(
     hidden_size=128,
     score_size=128,
-    gradient_floor=0.0,
     init="pytorch",
     steps=200_000,
     batch_size=64,
@@ -117,9 +113,9 @@ PAPER_IMAGES = PAPER.but(k_top=10, steps=84_000)
 
 PRESETS = {
     "copying": COPYING,
-    "copying-long": COPYING.but(length=300, steps=8000, learning_rate=4e-3, scorer_rate=0.07),
+    "copying-long": COPYING.but(length=300, learning_rate=4e-3, scorer_rate=0.07, stop_at=0.999),
     "copying-curriculum": CURRICULUM,
-    "copying-live": CURRICULUM.but(stop_at=0.995, steps=4000, curriculum=0.6),
+    "copying-live": CURRICULUM.but(stop_at=0.995, steps=4000, curriculum=0.6, gradient_floor=0.1),
     "adding": ADDING,
     "text": TEXT,
     "ptb": TEXT.but(task="ptb"),

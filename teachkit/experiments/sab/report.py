@@ -45,7 +45,7 @@ def study(stored: Stored) -> str:
             row[f"measured: {METRICS[metric].name}, by seed"] = ", ".join(score(run, metric, length) for run in seeds)
             if copying and not test_lengths:
                 row["seeds at 99%"] = f"{sum(run.learned for run in seeds)} of {len(seeds)}"
-                row["mean steps to 99%"] = steps_to_learn(seeds)
+                row["mean updates to 99% (seeds that got there)"] = steps_to_learn(seeds)
             if defined and defined.paper:
                 row[f"reported: {defined.paper.source}"] = reported(defined, seeds[0], length)
             rows.append(row)
@@ -62,7 +62,7 @@ def score(run: Result, metric: str, length: int) -> str:
 
 def steps_to_learn(seeds: list[Result]) -> str:
     steps = results.mean_steps_to_learn(seeds)
-    return f"over {seeds[0].recipe.steps:,}" if steps is None else f"{steps:,.0f}"
+    return f"none in {seeds[0].recipe.steps:,}" if steps is None else f"{steps:,.0f}"
 
 
 def reported(defined: Study, run: Result, length: int) -> str:

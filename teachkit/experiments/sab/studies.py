@@ -51,16 +51,16 @@ def attention(recipe: Recipe, model: str = "attention") -> Recipe:
 
 
 # Algorithm 1 as written: the exact gradient, with no floor.
-EXACT = preset("copying", gradient_floor=0.0, steps=5000, stop_at=0.999)
-EXACT_LONG = EXACT.but(steps=8000, learning_rate=4e-3, scorer_rate=0.07)
-EXACT_CURRICULUM = preset("copying-curriculum", gradient_floor=0.0)
+EXACT = preset("copying", steps=5000, stop_at=0.999)
+EXACT_LONG = preset("copying-long")
+EXACT_CURRICULUM = preset("copying-curriculum")
 RANDOM_SCORER = EXACT.but(init="wide", scorer_rate=1.0)
 SHIPPED = EXACT_CURRICULUM.but(seed=FIRST_SEED, stop_at=None, snapshot_at=(0, 100, 300, 500, 700, 800, 1200, 3200))
 
 AS_WRITTEN = Method(
-    "exact-gradient", "SAB (5, 5) as written", seeds(preset("copying", gradient_floor=0.0), 5, FRESH_SEED)
+    "exact-gradient", "SAB (5, 5) as written", seeds(preset("copying"), 20, FRESH_SEED)
 )
-FLOORED = Method("gradient-floor", "SAB (5, 5) with the floor", seeds(preset("copying"), 20, FRESH_SEED))
+FLOORED = Method("gradient-floor", "SAB (5, 5) with the floor", seeds(preset("copying", gradient_floor=0.1), 20, FRESH_SEED))
 
 LONG_DELAYS = (200, 300)
 TEST_DELAYS = (100, 200, 400, 1000, 2000, 5000)
@@ -105,7 +105,7 @@ def lock_in() -> Study:
 
 def transfer() -> Study:
     methods = [
-        Method("fixed-delay", "SAB, fixed delay", seeds(EXACT, 5), "SAB"),
+        Method("fixed-delay", "SAB, fixed delay", AS_WRITTEN.recipes, "SAB"),
         Method("curriculum", "SAB, curriculum", seeds(EXACT_CURRICULUM, 5)),
         Method("full-attention", "full attention", seeds(attention(EXACT), 3)),
     ]
@@ -119,11 +119,15 @@ def floor() -> Study:
 
 
 def steps_to_copy() -> Study:
+    """The LSTM gets the paper's width, the authors' limit on steps, and starting weights that suit long delays."""
+    lstm = EXACT.but(model="lstm", hidden_size=128, init="chrono", learning_rate=3e-3, decay=0.0)
+    lstm = lstm.but(steps=200_000, stop_at=0.995, validate_every=500)
     methods = [
         AS_WRITTEN,
         FLOORED,
         Method("full-attention", "full attention", seeds(attention(EXACT), 3)),
         Method("lstm", "LSTM", seeds(EXACT.but(model="lstm"), 3)),
+        Method("lstm-trained-long", "LSTM, 128 units, chrono start", seeds(lstm, 1)),
     ]
     return Study("The training steps that each method needs to copy at delay 100", methods)
 
@@ -135,7 +139,7 @@ def sweep() -> Study:
         Method(
             f"k-top-{k_top}-k-att-{k_att}-k-trunc-{k_trunc}",
             f"k_top {k_top}, k_att {k_att}, k_trunc {k_trunc}",
-            seeds(short.but(k_top=k_top, k_att=k_att, k_trunc=k_trunc), 1),
+            seeds(short.but(k_top=k_top, k_att=k_att, k_trunc=k_trunc), 3),
         )
         for k_top, k_att, k_trunc in product((1, 2, 3, 5, 10), (1, 2, 3, 5), (1, 2, 3, 5, 10))
     ]
@@ -151,7 +155,7 @@ def ablations() -> Study:
         methods.append(Method(f"sab-{k}-{k}-no-mental-updates", f"SAB ({k}, {k}), no mental updates", without))
     dense = attention(EXACT, "attention-truncated")
     methods.append(Method("full-attention-truncated-at-5", "full attention, truncated at 5", seeds(dense, 1)))
-    methods.append(Method("released-code-5-5", "released code (5, 5)", seeds(EXACT.but(model="released"), 1)))
+    methods.append(Method("released-code-5-5", "released code (5, 5)", seeds(RANDOM_SCORER.but(model="released"), 1)))
     return Study("Mental updates, sparse access and the released code, on copying", methods, paper.ABLATIONS)
 
 
@@ -199,7 +203,7 @@ def copy_200() -> Study:
 
 
 def live() -> Study:
-    recipe = preset("copying-live", gradient_floor=0.0)
+    recipe = preset("copying-live")
     return Study("The recipe behind the Train button", [Method("live", "live", seeds(recipe, 10))])
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from teachkit import sab
 from teachkit.data import drawing_from
+from teachkit.experiments.sab.recipes import Recipe
 from teachkit.experiments.sab.results import Result, Results, by_method, runs_of
 from teachkit.papers import sab as paper
 from teachkit.plots import theme
@@ -33,8 +34,8 @@ def transfer_figure(record: Results, methods: list[str] | None = None) -> go.Fig
     ]
     ours = mean(run.transfer[int(far)] for run in finished if run.method == finished[0].method)
     title = f"At delay {far:,} the paper's SAB gets {stated:.0f}%, and our “{finished[0].label}” gets {ours:.0%}"
-    seeds = ", ".join(str(len(runs)) for runs in by_method(finished).values())
-    how = f"{finished[0].recipe.hidden_size} units, no training delay above 100. Mean and range of all seeds ({seeds})."
+    seeds = " or ".join(dict.fromkeys(str(len(runs)) for runs in by_method(finished).values()))
+    how = f"{finished[0].recipe.hidden_size} units, no training delay above 100. A line is the mean of {seeds} seeds, with their range."
     stamp = f"{theme.reported(paper.TRANSFER.source)}<br>{theme.measured(how)}"
     colours = dict(zip(series, (theme.BLUE, theme.TEAL, theme.SKY, theme.GOLD), strict=False)) | {"": theme.ORANGE}
     return side_by_side(charts, title, stamp, colours=colours)
@@ -53,9 +54,9 @@ def floor_figure(record: Results, delay: int, seed: int | None = None) -> go.Fig
         counts.append(f"{sum(run.learned for run in runs)} of {len(runs)}")
         notes.append(panel.heading(f"<b>{name}:</b> the worst seed ends at {min(run.accuracy for run in runs):.1%}"))
         accuracy = axis("validation accuracy" if method == "exact-gradient" else "", **PERCENT)
-        layout |= panel.axes(axis("training step", range=[0, recipe.steps]), accuracy)
+        layout |= panel.axes(axis("training update", range=[0, recipe.steps]), accuracy)
     title = f"At delay {delay}, {counts[0]} seeds pass 99% as written, and {counts[1]} with the floor"
-    how = f"SAB (5, 5), {recipe.hidden_size} units, no curriculum. A curve ends when it passes {recipe.stop_at:.1%}. "
+    how = f"{model_of(recipe)}, no curriculum. A curve ends when it passes {recipe.stop_at:.1%}. "
     how += "Orange seeds score under 99% on the test."
     return theme.figure(
         traces, title, theme.measured(how), 420, annotations=notes, margin={"t": 72}, showlegend=False, **layout
@@ -74,7 +75,7 @@ def seed_curve(panel: Panel, run: Result, picked: int | None) -> Part:
         mode="lines",
         line=stroke(theme.BLUE if run.learned else theme.ORANGE, 3 if is_picked else 1.3),
         opacity=1 if is_picked else 0.7 if picked is None else 0.15,
-        hovertemplate=f"seed {run.recipe.seed}, step %{{x:,}}: %{{y:.1%}}<extra></extra>",
+        hovertemplate=f"seed {run.recipe.seed}, update %{{x:,}}: %{{y:.1%}}<extra></extra>",
     )
 
 
@@ -87,19 +88,26 @@ def seed_figure(run: Result) -> go.Figure:
     }
     recipe = run.recipe
     last = run.history[-1]
-    chart = Chart("", series, "curve", axis("training step", range=[0, recipe.steps]), axis("on validation", **PERCENT))
-    title = f"Seed {recipe.seed} ends at {last['accuracy']:.0%}, with {last['early_share']:.0%} of its attention"
-    how = f"SAB (5, 5) as written, at a fixed delay of {recipe.length}, {recipe.hidden_size} units, {run.label}."
-    return side_by_side([chart], f"{title} on the symbols", theme.measured(how))
+    chart = Chart("", series, "curve", axis("training update", range=[0, recipe.steps]), axis("on validation", **PERCENT))
+    title = (
+        f"Seed {recipe.seed} ends at {last['accuracy']:.0%} on validation, "
+        f"with {last['early_share']:.0%} of its attention on the symbols"
+    )
+    return side_by_side([chart], title, theme.measured(f"{model_of(recipe)}, delay {recipe.length}, {run.label}."))
+
+
+def model_of(recipe: Recipe) -> str:
+    return f"SAB with k_trunc {recipe.k_trunc}, k_top {recipe.k_top} and {recipe.hidden_size} units"
 
 
 @torch.no_grad()
 def query_figure(angle: int, k_top: int) -> go.Figure:
     """Eight random memories and two random scorers. The query turns in a plane."""
-    with drawing_from(torch.Generator().manual_seed(0)):
+    with drawing_from(torch.Generator().manual_seed(5)):
         models = {"Algorithm 1": sab.SAB(1, 6, 1, k_top=k_top), "released code": sab.ReleasedSAB(1, 6, 1, k_top=k_top)}
         for layer in (models["released code"].score_memory, models["released code"].score_query):
             torch.nn.init.uniform_(layer.weight, -0.4, 0.4)  # its own start is too small to see
+        models["Algorithm 1"].score_memory.weight.mul_(3)  # where tanh is straight, a query cannot choose
         memories = torch.randn(1, 8, 6)
         plane = 4 * torch.randn(2, 6)
 

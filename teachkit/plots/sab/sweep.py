@@ -58,7 +58,7 @@ def sweep_figure(record: Results, budgets: Budgets) -> go.Figure:
         )
         layout |= lower.axes(
             axis(f"<b>{budget}</b>: {MEANINGS[budget]}", **places),
-            axis("steps to 99%" if first else "", showticklabels=first, **steps_axis),
+            axis("updates to 99%" if first else "", showticklabels=first, **steps_axis),
         )
     guide = "A dot is a seed, and the line is their mean. Each column varies one budget; the chosen setting is shaded."
     stamp = f"{stamp_of(record)}<br>{guide}"
@@ -86,7 +86,7 @@ def seed_dots(panel: Panel, name: str, heights: list[list[float]], groups: list[
 
 
 def hover_text(run: Result) -> str:
-    reached = "never reached 99%" if run.steps_to_learn is None else f"reached 99% at step {run.steps_to_learn:,}"
+    reached = "never reached 99%" if run.steps_to_learn is None else f"reached 99% at update {run.steps_to_learn:,}"
     return f"seed {run.recipe.seed}: test accuracy {run.accuracy:.1%}<br>validation {reached}"
 
 
@@ -95,7 +95,7 @@ def curves_figure(record: Results, budgets: Budgets) -> go.Figure:
     runs = runs_at(record, budgets)
     recipe = runs[0].recipe
     series = {f"seed {run.recipe.seed}": run.curve("accuracy") for run in runs if not run.diverged}
-    x = axis("training step", range=[0, recipe.steps])
+    x = axis("training update", range=[0, recipe.steps])
     y = axis(f"validation accuracy at delay {recipe.length}", **PERCENT)
     stamp = f"{stamp_of(record)}<br>A curve ends when it passes {recipe.stop_at:.1%}."
     return side_by_side([Chart("", series, "curve", x, y)], finding(record, budgets), stamp, 430, margin={"t": 75})
@@ -106,7 +106,7 @@ def finding(record: Results, budgets: Budgets) -> str:
     setting = ", ".join(f"{name} {value}" for name, value in budgets.items())
     reached = sum(run.steps_to_learn is not None for run in runs)
     steps = mean_steps_to_learn(runs)
-    when = "" if steps is None else f" (mean: step {steps:,.0f})"
+    when = "" if steps is None else f" (mean: update {steps:,.0f})"
     return f"{setting}: mean accuracy {mean_accuracy(runs):.1%}; {reached} of {len(runs)} seeds reach 99%{when}"
 
 
@@ -114,6 +114,6 @@ def stamp_of(record: Results) -> str:
     recipe = record.values[0].recipe
     curriculum = " with a curriculum" if recipe.curriculum else ""
     return theme.measured(
-        f"copying at delay {recipe.length}{curriculum}, {recipe.hidden_size} units, at most {recipe.steps:,} steps, "
+        f"copying at delay {recipe.length}{curriculum}, {recipe.hidden_size} units, at most {recipe.steps:,} updates, "
         f"gradient floor {recipe.gradient_floor:g}, {record.hardware}."
     )
