@@ -120,7 +120,9 @@ def intervene(model: SAB, sequences: int) -> Mechanism:
     for part in PARTS:
         for number in ANSWERS:
             said = play(model, own.before[0], swapping(part, number, own, donor)).said
-            swaps.append(Swap(part, number, shares(said == symbols), shares(said == donor_symbols), said[EXAMPLE].tolist()))
+            swaps.append(
+                Swap(part, number, shares(said == symbols), shares(said == donor_symbols), said[EXAMPLE].tolist())
+            )
     attention = [shares(weights) for weights in own.attention.unbind(1)]
     return Mechanism(symbols[EXAMPLE].tolist(), donor_symbols[EXAMPLE].tolist(), attention, swaps, rewind(model, own))
 

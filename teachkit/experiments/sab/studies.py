@@ -57,10 +57,10 @@ EXACT_CURRICULUM = preset("copying-curriculum")
 RANDOM_SCORER = EXACT.but(init="wide", scorer_rate=1.0)
 SHIPPED = EXACT_CURRICULUM.but(seed=FIRST_SEED, stop_at=None, snapshot_at=(0, 100, 300, 500, 700, 800, 1200, 3200))
 
-AS_WRITTEN = Method(
-    "exact-gradient", "SAB (5, 5) as written", seeds(preset("copying"), 20, FRESH_SEED)
+AS_WRITTEN = Method("exact-gradient", "SAB (5, 5) as written", seeds(preset("copying"), 20, FRESH_SEED))
+FLOORED = Method(
+    "gradient-floor", "SAB (5, 5) with the floor", seeds(preset("copying", gradient_floor=0.1), 20, FRESH_SEED)
 )
-FLOORED = Method("gradient-floor", "SAB (5, 5) with the floor", seeds(preset("copying", gradient_floor=0.1), 20, FRESH_SEED))
 
 LONG_DELAYS = (200, 300)
 TEST_DELAYS = (100, 200, 400, 1000, 2000, 5000)

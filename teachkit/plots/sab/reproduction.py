@@ -35,7 +35,8 @@ def transfer_figure(record: Results, methods: list[str] | None = None) -> go.Fig
     ours = mean(run.transfer[int(far)] for run in finished if run.method == finished[0].method)
     title = f"At delay {far:,} the paper's SAB gets {stated:.0f}%, and our “{finished[0].label}” gets {ours:.0%}"
     seeds = " or ".join(dict.fromkeys(str(len(runs)) for runs in by_method(finished).values()))
-    how = f"{finished[0].recipe.hidden_size} units, no training delay above 100. A line is the mean of {seeds} seeds, with their range."
+    how = f"{finished[0].recipe.hidden_size} units, no training delay above 100. "
+    how += f"A line is the mean of {seeds} seeds, with their range."
     stamp = f"{theme.reported(paper.TRANSFER.source)}<br>{theme.measured(how)}"
     colours = dict(zip(series, (theme.BLUE, theme.TEAL, theme.SKY, theme.GOLD), strict=False)) | {"": theme.ORANGE}
     return side_by_side(charts, title, stamp, colours=colours)
@@ -88,7 +89,9 @@ def seed_figure(run: Result) -> go.Figure:
     }
     recipe = run.recipe
     last = run.history[-1]
-    chart = Chart("", series, "curve", axis("training update", range=[0, recipe.steps]), axis("on validation", **PERCENT))
+    chart = Chart(
+        "", series, "curve", axis("training update", range=[0, recipe.steps]), axis("on validation", **PERCENT)
+    )
     title = (
         f"Seed {recipe.seed} ends at {last['accuracy']:.0%} on validation, "
         f"with {last['early_share']:.0%} of its attention on the symbols"

@@ -106,4 +106,6 @@ def setting_of(record: Results) -> str:
     counts = [len(runs_of(record, run.method, run.recipe.length)) for run in record.values]
     seeds = f"A bar is the mean of {min(counts)} to {max(counts)} seeds, and its whisker spans them all."
     gradient = "with a gradient floor" if any(recipe.gradient_floor for recipe in recipes) else "as written"
-    return f"Algorithm 1 {gradient}, {units} units, at most {steps} updates. {seeds if max(counts) > 1 else 'One seed.'}"
+    return (
+        f"Algorithm 1 {gradient}, {units} units, at most {steps} updates. {seeds if max(counts) > 1 else 'One seed.'}"
+    )
