@@ -213,7 +213,3 @@ def recall(stored: Stored) -> str:
 
 def recall_model(stored: Stored) -> str:
     return markdown(["test loss", "test accuracy"], [[stored["values"]["loss"], stored["values"]["accuracy"]]])
-
-
-def trial(record: Stored, name: str) -> dict[str, Any]:
-    return {row["label"]: row["trials"][name] for row in record["values"] if name in row["trials"]}

@@ -86,12 +86,15 @@ SHIPPED = GateStudy(
     trained=[],
     plan=[
         *(Planned(Trial("loss", 1024, top_k), 8, GATES) for top_k in (2, 7)),  # to compare with the GPU's record
-        *(Planned(Trial("needles", 2048, 15, text), 8, SAS_AND_DENSE) for text in TEXTS),
-        *(Planned(Trial("needles", 2048, SHIPPED_TOP_K, text), 8) for text in TEXTS),
-        Planned(Trial("needles", 8192, 127, "code"), 8, SAS_AND_DENSE),
-        Planned(Trial("needles", 8192, SHIPPED_TOP_K, "code"), 8, SAS_AND_DENSE),
+        *(Planned(Trial("needles", 2048, top_k, text), 8) for top_k in (15, SHIPPED_TOP_K) for text in TEXTS),
+        *(
+            Planned(Trial("needles", 8192, top_k, text), 8, SAS_AND_DENSE)
+            for top_k in (15, SHIPPED_TOP_K)
+            for text in TEXTS
+        ),
+        Planned(Trial("needles", 8192, 127, "code"), 8, SAS_AND_DENSE),  # the paper's budget of 2,048 tokens
         Planned(Trial("coverage", 1024, 7), 32, GATES),
-        Planned(Trial("generation", 256, 3), 32, GATES),
+        Planned(Trial("generation", 256, 3), 32),
     ],
 )
 
