@@ -16,7 +16,8 @@ lab: setup  ## open the lessons
 	$(RUN) teachkit lab
 
 test: setup  ## the tests, and every lesson's printed output
-	$(RUN) pytest --nbval --nbval-current-env tests notebooks
+	OMP_NUM_THREADS=1 $(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+		--nbval --nbval-current-env tests notebooks
 
 lint: setup
 	$(RUN) ruff check .

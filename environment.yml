@@ -24,6 +24,7 @@ dependencies:
   - datasets>=4.0
   - pillow
   - pytest
+  - pytest-xdist
   - nbval
   - hypothesis
   - pip

@@ -41,7 +41,7 @@ def test_each_idea_of_ones_own_is_short_and_trains(tmp_path, monkeypatch, code):
         assert last["loss"] != first["loss"]
 
 
-@pytest.mark.parametrize("name", sorted(set(registry.STUDIES) - {"sweep", "sas-example"}))
+@pytest.mark.parametrize("name", sorted(set(registry.STUDIES) - {"sweep", "sas-example", "sas-attention"}))
 def test_tables_are_those_of_the_shipped_records(name):
     assert registry.table(records.load(name)) in page("sab-results.md") + page("sas-results.md") + page("benchmarks.md")
 

@@ -45,8 +45,8 @@ def block_log_gates(scores: Tensor, top_k: int) -> Tensor:
 
 def attend(q: Tensor, k: Tensor, v: Tensor, log_gates: Tensor, block_size: int) -> Tensor:
     blocks = torch.arange(log_gates.shape[1]).where(log_gates.isfinite(), -1)
-    one_query = [each[:, None, None] for each in (q, blocks, log_gates)]
-    output = sas.block_attention(one_query[0], k[:, None], v[:, None], *one_query[1:], block_size, "reference")
+    q, blocks, log_gates = (each[:, None, None] for each in (q, blocks, log_gates))  # one head, and one query
+    output = sas.block_attention(q, k[:, None], v[:, None], blocks, log_gates, block_size, "reference")
     return output[:, 0, 0]
 
 

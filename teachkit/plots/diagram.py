@@ -11,7 +11,7 @@ from teachkit.plots.theme import Part
 
 Point = tuple[float, float]
 GREEN = "#1b8a3a"  # a gradient on its way back
-ON_AXES = {"xref": "x", "yref": "y"}
+ON_AXES: Part = {"xref": "x", "yref": "y"}
 
 
 class Look(NamedTuple):
