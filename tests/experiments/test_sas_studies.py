@@ -97,7 +97,7 @@ def test_a_study_runs_ships_its_gates_and_goes_on_from_its_folders(folder, monke
     path = registry.reproduce("sas-laptop", folder / "results", folder / "corpus")
     first = records.load(path)
     assert len({each.loss for each in runs.losses(runs.parse(first)).values()}) == 3
-    assert "| 3     | 1,024  | code | 32      | not run |" in registry.table(first)
+    assert "| 3     | 1,024              | code | 32      | not run |" in registry.table(first)
     assert files.read(path.parent / "gates")[1]["settings"]["top_k"] == studies.SHIPPED_TOP_K
     monkeypatch.setattr(measures, "prepare", lambda *_, **__: pytest.fail("it measured again"))
     assert records.load(registry.reproduce("sas-laptop", folder / "results", folder / "corpus")) == first

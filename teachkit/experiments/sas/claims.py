@@ -15,7 +15,7 @@ from teachkit.experiments.verdicts import Claim, Verdict, judge
 from teachkit.papers import Table
 from teachkit.papers import sas as paper
 
-SHIPPED_GATES = "the shipped gates, 1 seed"
+SHIPPED_GATES = "the shipped selectors, 1 seed"
 
 
 def claims(load: records.Load = records.load) -> Iterator[Claim]:

@@ -36,7 +36,7 @@ LABELS = {
     QUEST: "Quest",
     UNTRAINED: "untrained selector",
     DISTILLATION: "distillation",
-    HALF_DISTILLED: "distillation, half as long",
+    HALF_DISTILLED: "distillation, first 200 steps",
     SAS: "SAS",
     SAS_ALONE: "SAS with no distillation",
     SAS_4096: "SAS, trained at 4,096",

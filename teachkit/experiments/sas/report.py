@@ -132,7 +132,7 @@ def needles_section(record: GateRecord, trials: list[Trial]) -> str:
         cells = [f"{found[run.method].share:.0%}" if run.method in found else "not run" for run in record.values]
         top_k = f"{trial.top_k} (reads every block)" if reads_all else trial.top_k
         rows.append([top_k, f"{first.tokens[0]:,}", trial.text, sum(map(len, first.found)), *cells])
-    header = ["top_k", "tokens", "text", "needles", *(row_label(record, run) for run in record.values)]
+    header = ["top_k", "length of the text", "kind", "needles", *(row_label(record, run) for run in record.values)]
     return f"**Needles found, with 95% intervals**\n\n{markdown(header, rows)}"
 
 
@@ -189,7 +189,7 @@ def ablations(stored: Stored) -> str:
     reference = tested[methods.FULL_SCOPE].losses if methods.FULL_SCOPE in tested else None
     reported = {slug(name): row["GPQA"] for name, row in paper.ABLATIONS.rows.items()}
     header = ["method", "final training loss", "median gradient norm", "test loss with hard Top-K"]
-    header += ["test loss above full scope (95% interval)", "reported by the paper: GPQA (%)"]
+    header += ["test loss above the softmax gate's with full scope (95% interval)", "reported by the paper: GPQA (%)"]
     rows = []
     for run in record.values:
         training = ["", ""]
@@ -198,6 +198,8 @@ def ablations(stored: Stored) -> str:
         test = ["diverged", ""]
         if result := tested.get(run.method):
             test = [f"{result.loss:.3f}", against(result.losses, reference, "+.3f")]
+        if run.method == methods.DISTILLATION and run.training_losses:
+            training[0] += " (a KL divergence)"
         rows.append([run.label, *training, *test, reported.get(run.method, "")])
     return markdown(header, rows)
 

@@ -42,7 +42,7 @@ def selector_results() -> Explorer:
     }
     presets: Presets = {
         "Four times longer": {"length": 4096},
-        "The shipped gates": {"length": 4096, "trained_at": 4096},
+        "Trained at 4,096": {"length": 4096, "trained_at": 4096},
         "Paper's Fig. 5(a)": {"view": "mass covered", "top_k": 7},
         "Paper's Fig. 5(b)": {"view": "union recall"},
     }

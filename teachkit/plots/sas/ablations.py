@@ -62,8 +62,9 @@ def training_figure(record: GateRecord, method: str) -> go.Figure:
     losses = {run.label: running_mean(run.training_losses) for run in shown}
     norms = {run.label: running_mean(run.gradient_norms) for run in shown}
     validation = {run.label: {each.step: each.loss for each in run.history} for run in shown}
+    loss_heading = "Training loss (KL for distillation)" if method == methods.DISTILLATION else "Training loss"
     charts = [
-        Chart("Training loss (KL for distillation)", losses, "curve", steps),
+        Chart(loss_heading, losses, "curve", steps),
         Chart("Gradient norm", norms, "curve", steps, theme.log_axis("", [0.03, 0.1, 0.3, 1, 3, 10, 30])),
         Chart("Validation loss with hard Top-K", validation, "line", steps),
     ]

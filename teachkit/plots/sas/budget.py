@@ -40,6 +40,7 @@ def budget_figure(record: GateRecord, length: int = 1024, trained_at: int = 1024
     lines = {
         methods.FIRST_AND_WINDOW: methods.LABELS[methods.FIRST_AND_WINDOW],
         methods.QUEST: methods.LABELS[methods.QUEST],
+        methods.UNTRAINED: methods.LABELS[methods.UNTRAINED],
         distillation: "distillation",
         sas: "SAS",
         methods.DENSE: methods.LABELS[methods.DENSE],

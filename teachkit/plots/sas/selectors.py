@@ -103,7 +103,7 @@ def needles_figure(record: GateRecord, top_k: int) -> go.Figure:
     )
     counted = longest[0][methods.DENSE]
     stamp = theme.measured(
-        f"SmolLM2-135M with the shipped gates at top_k {top_k}, on a {record.hardware}. "
+        f"SmolLM2-135M with the shipped selectors at top_k {top_k}, on a {record.hardware}. "
         f"Each bar has {counted.count} texts with {len(counted.found[0])} needles in each. Whiskers are 95% intervals."
     )
     return theme.figure(traces, title, stamp, 420, annotations=notes, barmode="overlay", margin={"t": 95}, **layout)
