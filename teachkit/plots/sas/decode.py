@@ -51,7 +51,8 @@ def stamp(record: Record[list[Row]]) -> str:
     machine = record.hardware
     if machine.endswith("CPU"):
         machine += f", {theme.count(record.threads, 'thread', 'threads')}"
-    code = "plain PyTorch" if record.settings.get("backend") == "reference" else "our kernels"
+    is_reference = record.settings.get("backend") == "reference"
+    code = "plain PyTorch" if is_reference else f"the kernels of teachkit {record.versions['teachkit']}"
     shape = record.values[0].shape
     return theme.measured(f"{machine}, {code}, {record.settings['dtype']}, {shape}'s shape, random values.")
 
