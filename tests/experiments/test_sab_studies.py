@@ -88,6 +88,6 @@ def test_a_verdict_follows_the_record():
 
     good = with_accuracy(1.0)
     bad = with_accuracy(0.1)
-    assert good["SAB (5, 5) copies at delay 300"] == bad["SAB (1, 1) does not learn to copy"] == Verdict.REPRODUCED
-    assert bad["SAB (5, 5) copies at delay 300"] == good["SAB (1, 1) does not learn to copy"] == Verdict.DIFFERS
+    assert good["SAB (5, 5) averages over 99% at delay 300"] == bad["SAB (1, 1) stays under 99%"] == Verdict.REPRODUCED
+    assert bad["SAB (5, 5) averages over 99% at delay 300"] == good["SAB (1, 1) stays under 99%"] == Verdict.DIFFERS
     assert good["On permuted images, SAB beats the LSTM"] == Verdict.TOO_FEW

@@ -23,11 +23,12 @@ def claims(load: Load = records.load) -> Iterator[Claim]:
 
 
 def setting(task: str, *methods: Seeds) -> str:
-    """Such as "delay 100, 64 units, at most 5,000 updates, 10 and 3 seeds"."""
+    """Such as "delay 100, 64 units, at most 5,000 updates, 10 seeds against 3 seeds"."""
     recipe = methods[0][0].recipe
-    counts = " and ".join(str(len(seeds)) for seeds in methods)
-    noun = "seed" if counts == "1" else "seeds"
-    return f"{task}, {recipe.hidden_size} units, at most {recipe.steps:,} updates, {counts} {noun}"
+    counts = " against ".join("1 seed" if len(seeds) == 1 else f"{len(seeds)} seeds" for seeds in methods)
+    rewound = sum(run.rewinds > 0 for seeds in methods for run in seeds)
+    overflows = f" ({rewound} restarted from their best weights after overflows)" if rewound else ""
+    return f"{task}, {recipe.hidden_size} units, at most {recipe.steps:,} updates, {counts}{overflows}"
 
 
 def copies(slide: int, claim: str, stated: float, seeds: Seeds, expected: bool = True) -> Claim:
@@ -65,9 +66,9 @@ def copying_claims(load: Load) -> Iterator[Claim]:
     steps = results.parse(load("steps-to-copy"))
     rows = paper.COPYING.rows
     stated = rows["SAB (5, 5)"]
-    yield copies(11, "SAB (5, 5) copies at delay 100", stated[100], runs_of(floor, "exact-gradient", 100))
+    yield copies(11, "SAB (5, 5) averages over 99% at delay 100", stated[100], runs_of(floor, "exact-gradient", 100))
     yield copies(11, "The same, with our gradient floor", stated[100], runs_of(floor, "gradient-floor", 100))
-    yield copies(11, "SAB (5, 5) copies at delay 300", stated[300], runs_of(record, "sab-5-5", 300))
+    yield copies(11, "SAB (5, 5) averages over 99% at delay 300", stated[300], runs_of(record, "sab-5-5", 300))
     yield beats(
         11,
         "SAB (5, 5) beats an LSTM truncated at 20 steps",
@@ -82,9 +83,9 @@ def copying_claims(load: Load) -> Iterator[Claim]:
         runs_of(record, "sab-5-5", 300),
         runs_of(record, "lstm", 300),
     )
-    yield copies(11, "Full BPTT copies at delay 100", rows["LSTM"][100], runs_of(steps, "lstm-trained-long"))
+    yield copies(11, "Full BPTT averages over 99% at delay 100", rows["LSTM"][100], runs_of(steps, "lstm-trained-long"))
     smallest = runs_of(record, "sab-1-1", 100)
-    yield copies(11, "SAB (1, 1) does not learn to copy", rows["SAB (1, 1)"][100], smallest, expected=False)
+    yield copies(11, "SAB (1, 1) stays under 99%", rows["SAB (1, 1)"][100], smallest, expected=False)
 
 
 def adding_claims(load: Load) -> Iterator[Claim]:
