@@ -1,7 +1,7 @@
 """What `teachkit reproduce` can run. A study is data: methods with their recipes, and the paper's table to compare."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from teachkit.experiments.sab.recipes import Recipe, preset
@@ -114,8 +114,12 @@ def transfer() -> Study:
 
 
 def floor() -> Study:
-    methods = [AS_WRITTEN, FLOORED]
-    return Study("The gradient floor against Algorithm 1 as written, on seeds that did not choose it", methods)
+    """At delay 100 the seeds are fresh. At delay 300 they are those of the copying study, where gradients overflow."""
+    methods = [
+        replace(AS_WRITTEN, recipes=AS_WRITTEN.recipes + seeds(EXACT_LONG, 3)),
+        replace(FLOORED, recipes=FLOORED.recipes + seeds(EXACT_LONG.but(gradient_floor=0.1), 3)),
+    ]
+    return Study("The gradient floor against Algorithm 1 as written", methods)
 
 
 def steps_to_copy() -> Study:
@@ -127,7 +131,7 @@ def steps_to_copy() -> Study:
         FLOORED,
         Method("full-attention", "full attention", seeds(attention(EXACT), 3)),
         Method("lstm", "LSTM", seeds(EXACT.but(model="lstm"), 3)),
-        Method("lstm-trained-long", "LSTM, 128 units, chrono start", seeds(lstm, 1)),
+        Method("lstm-trained-long", "LSTM, 128 units, chrono start", seeds(lstm, 3)),
     ]
     return Study("The training steps that each method needs to copy at delay 100", methods)
 
@@ -139,7 +143,7 @@ def sweep() -> Study:
         Method(
             f"k-top-{k_top}-k-att-{k_att}-k-trunc-{k_trunc}",
             f"k_top {k_top}, k_att {k_att}, k_trunc {k_trunc}",
-            seeds(short.but(k_top=k_top, k_att=k_att, k_trunc=k_trunc), 3),
+            seeds(short.but(k_top=k_top, k_att=k_att, k_trunc=k_trunc), 5),
         )
         for k_top, k_att, k_trunc in product((1, 2, 3, 5, 10), (1, 2, 3, 5), (1, 2, 3, 5, 10))
     ]
