@@ -137,13 +137,14 @@ def registered(make: Callable[Arguments, Explorer]) -> Callable[Arguments, Explo
 
 
 def named(name: str, values: Values) -> Explorer:
-    """A registered explorer, with its controls at values from the command line."""
+    """A registered explorer that opens with its controls at these values. Reset returns to them."""
     checks.one_of(EXPLORERS, explorer=name)
     explorer = EXPLORERS[name]()
     for setting in values:
         checks.one_of(explorer.controls, setting=setting)
     as_text = {setting: str(value) for setting, value in values.items() if isinstance(explorer.opening[setting], str)}
     explorer.set(**values | as_text)
+    explorer.presets["Reset"] = explorer.values
     return explorer
 
 

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from teachkit import explorers
 from teachkit.explorers.sab import diagrams as sab_diagrams
 from teachkit.explorers.sas import diagrams as sas_diagrams
 from teachkit.plots import diagram
@@ -55,6 +56,13 @@ CHECKS = {
     sas_diagrams.attn_gate: check_stage,
     sas_diagrams.training_signal: check_signal,
 }
+
+
+def test_reset_returns_to_the_view_that_a_lesson_opened():
+    explorer = explorers.named("backward_routes", {"method": "SAB"})
+    explorer.buttons["Truncated BPTT"].click()
+    explorer.buttons["Reset"].click()
+    assert explorer.values == {"method": "SAB"}
 
 
 @pytest.mark.parametrize("make", CHECKS, ids=lambda make: make.__name__)
