@@ -24,7 +24,7 @@ def lab(
 
 def figures(
     names: Annotated[list[str] | None, Argument(help="Figures such as sas/fig5a-mass, or sab, sas or all.")] = None,
-    deck: Annotated[Path | None, path_option("Write the figures that this .tex file includes, beside it.")] = None,
+    deck: Annotated[Path | None, path_option("Write the figures that this .tex file includes.")] = None,
     settings: Changes = None,
     formats: Annotated[list[str] | None, Option("--format", help="pdf, svg, png or html; may be repeated.")] = None,
     out: Annotated[Path | None, path_option("Where to write them.", show_default="figures")] = None,

@@ -1,6 +1,5 @@
 """`teachkit figures`: from names, or from the files that a deck includes, to files."""
 
-import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,10 @@ from teachkit import checks
 from teachkit.experiments import records, registry
 from teachkit.experiments.records import Load
 from teachkit.figures.catalogue import SLIDES
+from teachkit.figures.deck import places_in
 from teachkit.plots import export
 
 SHIPPED: Load = cache(records.load)
-INCLUDE = re.compile(r"\\includegraphics\*?\s*(?:\[[^\]]*\])?\s*\{([^}]+)\}")
 
 
 def build(
@@ -43,11 +42,11 @@ def build(
         return [path for name in names for path in write_explorer(name, settings, formats, folder, force)]
 
     if deck:
-        places = included(deck.expanduser())
+        places = places_in(deck.expanduser(), formats, force)
     else:
-        places = {folder / f"{name}.{SLIDES[name].suffix}": name for name in expand(names)}
-    if formats:
-        places = {path.with_suffix(f".{suffix}"): name for path, name in places.items() for suffix in formats}
+        places = {
+            folder / f"{name}.{suffix}": name for name in expand(names) for suffix in formats or [SLIDES[name].suffix]
+        }
     write_slides(places, settings, load, force)
     return list(places)
 
@@ -101,23 +100,6 @@ def expand(names: list[str]) -> list[str]:
             )
         chosen += found
     return chosen
-
-
-def included(deck: Path) -> dict[Path, str]:
-    """The slide figures that a deck includes, by the file that it reads."""
-    text = deck.read_text(encoding="utf-8", errors="replace")  # file names are ASCII in any encoding that LaTeX reads
-    without_comments = re.sub(r"(?<!\\)%.*", "", text)
-    places = {}
-    for path in dict.fromkeys(Path(each.strip()) for each in INCLUDE.findall(without_comments)):
-        alike = [name for name in SLIDES if name.endswith(f"/{path.stem}")]
-        name = alike[0] if len(alike) == 1 else f"{path.parent.name}/{path.stem}"
-        if name in SLIDES and (path.suffix or ".pdf")[1:] in export.FORMATS:
-            places[deck.parent / path.with_suffix(path.suffix or f".{SLIDES[name].suffix}")] = name
-        else:
-            print(f"Not one of teachkit's figures, and left as it is: {path}")
-    if not places:
-        raise ValueError(f"{deck} includes none of teachkit's figures: `teachkit figures` lists them")
-    return places
 
 
 def remeasured(results: Path, data: str | None) -> Load:
