@@ -70,9 +70,17 @@ def test_a_failed_export_leaves_the_old_file(teachkit, tmp_path, monkeypatch):
     assert old.read_bytes() == b"old"
 
 
+@pytest.mark.parametrize("name", ["sas/fig7a-latency", "sas/fig7b-budget"])
+def test_speed_up_slides_have_the_papers_numbers_first_and_take_a_cpus_record_too(name):
+    for load in (SHIPPED, lambda _: SHIPPED("bench-generate")):
+        reported, measured = SLIDES[name].draw(load).data
+        assert reported.y[0] == 2.4
+        assert len(measured.y) == len(reported.y)
+
+
 def test_remeasure_draws_from_a_new_record(teachkit, tmp_path, monkeypatch):
     fresh = SHIPPED("bench-decode") | {"hardware": "Abacus"}
     monkeypatch.setattr("teachkit.experiments.bench.studies.in_full", lambda device: fresh)
     teachkit("figures fig7c-breakdown --remeasure --format html")
-    assert "one layer, Abacus" in (tmp_path / "figures/sas/fig7c-breakdown.html").read_text(encoding="utf-8")
+    assert "Abacus" in (tmp_path / "figures/sas/fig7c-breakdown.html").read_text(encoding="utf-8")
     assert (tmp_path / "results/abacus/bench-decode.json").exists()

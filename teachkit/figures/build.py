@@ -107,7 +107,8 @@ def remeasured(results: Path, data: str | None) -> Load:
 
     @cache
     def load(name: str) -> records.Stored:
-        study_data = data if registry.STUDIES[name].needs_data else None
-        return records.load(registry.reproduce(name, results, study_data))
+        study = name.removeprefix("h100-").removeprefix("h200-")  # a GPU's record is named after its benchmark
+        study_data = data if registry.STUDIES[study].needs_data else None
+        return records.load(registry.reproduce(study, results, study_data))
 
     return load

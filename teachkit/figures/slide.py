@@ -24,7 +24,6 @@ class Slide:
     caption: str
     slot: tuple[int, int] | None = None  # in points
     stamp: str = ""  # may name a setting, or a field of the record such as {hardware}
-    aside: str = ""
     margin: dict[str, int] = field(default_factory=dict)
     suffix: str = "pdf"  # of the file that the deck includes
 
@@ -48,4 +47,4 @@ class Slide:
             return figure.update_layout(width=1000)
         facts = self.defaults | settings | (used[0] if used else {})
         width, height = (round(points * PIXELS) for points in self.slot)
-        return theme.for_slide(figure, width, height, self.stamp.format(**facts), self.aside, **self.margin)
+        return theme.for_slide(figure, width, height, self.stamp.format(**facts), **self.margin)

@@ -99,7 +99,7 @@ def wrap(text: str, characters: int) -> str:
     return "<br>".join(lines)
 
 
-def for_slide(figure: go.Figure, width: int, height: int, stamp: str, aside: str = "", **margin: int) -> go.Figure:
+def for_slide(figure: go.Figure, width: int, height: int, stamp: str, **margin: int) -> go.Figure:
     """The same figure in a slide's slot: no title, a short stamp, and no text under 13 pixels."""
     has_legend = figure.layout.showlegend is not False and any(trace.showlegend is not False for trace in figure.data)
     margin = {"l": 52, "r": 8, "t": 46 if has_legend else 24, "b": 62 + 15 * stamp.count("<br>")} | margin
@@ -109,9 +109,6 @@ def for_slide(figure: go.Figure, width: int, height: int, stamp: str, aside: str
     figure.update_yaxes(automargin=False)
     figure.update_annotations(font_size=13)
     figure.update_annotations({"text": stamp, "xshift": -margin["l"], "yshift": 3 - margin["b"]}, {"name": "stamp"})
-    if aside:
-        box: Part = {"bgcolor": PALE, "align": "left", "xanchor": "right", "yanchor": "top", "xshift": margin["r"] - 3}
-        figure.add_annotation(label(aside, 1, 1, **box))
     return figure
 
 

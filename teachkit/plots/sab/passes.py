@@ -6,7 +6,7 @@ from functools import partial
 import plotly.graph_objects as go
 
 from teachkit.plots import theme
-from teachkit.plots.sab.paths import along, arcs, of_the_output
+from teachkit.plots.sab.paths import along, arc, arcs, of_the_output
 from teachkit.plots.theme import HIDDEN, Part, stroke
 from teachkit.sab.credit import Edge, Trace
 
@@ -37,6 +37,14 @@ def timeline(trace: Trace, traces: list[Part], filled: Sequence[int], colour: st
     return theme.figure([chain, *traces, states, key], title, stamp, 380, annotations=[note], **axes)
 
 
+def arrowhead(edge: Edge) -> Part:
+    """On top of a read's arc. It points from the memory to the step that reads it."""
+    x, y = arc(edge, READS_REACH, edge.step)
+    top = theme.ONLY.label("", float(x.min() + x.max()) / 2, float(y.max()))
+    look = {"arrowhead": 2, "arrowcolor": theme.RED, "arrowwidth": 2 + 0.8 * edge.weight, "arrowsize": 1.2}
+    return top | look | {"showarrow": True, "ax": -18, "ay": 0, "xshift": 9}
+
+
 def forward_figure(trace: Trace, stamp: str) -> go.Figure:
     now = trace.output_step
     reads = of_the_output(trace, trace.reads)
@@ -48,6 +56,7 @@ def forward_figure(trace: Trace, stamp: str) -> go.Figure:
     title = f"Step {now} scores {len(scored)} memories and reads {len(reads)}"
     figure = timeline(trace, traces, [edge.source for edge in reads], theme.RED, title, stamp)
     for edge in reads:
+        figure.add_annotation(arrowhead(edge))
         figure.add_annotation(theme.ONLY.label(f"{edge.weight:.2f}", edge.source, 0, colour=theme.RED, yshift=-22))
     return figure
 

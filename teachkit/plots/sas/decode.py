@@ -1,7 +1,6 @@
 """Where a decode step's time goes: measured, reported by the paper, and bounded by bytes."""
 
 from collections.abc import Sequence
-from statistics import mode
 from typing import TypeVar
 
 import plotly.graph_objects as go
@@ -75,37 +74,65 @@ def stage_bars(panel: Panel, rows: list[DecodeRow]) -> list[Part]:
     ]
 
 
+def reported_top_k_shares() -> dict[str, float]:
+    return {tokens(int(context)): percent / 100 for context, percent in paper.TOP_K_SHARE.rows["Top-K"].items()}
+
+
 def stages_figure(record: Record[list[DecodeRow]], budget_tokens: int = 2048) -> go.Figure:
+    """The paper's shares of Top-K, beside our three stages at the shortest, middle and longest context."""
+    rows = rows_at(record, budget_tokens)
+    reported = Panel(1, (0, 0.38))
+    measured = Panel(2, (0.44, 1))
+    traces = [
+        reported_bars(reported, "reported Top-K", reported_top_k_shares(), "%{y:.0%}", theme.ORANGE),
+        *stage_bars(measured, [rows[0], rows[len(rows) // 2], rows[-1]]),
+    ]
+    contexts = axis("context", type="category")
     return theme.figure(
-        stage_bars(theme.ONLY, rows_at(record, budget_tokens)),
+        traces,
         "Where a sparse step's time goes",
-        stamp(record),
+        f"{theme.reported(paper.TOP_K_SHARE.source)}<br>{stamp(record)}",
         height=400,
         barmode="stack",
         uniformtext={"minsize": 13, "mode": "hide"},
-        **theme.ONLY.axes(axis("context (tokens)", type="category"), {"tickformat": ".0%"}),
+        annotations=[reported.heading("<b>Reported:</b> Top-K"), measured.heading("Measured: all stages")],
+        **reported.axes(contexts, SHARES),
+        **measured.axes(contexts, SHARES | {"showticklabels": False}),
     ).update_layout(legend_traceorder="normal")
 
 
-def latency_figure(record: Record[list[SpeedRow]], budget_tokens: int = 2048) -> go.Figure:
-    """A whole model's time for each token, against the context."""
+def speed_ups_figure(
+    record: Record[list[SpeedRow]], reported: dict[str, float], measured: dict[str, float], x_titles: tuple[str, str]
+) -> go.Figure:
+    """The paper's speed-ups of a whole model, and ours beside them on the same scale."""
+    scale = {"range": [0, 1.3 * max(*reported.values(), *measured.values())], "showticklabels": False}
+    charts = [
+        Chart("<b>Reported</b> speed-up", {"": reported}, "bar", axis(x_titles[0]), scale, ".3~g", reported=True),
+        Chart("Measured speed-up", {"": measured}, "bar", axis(x_titles[1]), scale, ".1f"),
+    ]
+    sources = f"{theme.reported(paper.SPEED_UP.source)}<br>{stamp(record)}"
+    return side_by_side(charts, "How much faster the whole model decodes", sources, colours={"": theme.TEAL})
+
+
+def by_context_figure(record: Record[list[SpeedRow]], budget_tokens: int = 2048) -> go.Figure:
+    """At batch 1. A record that lacks the paper's contexts is shown at its three longest."""
+    reported = {tokens(int(context)): gain for context, gain in paper.SPEED_UP.rows["batch 1"].items()}
     rows = rows_at(record, budget_tokens)
-    series = {"dense": {row.context: row.dense for row in rows}, "sparse": {row.context: row.ours for row in rows}}
-    x_axis = sparse_context_axis([row.context for row in rows])
-    chart = Chart("", series, "line", x_axis, axis("ms a token", rangemode="tozero"))
-    title = f"At {tokens(rows[-1].context)} tokens, the whole model decodes {rows[-1].speed_up:.1f}× as fast"
-    return side_by_side([chart], title, stamp(record), colours={"dense": theme.GREY, "sparse": theme.TEAL})
+    shown = [row for row in rows if tokens(row.context) in reported] or rows[-3:]
+    measured = {tokens(row.context): row.speed_up for row in shown}
+    return speed_ups_figure(record, reported, measured, ("context, at batch 1", "context, at batch 1"))
 
 
-def speed_up_figure(record: Record[list[SpeedRow]]) -> go.Figure:
-    """A whole model's speed-up, at the context for which the record has most batches and budgets."""
-    context = mode(row.context for row in record.values)
-    series: dict[str, dict[int, float]] = {}
-    for row in record.values:
-        if row.context == context:
-            series.setdefault(f"batch {row.batch}", {})[row.budget_tokens] = row.speed_up
-    chart = Chart("", series, "bar", axis(f"budget, at {tokens(context)} tokens"), axis("speed-up"), ".1f")
-    return side_by_side([chart], "The whole model's speed-up, by batch and budget", stamp(record))
+def by_batch_figure(record: Record[list[SpeedRow]], budget_tokens: int = 2048) -> go.Figure:
+    """At 64K tokens, or at the longest context below that which the record has at its largest batch."""
+    reported_context = 64 * paper.K
+    reported = {name.removeprefix("batch "): gains[reported_context] for name, gains in paper.SPEED_UP.rows.items()}
+    batches = sorted({row.batch for row in record.values})
+    context = max(row.context for row in rows_at(record, budget_tokens, batches[-1]) if row.context <= reported_context)
+    rows = [row for batch in batches for row in rows_at(record, budget_tokens, batch) if row.context == context]
+    measured = {str(row.batch): row.speed_up for row in rows}
+    x_titles = (f"batch, at {tokens(reported_context)}", f"batch, at {tokens(context)}")
+    return speed_ups_figure(record, reported, measured, x_titles)
 
 
 def breakdown_title(row: DecodeRow) -> str:
@@ -130,7 +157,6 @@ def breakdown_figure(record: Record[list[DecodeRow]], budget_tokens: int, batch:
     shares = Panel(2, (0.265, 0.59))
     top_k = Panel(3, (0.65, 0.75))
     speed_up = Panel(4, (0.8, 1))
-    reported_shares = {tokens(int(n)): percent / 100 for n, percent in paper.TOP_K_SHARE.rows["Top-K"].items()}
     reported_speed_ups = {
         f"{tokens(int(n))}<br>{batch_name.removeprefix('batch ')}": gain
         for batch_name, gains in paper.SPEED_UP.rows.items()
@@ -140,7 +166,7 @@ def breakdown_figure(record: Record[list[DecodeRow]], budget_tokens: int, batch:
         line(latency, "dense", contexts, [row.dense for row in rows], theme.GREY, hovertemplate="%{y:.3g} ms"),
         line(latency, "sparse", contexts, [row.step for row in rows], theme.BLUE, hovertemplate="%{y:.3g} ms"),
         *stage_bars(shares, rows),
-        reported_bars(top_k, "reported Top-K", reported_shares, "%{y:.0%}", theme.ORANGE),
+        reported_bars(top_k, "reported Top-K", reported_top_k_shares(), "%{y:.0%}", theme.ORANGE),
         reported_bars(speed_up, "reported speed-up", reported_speed_ups, "%{y}×", theme.BLUE),
     ]
     headings = [
