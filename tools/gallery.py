@@ -9,7 +9,7 @@ from teachkit.figures.slide import Slide
 
 INTRODUCTION = (
     "# Slide figures\n\n"
-    "`make figures` writes these from the shipped records. [Commands](../docs/commands.md#figures) has the options. "
+    "`make figures` writes these from the shipped records. [Slide figures](../docs/figures.md) has the options. "
     "None is an author's original, so replace a slide's \"Original Fig.\" line with the caption here."
 )
 

@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from teachkit import __version__
-from teachkit.cli import course, evaluation, studies, training
+from teachkit.cli import course, evaluation, figures, studies, training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(course.lab)
 app.command("eval")(evaluation.evaluate)
 app.command()(studies.reproduce)
-app.command()(course.figures)
+app.command()(figures.figures)
 app.command()(course.site)
 app.command()(course.doctor)
 app.add_typer(training.train_app, name="train", help="Train a model.")
