@@ -53,7 +53,7 @@ class Painter(anywidget.AnyWidget):
     message that the kernel sends it from then on.
     """
 
-    _esm = static("canvas.js")
+    _esm = static("clicks.js") + static("canvas.js")
     canvas_id = traitlets.Unicode().tag(sync=True)
 
 

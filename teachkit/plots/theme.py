@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from html import escape, unescape
-from typing import Any
+from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 
@@ -112,6 +112,19 @@ def for_slide(figure: go.Figure, width: int, height: int, stamp: str, **margin: 
     return figure
 
 
+class Strip(NamedTuple):
+    """A part of a figure's width, which a phone shows as a picture of its own."""
+
+    across: tuple[float, float] = (0, 1)
+    least_width: int = 0  # pixels: on a narrower screen, the strip scrolls sideways
+    scale: float = 1  # of its markers and lines
+
+
+def on_a_phone(*strips: Strip) -> Part:
+    """The `meta` of a figure that a phone should not simply cut between its panels."""
+    return {"strips": [list(strip) for strip in strips]}
+
+
 def measured(how: str) -> str:
     return f"<b>Measured here:</b> {plain(how)}"
 
@@ -158,7 +171,7 @@ class Panel:
         return label(text, x, y, xref=self.x, yref=self.y, **options)
 
     def heading(self, text: str) -> Part:
-        return label(text, self.across[0], self.up[1], xanchor="left", yanchor="bottom", yshift=4, align="left")
+        return label(text, self.across[0], self.up[1], xanchor="left", yanchor="bottom", yshift=4, align="left", name="heading")
 
     def band(self, left: float, right: float) -> Part:
         """A shaded stretch of the x axis."""

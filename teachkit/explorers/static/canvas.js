@@ -52,7 +52,7 @@ async function render({ model: painter, el }) {
   }
 
   function listen() {
-    plot.on("plotly_click", ({ points: [point] }) => {
+    onPointClick(plot, (point) => {
       const click = { trace: point.data.name ?? "", x: point.x, y: point.y, data: point.customdata ?? null };
       model.send({ click });
     });

@@ -64,7 +64,7 @@ def attention_figure(reads: Reads, step: int, stamp: str) -> go.Figure:
         height=420,
         margin={"t": 66, "b": 70},
         shapes=[theme.shape("rect", (0, time + 1), (step - 0.5, step + 0.5), stroke(theme.ORANGE, 1.5))],
-        annotations=[whole.heading("Every step: darker is a larger weight"), one.heading(f"Step {step} alone")],
+        annotations=[whole.heading("Every step: more colour is more weight"), one.heading(f"Step {step} alone")],
         **map_axes(whole, time),
         **one.axes(axis("step that was stored", range=[0, time + 1]), axis("weight", rangemode="tozero")),
     )

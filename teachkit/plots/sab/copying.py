@@ -100,7 +100,7 @@ def copying_figure(reads: Reads, answers: Answers, learning: Learning, training_
     )
     now = theme.shape("line", (training_step,) * 2, (0, 1), stroke(theme.GOLD, 3), xref="x3", yref="y3 domain")
     notes = [
-        whole.heading("Darker is a larger weight"),
+        whole.heading("More colour is more weight"),
         enlarged.heading("The boxed corner: the ten answers"),
         theme.label("How it learned", curves.across[0], 1, xanchor="left", yanchor="bottom", yshift=4),
     ]

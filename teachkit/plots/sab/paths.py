@@ -33,7 +33,7 @@ INPUTS_AT = -6.1
 READS_REACH = 4.6
 THRESHOLDS_REACH = -2.0
 
-ANGLES = np.linspace(0, np.pi, 41)
+ANGLES = np.linspace(0, np.pi, 11)  # of the points of an arc, which a spline joins
 ROOMY = 45  # the most steps that get markers of full size, and their inputs written under them
 FAINT = 1 / 30  # of the largest gradient through a read
 
@@ -67,7 +67,7 @@ def arcs(name: str, edges: Sequence[Edge], line: Part, reach: float, time: int, 
     for number, edge in enumerate(edges):
         points[:, number, :-1] = arc(edge, reach, time)
     x, y = points.reshape(2, -1) if edges else ([None], [None])  # an empty trace would drop out of the legend
-    return scatter(x, y, "lines", name=name, line=line, hoverinfo="skip", **options)
+    return scatter(x, y, "lines", name=name, line=line | {"shape": "spline"}, hoverinfo="skip", **options)
 
 
 def scatter(x: object, y: object, mode: str = "markers", **options: object) -> Part:
@@ -235,4 +235,5 @@ def paths_figure(traces: Traces, inputs: Sequence[str], stamp: str, hop: Hop = H
         yaxis=fixed | theme.ticks(rows, rows.values()) | {"range": [INPUTS_AT - 0.5, READS_REACH + 0.7]},
         shapes=[theme.shape("rect", (now - 0.5, now + 0.5), (INPUTS_AT - 0.5, READS_REACH), {"width": 0}, theme.CREAM)],
         annotations=notes,
+        meta=theme.on_a_phone(theme.Strip(scale=0.5)),
     )

@@ -110,7 +110,7 @@ def attention_figure(
             *outlines(middle, blocks, token),
         ],
         annotations=[
-            left.heading("Dense: darker is a larger weight"),
+            left.heading("Dense: more colour is more weight"),
             middle.heading("Sparse: keys that are not read are grey"),
             right.heading("Attention mass kept"),
         ],

@@ -11,6 +11,8 @@ from teachkit.plots.theme import Panel, stroke
 
 PROMPT_SHOWN = 150  # characters
 LINE = 40  # columns
+LEFT = (0, 0.48)
+RIGHT = (0.52, 1)
 
 
 def coloured_lines(runs: Sequence[tuple[str, str]]) -> str:
@@ -37,7 +39,7 @@ def continuations_figure(prompt: str, dense: list[str], sparse: list[str], metho
     ending = prompt if len(prompt) <= PROMPT_SHOWN else f"… {prompt[-PROMPT_SHOWN:].split(' ', 1)[-1]}"
     notes = []
     shapes = []
-    for heading, pieces, across in (("Dense", dense, (0, 0.48)), (f"Sparse: {method}", sparse, (0.52, 1))):
+    for heading, pieces, across in (("Dense", dense, LEFT), (f"Sparse: {method}", sparse, RIGHT)):
         runs = [(ending, "#8b969f"), ("".join(pieces[:same]), theme.TEAL), ("".join(pieces[same:]), theme.ORANGE)]
         corner: theme.Part = {"xanchor": "left", "yanchor": "top", "align": "left", "xshift": 8, "yshift": -8}
         notes.append(Panel(1, across).heading(f"<b>{heading}</b>"))
@@ -48,6 +50,15 @@ def continuations_figure(prompt: str, dense: list[str], sparse: list[str], metho
     else:
         title = f"Dense attention and {method} first differ at new token {same + 1}"
     key = "Grey: the end of the text. Green: both wrote it. Orange: from the first difference on."
-    hidden = {"xaxis": theme.HIDDEN, "yaxis": theme.HIDDEN}
-    margin = {"t": 66, "l": 14, "r": 14, "b": 44}
-    return theme.figure([], title, f"{stamp}<br>{key}", 360, margin=margin, annotations=notes, shapes=shapes, **hidden)
+    return theme.figure(
+        [],
+        title,
+        f"{stamp}<br>{key}",
+        height=360,
+        margin={"t": 66, "l": 14, "r": 14, "b": 44},
+        annotations=notes,
+        shapes=shapes,
+        xaxis=theme.HIDDEN,
+        yaxis=theme.HIDDEN,
+        meta=theme.on_a_phone(theme.Strip(LEFT), theme.Strip(RIGHT)),
+    )

@@ -37,7 +37,7 @@ def cache_figure(step: int) -> go.Figure:
     title = f"Prefill: all {PROMPT} tokens of the prompt go through the model together, and fill the cache"
     if step:
         title = f"Decode step {step}: one new query reads all {cached} keys and values in the cache"
-    return diagram.figure(title, "yellow is computed in this step, and each teal line is a query reading a key.", 380)
+    return diagram.figure(title, "gold is computed in this step, and each teal line is a query reading a key.", 380)
 
 
 BLOCK_SIZE = 4
@@ -67,7 +67,7 @@ def blocks_figure(position: int, top_k: int) -> go.Figure:
     if own:
         diagram.bracket("history", blocks[0], blocks[own - 1])
     diagram.bracket("own block", blocks[own], blocks[own])
-    diagram.text("Yellow is the query's token. It reads itself and the teal tokens.", (9, 5), theme.GREY, "left")
+    diagram.text("The query's token is outlined in gold. It reads itself and the teal tokens.", (9, 5), theme.GREY, "left")
     read = len(chosen) * BLOCK_SIZE + position % BLOCK_SIZE + 1
     title = (
         f"The query at position {position} reads {read} of the {position + 1} tokens that dense attention would read"

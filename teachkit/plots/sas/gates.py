@@ -31,7 +31,7 @@ def gate_figure(scores: Sequence[float], top_k: int) -> go.Figure:
     share = {"range": [0, 1.12]}
     percent = share | {"tickformat": ".0%"}
     charts = [
-        Chart("Scores (dark: chosen)", {"scores": by_block(scores)}, "line", x=blocks, y=levels),
+        Chart("Scores (blue: chosen)", {"scores": by_block(scores)}, "line", x=blocks, y=levels),
         Chart("Gates = softmax(scores)", {"gates": by_block(gates)}, x=across, y=share, digits=".2~f"),
         Chart("Attention", weights, x=across, y=percent, digits=".0%" if len(scores) <= ROOMY else None, width=2.6),
     ]

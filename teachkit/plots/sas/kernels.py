@@ -113,7 +113,7 @@ def tiles_figure(tile: int, top_k: int, agreement: float) -> go.Figure:
         height=440,
         margin={"t": 70, "b": 72},
         annotations=[
-            grid.heading(f"The last {QUERIES_SHOWN} queries: chosen (dark), and computed in vain (orange)"),
+            grid.heading(f"The last {QUERIES_SHOWN} queries: chosen (blue), and computed in vain (orange)"),
             bars.heading("Work, as a share of dense"),
         ],
         **grid.axes(axis("block of keys", **BARE), axis("query", autorange="reversed", showgrid=False)),

@@ -105,7 +105,7 @@ def reading_figure(example: Example, token: int, layer: int, group: int) -> go.F
         BARE | names | {"range": [-0.5, len(read) - 0.5], "side": "top", "tickangle": -90, "fixedrange": True}
     )
     notes = [
-        text.heading("The query token is yellow. The tokens that SAS reads for it are green."),
+        text.heading("The query token is highlighted. The tokens that SAS reads for it are green."),
         theme.label("Probability of<br>the next token", 0.885, 1, xanchor="left", yanchor="bottom", align="left"),
     ]
     for place, method in enumerate(example.methods):
@@ -125,6 +125,7 @@ def reading_figure(example: Example, token: int, layer: int, group: int) -> go.F
         margin={"t": 104, "l": 48, "r": 10, "b": 30},
         barmode="overlay",
         annotations=notes,
+        meta=theme.on_a_phone(theme.Strip((0, 0.87), least_width=780), theme.Strip(odds.across)),
         **text.axes(theme.HIDDEN | {"range": [0, max(longest, FEWEST_COLUMNS)]}, theme.HIDDEN | rows),
         **marks.axes(columns_axis, axis("block", dtick=1, tickfont={"size": 11}, **BARE, **rows)),
         **odds.axes(theme.HIDDEN | {"range": [0, 1.6]}, theme.HIDDEN | {"range": [0.6 - len(example.methods), 0.7]}),
