@@ -23,6 +23,7 @@ dependencies:
   - accelerate
   - datasets>=4.0
   - pillow
+  - pypdf
   - pytest
   - pytest-xdist
   - nbval
