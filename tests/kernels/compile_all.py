@@ -18,7 +18,8 @@ from teachkit_kernels.gpu import sab_kernels, sas_decode, sas_select, sas_summar
 SAB_CASES = [  # the last has every size at 1, which Triton turns into constants
     ((10, 128, 10), {}, (64, 320), torch.float32),
     ((10, 128, 10), {"k_top": None, "mental_updates": False}, (64, 320), torch.float32),
-    ((50, 1000, 50), {"k_top": 10, "k_att": 20}, (32, 100), torch.float32),
+    ((50, 1000, 50), {"k_top": 10, "k_att": 20}, (2, 100), torch.float32),
+    ((50, 1000, 50), {"k_top": None, "mental_updates": False, "score_size": 128}, (2, 20), torch.float32),
     ((1, 1, 1), {"k_top": 1, "k_att": 1, "k_trunc": 1}, (1, 1), torch.float64),
 ]
 SAS_CASES = [  # group, dim, block_size, dtype

@@ -74,6 +74,30 @@ def test_more_memories_and_units_than_a_tile(backend, k_top):
     assert_matches_reference(*case(backend, batch=1, time=22, hidden=70, score=19, k_top=k_top, k_att=1))
 
 
+@pytest.mark.parametrize("backend", [TRITON])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"k_top": 2, "k_trunc": 3, "gradient_floor": 0.1},
+        {"k_top": 2, "k_trunc": None, "k_att": 1, "mental_updates": False},
+        {"k_top": None, "k_trunc": 2, "mental_updates": False},
+    ],
+)
+def test_a_step_at_a_time_from_a_carried_state(backend, settings, monkeypatch):
+    monkeypatch.setattr("teachkit_kernels.gpu.sab.WIDE_CELL", 0)
+    model, x = case(backend, time=10, **settings)
+    with torch.no_grad():  # the tape is then a ring
+        state = model(x[:, :5]).state
+    expected = everything(model, x[:, :5], "reference")
+    assert_close(state._asdict(), {name: expected[name] for name in state._fields})
+    assert_matches_reference(model, x[:, 5:], state)
+
+
+@both
+def test_a_wide_model(backend):
+    assert_matches_reference(*case(backend, time=4, hidden=520, k_top=1, k_att=1, k_trunc=3))
+
+
 def test_more_rows_than_the_ledger():
     assert_matches_reference(*case("cpu", batch=300, mental_updates=False))
 

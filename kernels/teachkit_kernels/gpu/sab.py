@@ -1,54 +1,87 @@
-"""Launches SAB's Triton kernels. The weights' gradients are sums over all steps, so they are left to cuBLAS."""
+"""Launches SAB's Triton kernels. The weights' gradients are sums over all steps, so they are left to cuBLAS.
+
+A program serves one sequence, and reading the cell's weights is what takes a wide model's time. So there cuBLAS
+multiplies the whole batch by them at once, between launches of one step each. Nothing waits for the card.
+"""
 
 from typing import Any
 
 import torch
 import triton
 from torch import Tensor
+from torch.nn.functional import linear
 
 from teachkit_kernels.gpu import sab_kernels
-from teachkit_kernels.gpu.sab_kernels import Credit, Sizes
+from teachkit_kernels.gpu.sab_kernels import Carried, Credit, Sizes
 from teachkit_kernels.tape import Budgets, Tape, Weights
 
 LAUNCH = {"num_warps": 8, "num_stages": 1, "maxnreg": 255}  # left to itself, ptxas spills to fit two programs on an SM
+WIDE_CELL = 2**20  # weights, as with 512 units: a program then takes longer to read them than the host to launch it
 
 
 def empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
     return like.new_empty(shape)
 
 
-def plan(budgets: Budgets, tape: Tape) -> tuple[Sizes, dict[str, Any]]:
+def plan(weights: Weights, budgets: Budgets, tape: Tape) -> tuple[Sizes, dict[str, Any]]:
     time, batch, size = tape.x.shape
     _, memories, hidden = tape.memory.shape
     score = tape.keys.shape[2]
     exact = {"HIDDEN": hidden, "SCORE": score, "MEMORIES": memories, "SLOTS": budgets.k_top + 1}
     tiles = {name: triton.next_power_of_2(max(value, 16)) for name, value in exact.items()}
     rows = min(16, sab_kernels.TILE.value // max(tiles["HIDDEN"], tiles["SCORE"]))
-    options = {**tiles, "ROWS": rows, "SOFTMAX": budgets.k_top == 0, **LAUNCH}
+    options = {
+        **tiles,
+        "ROWS": rows,
+        "WIDE": weights.cell.numel() >= WIDE_CELL,
+        "SOFTMAX": budgets.k_top == 0,
+        **LAUNCH,
+    }
     return Sizes(time, batch, size, hidden, score, memories, len(tape.gates), len(tape.queries)), options
 
 
 def forward(weights: Weights, budgets: Budgets, tape: Tape) -> None:
-    sizes, options = plan(budgets, tape)
-    scratch = tape.x.new_empty(sizes.batch, 5 * sizes.hidden + sizes.memories)
-    with torch.cuda.device_of(tape.x):
-        sab_kernels.forward[(sizes.batch,)](weights, budgets, tape, sizes, scratch, **options)
+    sizes, options = plan(weights, budgets, tape)
+    x = tape.x
+    scratch = x.new_empty(sizes.batch, sizes.hidden + sizes.memories)
+
+    def launch(first: int, end: int, logits: Tensor) -> None:
+        sab_kernels.forward[(sizes.batch,)](first, end, weights, budgets, tape, sizes, logits, scratch, **options)
+
+    with torch.cuda.device_of(x):
+        if options["WIDE"]:
+            from_x = linear(x, weights.cell[: sizes.input].T, weights.cell[-1])  # [time, batch, 4 * hidden]
+            recurrent = weights.cell[sizes.input : -1]
+            states = tape.features[:-1, :, : sizes.hidden]  # each step's h, which the launch before it writes
+            for t, (logits, h) in enumerate(zip(from_x, states, strict=True)):
+                launch(t, t + 1, logits.addmm_(h, recurrent))
+        else:
+            launch(0, sizes.time, x.new_empty(sizes.batch, 4 * sizes.hidden))
 
 
 def backward(weights: Weights, budgets: Budgets, tape: Tape, d_features: Tensor, d_x: Tensor) -> Weights:
-    sizes, options = plan(budgets, tape)
+    sizes, options = plan(weights, budgets, tape)
     x = tape.x
     passes = 1 if budgets.mental_updates else 2
     credit = Credit(*(x.new_zeros(passes, *like.shape) for like in (tape.gates, tape.queries, tape.memory, tape.keys)))
     to_x = weights.cell[: sizes.input].T
     to_h = weights.cell[sizes.input : -1].T
     transposed = Weights(to_h.contiguous(), weights.memory.T.contiguous(), weights.query.T.contiguous(), weights.out)
-    d_w3s = x.new_empty(sizes.batch, sizes.score)
+    carried = Carried(*(x.new_zeros(sizes.batch, width) for width in (sizes.hidden, sizes.hidden, sizes.score)))
     scratch = x.new_empty(sizes.batch, sizes.memories)
+    arguments = (transposed, budgets, tape, sizes, credit, d_features, carried, scratch)
+
+    def launch(first: int, end: int) -> None:
+        sab_kernels.backward[(sizes.batch,)](first, end, *arguments, MENTAL_UPDATES=budgets.mental_updates, **options)
+
     with torch.cuda.device_of(x):
-        sab_kernels.backward[(sizes.batch,)](
-            transposed, budgets, tape, sizes, credit, d_features, d_w3s, scratch, budgets.mental_updates, **options
-        )
+        if options["WIDE"]:
+            for t, d_step_logits in reversed(list(enumerate(credit.logits[0]))):
+                launch(t, t + 1)
+                if (budgets.elapsed + t) % budgets.k_trunc:
+                    torch.mm(d_step_logits, transposed.cell, out=carried.h)
+        else:
+            launch(0, sizes.time)
 
     d_logits = credit.logits.sum(0)
     d_queries = credit.queries.sum(0)
@@ -61,7 +94,7 @@ def backward(weights: Weights, budgets: Budgets, tape: Tape, d_features: Tensor,
         cell=summed_outer(inputs, d_logits),
         memory=summed_outer(tape.memory, d_keys),
         query=summed_outer(provisional, d_queries),
-        out=d_w3s.sum(0),
+        out=carried.w3.sum(0),
     )
 
 

@@ -1,4 +1,7 @@
-"""SAB's whole recurrence as two persistent Triton kernels: one launch each way, one program for each sequence.
+"""SAB's recurrence as two Triton kernels. A program takes one sequence through the steps from `first` to `end`.
+
+For a narrow model those are all the steps. For a WIDE one they are a single step, and the product with the cell's
+weights is left to the caller.
 
 A program's threads pass vectors to each other through memory, so a barrier follows each store that is read back.
 """
@@ -34,6 +37,14 @@ class Credit(NamedTuple):
     queries: tensor  # [passes, time, batch, score]
     memory: tensor  # [passes, batch, memories, hidden]
     keys: tensor  # [passes, batch, memories, score]
+
+
+class Carried(NamedTuple):
+    """The gradients that one launch of `backward` hands to the next."""
+
+    h: tensor  # [batch, hidden]
+    c: tensor  # [batch, hidden]
+    w3: tensor  # [batch, score]
 
 
 @triton.jit
@@ -82,13 +93,17 @@ def stored_before(t: int, budgets: Budgets) -> int:
     return budgets.stored + (budgets.elapsed + t) // budgets.k_att - budgets.elapsed // budgets.k_att
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["first", "end"])
 def forward(
+    first: int,
+    end: int,
     weights: Weights,
     budgets: Budgets,
     tape: Tape,
     sizes: Sizes,
+    all_logits: tensor,
     scratch: tensor,
+    WIDE: constexpr,
     SOFTMAX: constexpr,
     HIDDEN: constexpr,
     SCORE: constexpr,
@@ -96,26 +111,27 @@ def forward(
     SLOTS: constexpr,
     ROWS: constexpr,
 ) -> None:
-    """scratch: [batch, 5 * hidden + memories]."""
+    """all_logits: [batch, 4 * hidden], which the caller fills if WIDE. scratch: [batch, hidden + memories]."""
     b = tl.program_id(0).to(tl.int64)
     n = sizes.hidden
     width = sizes.score
     memory = tape.memory + b * sizes.memories * n
     keys = tape.keys + b * sizes.memories * width
-    logits = scratch + b * (5 * n + sizes.memories)
-    provisional_at = logits + 4 * n
-    scores_at = logits + 5 * n
+    logits = all_logits + b * 4 * n
+    provisional_at = scratch + b * (n + sizes.memories)
+    scores_at = provisional_at + n
     bias = get(weights.cell + (sizes.input + n) * 4 * n, 4 * n, 4 * HIDDEN)
     w3 = get(weights.out, width, SCORE)
-    c = get(tape.cells + b * n, n, HIDDEN)
+    c = get(tape.cells + (first % (sizes.kept + 1) * sizes.batch + b) * n, n, HIDDEN)
 
-    for t in range(sizes.time):
+    for t in range(first, end):
         row = t * sizes.batch + b
         stored = stored_before(t, budgets)
-        from_x = matvec(tape.x + row * sizes.input, weights.cell, sizes.input, 4 * n, 4 * HIDDEN)
-        from_h = matvec(tape.features + row * 2 * n, weights.cell + sizes.input * 4 * n, n, 4 * n, 4 * HIDDEN)
-        put(logits, from_x + from_h + bias, 4 * n)
-        tl.debug_barrier()
+        if not WIDE:
+            from_x = matvec(tape.x + row * sizes.input, weights.cell, sizes.input, 4 * n, 4 * HIDDEN)
+            from_h = matvec(tape.features + row * 2 * n, weights.cell + sizes.input * 4 * n, n, 4 * n, 4 * HIDDEN)
+            put(logits, from_x + from_h + bias, 4 * n)
+            tl.debug_barrier()
         i, f, g, o = four_gates(logits, n, HIDDEN)
         i = tl.sigmoid(i)
         f = tl.sigmoid(f)
@@ -226,16 +242,19 @@ def step_backward(
     return d_c * f, d_w3
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["first", "end"])
 def backward(
+    first: int,
+    end: int,
     transposed: Weights,
     budgets: Budgets,
     tape: Tape,
     sizes: Sizes,
     credit: Credit,
     d_features: tensor,
-    d_w3s: tensor,
+    carried: Carried,
     scratch: tensor,
+    WIDE: constexpr,
     MENTAL_UPDATES: constexpr,
     SOFTMAX: constexpr,
     HIDDEN: constexpr,
@@ -244,16 +263,16 @@ def backward(
     SLOTS: constexpr,
     ROWS: constexpr,
 ) -> None:
-    """transposed.cell is [4 * hidden, hidden]. d_w3s: [batch, score]. scratch: [batch, memories]."""
+    """transposed.cell is [4 * hidden, hidden]. scratch: [batch, memories]."""
     b = tl.program_id(0).to(tl.int64)
     n = sizes.hidden
     width = sizes.score
-    nothing = tl.zeros([HIDDEN], d_w3s.dtype.element_ty)
-    d_h = nothing
-    d_c = nothing
-    d_w3 = tl.zeros([SCORE], d_w3s.dtype.element_ty)
-    for done in range(sizes.time):
-        t = sizes.time - 1 - done
+    nothing = tl.zeros([HIDDEN], d_features.dtype.element_ty)
+    d_h = get(carried.h + b * n, n, HIDDEN)
+    d_c = get(carried.c + b * n, n, HIDDEN)
+    d_w3 = get(carried.w3 + b * width, width, SCORE)
+    for done in range(end - first):
+        t = end - 1 - done
         row = t * sizes.batch + b
         if (budgets.elapsed + t + 1) % budgets.k_att == 0:  # all reads of this step's memory have been undone
             m = b * sizes.memories + stored_before(t, budgets)
@@ -307,6 +326,8 @@ def backward(
         if (budgets.elapsed + t) % budgets.k_trunc == 0:
             d_h = nothing
             d_c = nothing
-        else:
+        elif not WIDE:
             d_h = matvec(credit.logits + row * 4 * n, transposed.cell, 4 * n, n, HIDDEN)
-    put(d_w3s + b * width, d_w3, width)
+    put(carried.h + b * n, d_h, n)  # if WIDE, the caller replaces it, unless the chain is cut here
+    put(carried.c + b * n, d_c, n)
+    put(carried.w3 + b * width, d_w3, width)
