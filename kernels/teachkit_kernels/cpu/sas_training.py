@@ -9,7 +9,7 @@ import math
 import numpy as np
 from torch import Tensor
 
-from teachkit_kernels.cpu import threads
+from teachkit_kernels.cpu import simd, threads
 from teachkit_kernels.cpu.maths import (
     PANEL,
     Array,
@@ -23,6 +23,7 @@ from teachkit_kernels.cpu.maths import (
     pack,
     repack,
 )
+from teachkit_kernels.cpu.simd import SQUARE
 from teachkit_kernels.pairs import Pairs
 
 NEGLIGIBLE = np.float32(-60)  # a smaller exponent counts as 0: denormal numbers are slow
@@ -35,10 +36,16 @@ def find_rows(
 ) -> None:
     """rows[:, r] is the head, the query, the slot, and the query's position counted from the block's start."""
     queries, slots = gates.shape
+    pair, head = divmod(first, group)
+    query, slot = divmod(order[pair] % (queries * slots), slots)
     for r in range(PANEL):
-        row = first + min(r, count - 1)  # spare lanes repeat the last row, and are never stored
-        query, slot = divmod(order[row // group] % (queries * slots), slots)
-        rows[0, r] = row % group
+        if 0 < r < count:  # spare lanes repeat the last row, and are never stored
+            head += 1
+        if head == group:
+            head = 0
+            pair += 1
+            query, slot = divmod(order[pair] % (queries * slots), slots)
+        rows[0, r] = head
         rows[1, r] = query
         rows[2, r] = slot
         rows[3, r] = query + lead
@@ -46,18 +53,19 @@ def find_rows(
 
 
 @helper
-def gather_columns(source: Array, rows: Array, count: int, panel: Array) -> None:
+def gather(source: Array, rows: Array, count: int, as_rows: Array, as_columns: Array) -> None:
+    """Packs these rows of `source` for `add_product`, and their transpose too."""
+    dim = source.shape[2]
     for r in range(count):
-        row = source[rows[0, r], rows[1, r]]
-        for d in range(len(row)):
-            panel[0, d, r] = row[d]
-
-
-@helper
-def gather_rows(source: Array, rows: Array, count: int, panels: Array) -> None:
-    for r in range(count):
-        for p in range(len(panels)):
-            copy(source[rows[0, r], rows[1, r], p * PANEL : p * PANEL + PANEL], panels[p, r])
+        head = rows[0, r]
+        query = rows[1, r]
+        for p in range(dim // PANEL):
+            simd.store(as_rows, (p, r, 0), simd.load(source, (head, query, p * PANEL), PANEL))
+        if dim % PANEL:
+            copy(source[head, query, dim - dim % PANEL :], as_rows[-1, r])
+    for r in range(0, count, SQUARE):
+        for d in range(0, dim, SQUARE):
+            simd.transpose(as_rows[d // PANEL], (r, d % PANEL), as_columns[0], (d, r))
 
 
 @helper
@@ -101,9 +109,11 @@ def forward_part(
     gate = aligned((PANEL,), q)
     shift = aligned((PANEL,), q)
     sums = aligned((PANEL,), q)
-    q_panel = aligned((1, dim, PANEL), q)
+    shrink = aligned((PANEL,), q)
     tile = aligned((block_size, PANEL), q)
     mixed = aligned((PANEL, dim), q)
+    q_rows = pack(mixed)
+    q_panel = aligned((1, len(q_rows) * PANEL, PANEL), q)
     v_panels = pack(v[:block_size])
     for span in range(part, pairs.spans, parts):
         for block in range(pairs.blocks - 1, -1, -1):  # so a row meets its own block first, and its peak is finite
@@ -118,10 +128,10 @@ def forward_part(
             for first in range(begin, end, PANEL):
                 count = min(PANEL, end - first)
                 find_rows(pairs.order, first, count, gates, group, len(k) - queries - start, rows, gate)
-                gather_columns(q, rows, count, q_panel)
+                gather(q, rows, count, q_rows, q_panel)
                 gated_logits(keys, q_panel, rows, gate, scale, weights)
                 for r in range(PANEL):
-                    shift[r] = peak[rows[0, r], rows[1, r]]
+                    shift[r] = shrink[r] = peak[rows[0, r], rows[1, r]]
                     sums[r] = 0
                 for j in range(len(keys)):
                     for r in range(PANEL):
@@ -130,17 +140,19 @@ def forward_part(
                 for j in range(len(keys)):
                     for r in range(PANEL):
                         sums[r] += weights[j, r]
+                for r in range(PANEL):
+                    shrink[r] = exp(shrink[r] - shift[r])
                 clear(mixed[:count])
                 add_product(mixed[:count], weights.T[:count], v_panels)
                 for r in range(count):
                     head = rows[0, r]
                     query = rows[1, r]
-                    shrink = exp(peak[head, query] - shift[r])
+                    factor = shrink[r]
                     row = out[head, query]
                     peak[head, query] = shift[r]
-                    total[head, query] = total[head, query] * shrink + sums[r]
+                    total[head, query] = total[head, query] * factor + sums[r]
                     for d in range(dim):
-                        row[d] = row[d] * shrink + mixed[r, d]
+                        row[d] = row[d] * factor + mixed[r, d]
 
 
 @kernel
@@ -169,12 +181,13 @@ def backward_part(
     gate = aligned((PANEL,), q)
     shift = aligned((PANEL,), q)
     sums = aligned((PANEL,), q)
-    panel = aligned((1, dim, PANEL), q)
     mixed = aligned((PANEL, dim), q)
     k_panels = pack(k[:block_size])
     tile = aligned((block_size, PANEL), q)
     d_tile = aligned((block_size, PANEL), q)
-    row_panels = pack(mixed)
+    q_rows = pack(mixed)
+    d_out_rows = pack(mixed)
+    panel = aligned((1, len(q_rows) * PANEL, PANEL), q)
     for span in range(part, pairs.spans, parts):
         for block in range(pairs.blocks):
             index = (unit * pairs.spans + span) * pairs.blocks + block
@@ -190,12 +203,12 @@ def backward_part(
             for first in range(begin, end, PANEL):
                 count = min(PANEL, end - first)
                 find_rows(pairs.order, first, count, gates, group, len(k) - queries - start, rows, gate)
-                gather_columns(q, rows, count, panel)
+                gather(q, rows, count, q_rows, panel)
                 gated_logits(keys, panel, rows, gate, scale, weights)
                 for r in range(PANEL):
                     shift[r] = lse[rows[0, r], rows[1, r]]
                 exponentiate(weights, shift)
-                gather_columns(d_out, rows, count, panel)
+                gather(d_out, rows, count, d_out_rows, panel)
                 clear(d_logits)
                 add_product(d_logits, v[tokens], panel)
                 for r in range(PANEL):
@@ -206,10 +219,8 @@ def backward_part(
                         d_logit = weights[j, r] * (d_logits[j, r] - shift[r])
                         sums[r] += d_logit
                         d_logits[j, r] = d_logit * scale
-                gather_rows(d_out, rows, count, row_panels)
-                add_product(d_v[tokens], weights[:, :count], row_panels)
-                gather_rows(q, rows, count, row_panels)
-                add_product(d_k[tokens], d_logits[:, :count], row_panels)
+                add_product(d_v[tokens], weights[:, :count], d_out_rows)
+                add_product(d_k[tokens], d_logits[:, :count], q_rows)
                 clear(mixed[:count])
                 add_product(mixed[:count], d_logits.T[:count], k_panels)
                 for r in range(count):

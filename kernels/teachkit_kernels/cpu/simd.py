@@ -13,6 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+SQUARE = 16  # the side of the tile that `transpose` takes
+
 
 class Vector(types.Type):
     def __init__(self, dtype: Any, lanes: int) -> None:
@@ -111,6 +113,32 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(args[2], address(context, builder, signature, args, vector), align=4)
 
     return types.void(array, types.UniTuple(types.intp, array.ndim), vector), emit
+
+
+@intrinsic
+def transpose(typing: Any, source: Any, index: Any, target: Any, target_index: Any) -> Any:
+    """Write the transpose of the SQUARE × SQUARE tile at source[index] at target[target_index]. Both are matrices."""
+    vector = Vector(source.dtype, SQUARE)
+    half = SQUARE // 2
+    place = types.UniTuple(types.intp, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def rows_at(matrix: Any, corner: Any, kind: Any) -> list[Any]:
+            top, left = cgutils.unpack_tuple(builder, corner)
+            starts = [cgutils.pack_array(builder, [builder.add(top, top.type(r)), left]) for r in range(SQUARE)]
+            return [address(context, builder, vector(kind, place), (matrix, start), vector) for start in starts]
+
+        def interleave(upper: Any, lower: Any, start: int) -> Any:
+            lanes = [start + lane // 2 + lane % 2 * SQUARE for lane in range(SQUARE)]
+            return builder.shuffle_vector(upper, lower, ir.VectorType(ir.IntType(32), SQUARE)(lanes))
+
+        rows = [builder.load(pointer, align=4) for pointer in rows_at(args[0], args[1], source)]
+        for _ in range(half.bit_length()):  # log₂ SQUARE perfect shuffles make a transpose
+            rows = [interleave(rows[r], rows[r + half], start) for r in range(half) for start in (0, half)]
+        for row, pointer in zip(rows, rows_at(args[2], args[3], target), strict=True):
+            builder.store(row, pointer, align=4)
+
+    return types.void(source, place, target, place), emit
 
 
 @intrinsic
