@@ -15,6 +15,7 @@ FIXED = ("quest", "window", "first-and-window", "streaming", "oracle")  # the me
 PINNED = ("quest", "first-and-window", "oracle")  # the methods that pin the first block unless told not to
 SINK_TOKENS = 4  # the first tokens, which StreamingLLM always reads
 STREAMING_QUERIES = 128  # how many queries `streaming_attention` takes at a time
+PEAK_QUERIES = 128  # and `peak_attention` on a CPU, where their weights then stay in the cache
 
 
 class Window(Selector):
@@ -125,8 +126,15 @@ def in_blocks(by_token: Tensor, block_size: int) -> Tensor:
 @torch.no_grad()
 def peak_attention(q: Tensor, k: Tensor, block_size: int) -> Tensor:
     """Dense attention's largest weight in each block, over a group's heads. The oracle takes the Top-K of this."""
-    weights = in_blocks(attention_weights(q, k), block_size)  # [batch, kv_heads, group, queries, blocks, block_size]
-    return weights.amax(-1).amax(2)
+    blocks = -(-k.shape[2] // block_size)
+    parts = []
+    end = k.shape[2] - q.shape[2]
+    for queries in q.split(PEAK_QUERIES if q.is_cpu else q.shape[2], 2):
+        end += queries.shape[2]
+        weights = attention_weights(queries, k[:, :, :end]).amax(2)  # [batch, kv_heads, queries, end]
+        peaks = in_blocks(weights, block_size).amax(-1)
+        parts.append(pad(peaks, (0, blocks - peaks.shape[3])))
+    return torch.cat(parts, 2)
 
 
 def distillation_loss(scores: Tensor, q: Tensor, k: Tensor, block_size: int, pinned: bool = False) -> Tensor:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.utils.checkpoint import checkpoint
 from tqdm import tqdm
@@ -16,27 +16,51 @@ if TYPE_CHECKING:
     from teachkit.sas.hf.handle import Handle
 
 LOGITS = 2**27  # how many exist at a time: all of them would take 20 GB at Qwen3's 32K
+CPU_LOGITS = 2**22  # a CPU is faster with chunks that stay in its cache
+FEWEST_ROWS = 128  # of a chunk, since each chunk reads all the head's weights
 HELD_OUT_TOKENS = 4096  # in one forward pass, unless a sequence is longer
 
 
 def token_losses(model: Any, batch: Batch) -> tuple[Tensor, Tensor]:
     """Each label's loss in nats, and whether it was the likeliest token: [batch, time], 0 where there is no label."""
-    labelled = batch.labels != IGNORED
+    labelled = (batch.labels != IGNORED).nonzero(as_tuple=True)  # this waits for a GPU, so it comes before the pass
     hidden = model.base_model(input_ids=batch.tokens, use_cache=False).last_hidden_state[labelled]  # [labels, hidden]
-
-    def judge(hidden: Tensor, labels: Tensor) -> Tensor:
-        logits = model.get_output_embeddings()(hidden).float()
-        loss = cross_entropy(logits, labels, reduction="none")
-        return torch.stack([loss, logits.argmax(-1) == labels], -1)  # [labels, 2]
-
-    rows = LOGITS // model.config.vocab_size
-    chunks = list(zip(hidden.split(rows), batch.labels[labelled].split(rows), strict=True))
-    if len(chunks) == 1:
-        judged = judge(*chunks[0])
-    else:
-        judged = torch.cat([checkpoint(judge, *chunk, use_reentrant=False) for chunk in chunks])
-    losses, right = judged.new_zeros(*labelled.shape, 2).index_put((labelled,), judged).unbind(-1)
+    judged = judge_in_chunks(model, hidden, batch.labels[labelled])
+    losses, right = judged.new_zeros(*batch.labels.shape, 2).index_put(labelled, judged).unbind(-1)
     return losses, right
+
+
+def judge_in_chunks(model: Any, hidden: Tensor, labels: Tensor) -> Tensor:
+    """`judge` for any number of labels. Only one chunk's logits exist at a time, in the backward pass too."""
+    head = model.get_output_embeddings()
+    trains_head = torch.is_grad_enabled() and any(weight.requires_grad for weight in head.parameters())
+    logits = CPU_LOGITS if hidden.is_cpu and not trains_head else LOGITS
+    rows = max(logits // model.config.vocab_size, FEWEST_ROWS)
+    chunks = list(zip(hidden.split(rows), labels.split(rows), strict=True))
+    if len(chunks) > 1 and trains_head:
+        return torch.cat([checkpoint(judge, head, *chunk, use_reentrant=False) for chunk in chunks])
+    if len(chunks) > 1 and hidden.requires_grad:
+        return torch.cat([judge_with_slope(head, *chunk) for chunk in chunks])
+    return torch.cat([judge(head, *chunk) for chunk in chunks])
+
+
+def judge(head: nn.Module, hidden: Tensor, labels: Tensor) -> Tensor:
+    """Each label's loss, and whether it was the likeliest token: [labels, 2]."""
+    logits = head(hidden).float()
+    loss = cross_entropy(logits, labels, reduction="none")
+    return torch.stack([loss, logits.argmax(-1) == labels], -1)
+
+
+def judge_with_slope(head: nn.Module, hidden: Tensor, labels: Tensor) -> Tensor:
+    """`judge` for a frozen head, with logits that are neither kept nor made twice.
+
+    A label's loss depends on its own hidden state alone, so that gradient can be taken at once.
+    """
+    fixed = hidden.detach().requires_grad_()
+    loss, right = judge(head, fixed, labels).unbind(-1)
+    (slope,) = torch.autograd.grad(loss.sum(), fixed)  # [labels, hidden]
+    change = ((hidden - fixed.detach()).float() * slope).sum(-1)  # 0, with the loss's gradient
+    return torch.stack([loss.detach() + change, right.detach()], -1)
 
 
 @torch.no_grad()

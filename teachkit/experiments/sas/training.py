@@ -12,7 +12,7 @@ from teachkit import checks, optional, sas, storage
 from teachkit.data import drawing_from, generator
 from teachkit.experiments import folders, records
 from teachkit.experiments.loop import Training
-from teachkit.experiments.sas import backbones, losses
+from teachkit.experiments.sas import backbones, linear, losses
 from teachkit.experiments.sas.corpus import Batch, Corpus, Source
 from teachkit.experiments.sas.fingerprint import fingerprint
 from teachkit.experiments.sas.recipes import GateRecipe
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 GateFunction = Callable[[Tensor, int], Tensor]  # from the earlier blocks' scores and top_k to their gates
 TOKENS = 4096  # in one forward pass, unless a sequence is longer. Above this, layers are checkpointed.
+GPU_TOKENS = 16384  # in one forward pass on a card,
+GPU_SHARE = 1 / 8  # if what the pass keeps takes no more than this share of the card's memory
 
 
 def train(
@@ -101,6 +103,7 @@ def prepare(
     joint = bool(recipe.backbone_rate)
     model = backbones.load_model(recipe.model, "float32" if joint else recipe.precision, device)
     model.requires_grad_(joint)
+    linear.speed_up(model)
     with drawing_from(generator(recipe.seed, "weights")):
         handle = sas.sparsify(
             model, recipe.block_size, recipe.top_k, gates=gates, method=method or recipe.method, pinned=recipe.pinned
@@ -133,7 +136,7 @@ def start(
     """A run that has not been iterated yet. It is validated with hard Top-K, whatever it is trained with."""
     device = accelerator.device
     trained, optimizer = weights_and_optimizer(handle)
-    rows = rows_at_once(recipe, micro_batch)
+    rows = rows_at_once(recipe, micro_batch, device)
     held_out = source.held_out("validation", recipe.validation_size)
     mixed_precision = handle.joint and recipe.precision == "bfloat16"
 
@@ -217,12 +220,17 @@ def check_own(recipe: GateRecipe, gate: GateFunction | None, method: type[Select
         raise ValueError(f"method must be a subclass of sas.Selector, got {method!r}: a name goes in the recipe")
 
 
-def rows_at_once(recipe: GateRecipe, micro_batch: int | None) -> int:
-    return micro_batch or max(1, TOKENS // recipe.length)
+def rows_at_once(recipe: GateRecipe, micro_batch: int | None, device: torch.device) -> int:
+    """The sequences in one forward pass. A card gets more if it has room: with few, it waits for the host."""
+    rows = max(1, TOKENS // recipe.length)
+    if device.type == "cuda" and recipe.length <= TOKENS:
+        room = GPU_SHARE * torch.cuda.get_device_properties(device).total_memory
+        rows = max(rows, min(GPU_TOKENS // recipe.length, int(room // kept_bytes(recipe))))
+    return micro_batch or rows
 
 
-def require_room(recipe: GateRecipe, micro_batch: int | None, device: torch.device) -> None:
-    """Refuses a run if its weights, and what one forward pass keeps for the backward pass, cannot fit in memory."""
+def kept_bytes(recipe: GateRecipe) -> int:
+    """About the least that one sequence's forward pass keeps for the backward pass."""
     config = backbones.load_config(recipe.model)
     itemsize = getattr(torch, recipe.precision).itemsize
     token_bytes = itemsize * (4 * config.hidden_size + 3 * config.intermediate_size)  # in one layer
@@ -230,9 +238,15 @@ def require_room(recipe: GateRecipe, micro_batch: int | None, device: torch.devi
         token_bytes += 12 * config.num_attention_heads * recipe.length
     elif recipe.distil < 1 and recipe.scope == "full":
         token_bytes += 24 * config.num_key_value_heads * recipe.length // recipe.block_size
-    tokens = min(recipe.batch_size, rows_at_once(recipe, micro_batch)) * recipe.length
     layers_kept = 1 if recipe.length > TOKENS or recipe.distil == 1 else config.num_hidden_layers
-    weight_bytes = backbones.count_parameters(config) * (16 if recipe.backbone_rate else itemsize)
+    return recipe.length * layers_kept * token_bytes
+
+
+def require_room(recipe: GateRecipe, micro_batch: int | None, device: torch.device) -> None:
+    """Refuses a run if its weights, and what one forward pass keeps for the backward pass, cannot fit in memory."""
+    parameters = backbones.count_parameters(backbones.load_config(recipe.model))
+    weight_bytes = parameters * (16 if recipe.backbone_rate else getattr(torch, recipe.precision).itemsize)
+    rows = min(recipe.batch_size, rows_at_once(recipe, micro_batch, device))
     request = f"training {recipe.model} on batches of {recipe.batch_size:,} at length {recipe.length:,}"
-    checks.memory(weight_bytes + tokens * layers_kept * token_bytes, device, request)
+    checks.memory(weight_bytes + rows * kept_bytes(recipe), device, request)
     checks.memory(16 * recipe.batch_size * recipe.length, "cpu", request)

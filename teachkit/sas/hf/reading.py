@@ -46,8 +46,8 @@ class Reading:
         by_token = by_token or self.settings.method == "oracle"
         columns = self.k.shape[2] if by_token else max(self.k.shape[2] // self.settings.block_size, 1)
         limit = CHUNK
-        if self.q.is_cuda and not by_token:
-            limit = GPU_TRAINING_CHUNK if self.attention == "gated" else GPU_CHUNK
+        if self.q.is_cuda:
+            limit = GPU_TRAINING_CHUNK if self.attention == "gated" and not by_token else GPU_CHUNK
         size = max(limit // (batch * heads * columns), 1)
         return (slice(start, min(start + size, queries)) for start in range(first, queries, size))
 
