@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from teachkit.figures.build import SHIPPED
 from teachkit.figures.catalogue import SLIDES
+from teachkit.figures.data import SHIPPED, Data
 from teachkit.plots import export
 
 COMMITTED = Path(__file__).parents[1] / "figures"
@@ -12,7 +12,7 @@ needs_browser = pytest.mark.skipif(not export.browser(), reason="no Chrome or Ch
 
 @pytest.mark.parametrize("name", SLIDES)
 def test_each_figure_is_stamped_legible_and_committed(name):
-    figure = SLIDES[name].draw(SHIPPED)
+    figure = SLIDES[name].draw().figure
     (stamp,) = figure.select_annotations({"name": "stamp"})
     assert stamp.text.startswith(("<b>Measured here:", "<b>Reported", "<b>Schematic:"))
     assert not SLIDES[name].slot or min(note.font.size for note in figure.layout.annotations) == 13
@@ -22,7 +22,7 @@ def test_each_figure_is_stamped_legible_and_committed(name):
 
 def test_settings_reach_the_trace():
     for k_top in (1, 3):
-        figure = SLIDES["sab/fig-01-forward"].draw(SHIPPED, k_top=k_top)
+        figure = SLIDES["sab/fig-01-forward"].draw(k_top=k_top).figure
         assert sum(each.name == "read, with its weight" for each in figure.data) == k_top
 
 
@@ -72,8 +72,8 @@ def test_a_failed_export_leaves_the_old_file(teachkit, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["sas/fig7a-latency", "sas/fig7b-budget"])
 def test_speed_up_slides_have_the_papers_numbers_first_and_take_a_cpus_record_too(name):
-    for load in (SHIPPED, lambda _: SHIPPED("bench-generate")):
-        reported, measured = SLIDES[name].draw(load).data
+    for record in ("h200-bench-generate", "bench-generate"):
+        reported, measured = SLIDES[name].draw(Data(record, SHIPPED(record))).figure.data
         assert reported.y[0] == 2.4
         assert len(measured.y) == len(reported.y)
 

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
@@ -12,7 +12,21 @@ from teachkit.cli.options import Changes, Data, Results, path_option
 def figures(
     names: Annotated[list[str] | None, Argument(help="Figures such as sas/fig5a-mass, or sab, sas or all.")] = None,
     deck: Annotated[Path | None, path_option("Write the figures that this .tex file includes.")] = None,
+    source: Annotated[
+        str | None, Option(help="Whose numbers: paper, ours or both.", show_default="what supports the slide")
+    ] = None,
+    runs: Annotated[
+        list[Path] | None, Option("--run", help="Draw from this SAB run, saved model or record; may be repeated.")
+    ] = None,
     settings: Changes = None,
+    size: Annotated[str | None, Option(help="Width and height, such as 12x6cm or 1920x1080px.")] = None,
+    background: Annotated[
+        str, Option(help="light, dark, transparent (for a light slide) or transparent-dark (for a dark one).")
+    ] = "light",
+    font: Annotated[str | None, Option(help="An installed font family.", show_default="Helvetica")] = None,
+    font_size: Annotated[float | None, Option(help="Of the labels, in points.", show_default="8")] = None,
+    frames: Annotated[bool, Option("--frames", help="Write numbered frames for Beamer overlays.")] = False,
+    animation: Annotated[bool, Option("--animation", help="Write the frames as a GIF.")] = False,
     formats: Annotated[list[str] | None, Option("--format", help="pdf, svg, png or html; may be repeated.")] = None,
     out: Annotated[Path | None, path_option("Where to write them.", show_default="figures")] = None,
     remeasure: Annotated[bool, Option("--remeasure", help="Make the records again on this machine first.")] = False,
@@ -23,11 +37,25 @@ def figures(
     """Write slide figures. With no names and no deck, list them."""
     from teachkit.experiments.settings import parse_settings
     from teachkit.figures import build, catalogue
+    from teachkit.figures.data import SHIPPED, remeasured
+    from teachkit.figures.request import Request
+    from teachkit.figures.style import Style
 
     if not names and not deck:
         print(catalogue.listing())
         return
-    source = build.remeasured(results, data) if remeasure else build.SHIPPED
-    written = build.build(names or [], deck, parse_settings(settings or []), formats, out, source, force)
-    folder = os.path.commonpath([path.parent for path in written])
-    print(f"Wrote {written[0]}" if len(written) == 1 else f"Wrote {len(written)} files under {folder}")
+    request = Request(
+        settings=parse_settings(settings or []),
+        formats=formats or [],
+        source=cast(Any, source),  # the request checks it
+        style=Style(size, background, font, font_size),
+        runs=runs or [],
+        frames=frames,
+        animation=animation,
+        load=remeasured(results, data) if remeasure else SHIPPED,
+        force=force,
+    )
+    files, report = build.build(names or [], deck, out, request)
+    folder = os.path.commonpath([path.absolute().parent if deck else path.parent for path in files])
+    wrote = f"Wrote {files[0]}" if len(files) == 1 else f"Wrote {len(files)} files under {folder or '.'}"
+    print(wrote, *report, sep="\n\n")

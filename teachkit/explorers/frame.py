@@ -58,6 +58,12 @@ class Frame(widgets.VBox):
 
     def save(self, folder: str | Path = "figures", formats: list[str] | None = None, force: bool = False) -> list[Path]:
         """Writes what is on screen. A view that settings cannot describe is also kept as plotly's JSON, named last."""
+        files = self.files(folder, formats)
+        export.write(files, force)
+        return list(files)
+
+    def files(self, folder: str | Path, formats: list[str] | None) -> dict[Path, go.Figure]:
+        """What `save` writes, and where."""
         figure = self.picture.as_on_screen().update_layout(width=SAVED_WIDTH)
         suffixes = list(formats or export.DEFAULT_FORMATS)
         settings = self.command_settings()
@@ -66,8 +72,7 @@ class Frame(widgets.VBox):
         view = figure.to_json() if settings is None else " ".join(settings)
         stem = f"{self.name}-{export.digest(view.encode())[:6]}" if view else self.name
         paths = [Path(folder).expanduser() / "explorer" / f"{stem}.{suffix}" for suffix in suffixes]
-        export.write(dict.fromkeys(paths, figure), force)
-        return paths
+        return dict.fromkeys(paths, figure)
 
     def command(self, paths: list[Path]) -> list[str]:
         """The command that writes these files again. It names its Python, so it works in any shell and folder."""

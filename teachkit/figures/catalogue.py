@@ -6,11 +6,22 @@ SLIDES = dict(sorted((sab.SLIDES | sas.SLIDES | decode.SLIDES).items()))
 
 
 def listing() -> str:
-    """A line for each slide figure, with its settings, and for each explorer."""
+    """A line for each slide figure, and for each explorer."""
     from teachkit.explorers import EXPLORERS
 
-    lines = []
+    lines = [f"{'figure':25}{'--source (default first)':26}{'--run':29}--set"]
     for name, slide in SLIDES.items():
         settings = " ".join(f"{setting}={value}" for setting, value in slide.defaults.items())
-        lines.append(f"{name:26} {settings}".rstrip())
+        lines.append(f"{name:25}{', '.join(slide.sources):26}{slide.kind or '':29}{settings}".rstrip())
     return "\n".join([*lines, *(f"explorer/{name}" for name in EXPLORERS)])
+
+
+def expand(name: str) -> list[str]:
+    """The slide figures that a name stands for. It is that of a figure or a paper, or "all"."""
+    found = [each for each in SLIDES if name in ("all", each, *each.split("/"))]
+    if not found:
+        raise ValueError(
+            f"there is no slide figure {name!r}: `teachkit figures` lists them, "
+            "and explorers and saved views go in a command of their own"
+        )
+    return found

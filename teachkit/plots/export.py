@@ -1,18 +1,25 @@
 """Writes figures as files. It replaces only what it wrote itself, and only once every figure has been drawn."""
 
 import hashlib
+import io
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import plotly.graph_objects as go
+from PIL import Image
 
 from teachkit import storage
 
 FORMATS = ("pdf", "svg", "png", "html")
 DEFAULT_FORMATS = ("pdf", "png")  # of an explorer's view
-IMAGE_SUFFIXES = (".pdf", ".svg", ".png")  # a browser draws these
+IMAGE_SUFFIXES = (".pdf", ".svg", ".png", ".gif")  # a browser draws these
 LEDGER = ".teachkit-figures.json"
+FRAME_SECONDS = 2  # in an animation, whose last frame stays twice as long
 NO_BROWSER = "PDF, SVG and PNG need Chrome or Chromium: run plotly_get_chrome to install one. HTML needs none."
+
+Picture: TypeAlias = go.Figure | list[go.Figure]  # a GIF has a list of frames
 
 
 def browser() -> str | None:
@@ -47,11 +54,22 @@ def check(paths: list[Path], force: bool) -> None:
         raise ValueError(f"teachkit did not write {foreign[0]}{more}, or it was edited: move it, or pass --force")
 
 
-def render(figures: dict[Path, go.Figure], pixels: int = 1500) -> dict[Path, bytes]:
-    """The contents of each file. `pixels` is the width of a PNG."""
+def set_page(figure: go.Figure, width: float, height: float, dpi: float) -> None:
+    """Gives the figure's files a size, in inches. `dpi` is the resolution of a PNG or GIF."""
+    figure.layout.meta = (figure.layout.meta or {}) | {"page": {"width": width, "height": height, "dpi": dpi}}
+
+
+def page_of(figure: go.Figure) -> dict[str, float] | None:
+    return (figure.layout.meta or {}).get("page")
+
+
+def render(figures: Mapping[Path, Picture], pixels: int = 1500) -> dict[Path, bytes]:
+    """The contents of each file. `pixels` is the width of a PNG or GIF that has not been given a size."""
     images = {path: figure for path, figure in figures.items() if path.suffix in IMAGE_SUFFIXES}
     files = render_images(images, pixels) if images else {}
     for path, figure in figures.items():
+        if isinstance(figure, list):
+            continue
         if path.suffix == ".html":
             files[path] = figure.to_html(config={"displaylogo": False}).encode()
         elif path.suffix == ".json":
@@ -59,27 +77,77 @@ def render(figures: dict[Path, go.Figure], pixels: int = 1500) -> dict[Path, byt
     return files
 
 
-def render_images(figures: dict[Path, go.Figure], pixels: int) -> dict[Path, bytes]:
+def render_images(figures: Mapping[Path, Picture], pixels: int) -> dict[Path, bytes]:
     """One browser draws them all. Without `mathjax=False` it would wait for the network."""
     import kaleido
 
     with tempfile.TemporaryDirectory() as scratch:
-        drafts = {path: Path(scratch) / f"{number}{path.suffix}" for number, path in enumerate(figures)}
-        jobs = [
-            {"fig": figure.to_dict(), "path": drafts[path], "opts": options(figure, path.suffix[1:], pixels)}
-            for path, figure in figures.items()
-        ]
+        jobs: list[dict[str, object]] = []
+        drafts: dict[Path, list[tuple[go.Figure, Path]]] = {}
+        for path, picture in figures.items():
+            kind = "png" if path.suffix == ".gif" else path.suffix[1:]
+            for figure in picture if isinstance(picture, list) else [picture]:
+                draft = Path(scratch) / f"{len(jobs)}.{kind}"
+                jobs.append({"fig": figure.to_dict(), "path": draft, "opts": options(figure, kind, pixels)})
+                drafts.setdefault(path, []).append((figure, draft))
         kaleido.write_fig_from_object_sync(jobs, kopts={"mathjax": False}, cancel_on_error=True)
-        return {path: draft.read_bytes() for path, draft in drafts.items()}
+        files = {}
+        for path, frames in drafts.items():
+            images = [at_its_size(figure, draft) for figure, draft in frames]
+            files[path] = animation(images) if path.suffix == ".gif" else images[0]
+        return files
 
 
 def options(figure: go.Figure, kind: str, pixels: int) -> dict[str, object]:
     """Kaleido gives a PDF margins of a fixed size, and crops its foot to fit. On a larger page they take little."""
-    scales = {"png": pixels / figure.layout.width, "pdf": 4, "svg": 1}
-    return {"format": kind, "width": figure.layout.width, "height": figure.layout.height, "scale": scales[kind]}
+    width = figure.layout.width
+    scales = {"png": pixels / width, "pdf": 4, "svg": 1}
+    if page := page_of(figure):
+        scales |= {"png": page["width"] * page["dpi"] / width, "svg": page["width"] * 96 / width}
+    return {"format": kind, "width": width, "height": figure.layout.height, "scale": scales[kind]}
 
 
-def write(figures: dict[Path, go.Figure], force: bool = False) -> None:
+def at_its_size(figure: go.Figure, draft: Path) -> bytes:
+    """What the browser drew, at exactly the size that the figure was given."""
+    page = page_of(figure)
+    if page is None or draft.suffix == ".svg":
+        return draft.read_bytes()
+    file = io.BytesIO()
+    if draft.suffix == ".pdf":
+        from pypdf import PdfWriter
+
+        pdf = PdfWriter(clone_from=draft)
+        pdf.pages[0].scale_to(72 * page["width"], 72 * page["height"])
+        pdf.write(file)
+    else:
+        dpi = page["dpi"]
+        with Image.open(draft) as image:
+            image.resize((round(dpi * page["width"]), round(dpi * page["height"]))).save(file, "PNG", dpi=(dpi, dpi))
+    return file.getvalue()
+
+
+def animation(pngs: list[bytes]) -> bytes:
+    """A GIF that loops. Its pixels are either clear or solid, so each goes to whichever it is nearer."""
+    frames = [Image.open(io.BytesIO(png)).convert("RGBA") for png in pngs]
+    for frame in frames:
+        frame.putalpha(frame.getchannel("A").point(lambda alpha: 255 * (alpha >= 128)))
+    durations = [1000 * FRAME_SECONDS] * (len(frames) - 1) + [2000 * FRAME_SECONDS]
+    file = io.BytesIO()
+    frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0, disposal=2)
+    return file.getvalue()
+
+
+def has_font(family: str) -> bool:
+    """Whether the browser has this font. If it has, the font that is named to fall back on makes no difference."""
+    samples = {}
+    for fallback in ("serif", "monospace"):
+        layout = {"width": 200, "height": 100, "title": {"text": "teachkit"}, "xaxis_visible": False}
+        sample = go.Figure(layout=layout).update_layout(yaxis_visible=False, font_family=f"{family}, {fallback}")
+        samples[Path(f"{fallback}.png")] = sample
+    return len(set(render_images(samples, 200).values())) == 1
+
+
+def write(figures: Mapping[Path, Picture], force: bool = False) -> None:
     check(list(figures), force)
     for path, data in render(figures).items():
         old = [digest(path.read_bytes())] if path.exists() else []

@@ -24,6 +24,7 @@ CREAM = "#fdf3d9"  # for a band that marks a place
 PALETTE = (BLUE, GOLD, TEAL, ORANGE, SKY, PINK, GREY, "#000000")  # after Okabe and Ito, for colour-blind readers
 SHADES = [[0, "#ffffff"], [0.15, "#bfe2e0"], [0.55, TEAL], [1, "#0d2235"]]
 SIGNED = [[0, ORANGE], [0.5, "#ffffff"], [1, TEAL]]
+KEEPS_ITS_COLOURS = "keeps its colours"  # the name of a trace or shape that looks the same on a dark page
 
 AXIS = {
     "gridcolor": PALE,
@@ -99,19 +100,6 @@ def wrap(text: str, characters: int) -> str:
     return "<br>".join(lines)
 
 
-def for_slide(figure: go.Figure, width: int, height: int, stamp: str, **margin: int) -> go.Figure:
-    """The same figure in a slide's slot: no title, a short stamp, and no text under 13 pixels."""
-    has_legend = figure.layout.showlegend is not False and any(trace.showlegend is not False for trace in figure.data)
-    margin = {"l": 52, "r": 8, "t": 46 if has_legend else 24, "b": 62 + 15 * stamp.count("<br>")} | margin
-    figure.update_layout(width=width, height=height, title_text="", margin=margin | {"autoexpand": False})
-    figure.update_layout(legend={"y": 1, "x": 0, "itemwidth": 30, "tracegroupgap": 0, "bgcolor": "rgba(0,0,0,0)"})
-    figure.update_xaxes(automargin=False)
-    figure.update_yaxes(automargin=False)
-    figure.update_annotations(font_size=13)
-    figure.update_annotations({"text": stamp, "xshift": -margin["l"], "yshift": 3 - margin["b"]}, {"name": "stamp"})
-    return figure
-
-
 class Strip(NamedTuple):
     """A part of a figure's width, which a phone shows as a picture of its own."""
 
@@ -171,7 +159,9 @@ class Panel:
         return label(text, x, y, xref=self.x, yref=self.y, **options)
 
     def heading(self, text: str) -> Part:
-        return label(text, self.across[0], self.up[1], xanchor="left", yanchor="bottom", yshift=4, align="left", name="heading")
+        return label(
+            text, self.across[0], self.up[1], xanchor="left", yanchor="bottom", yshift=4, align="left", name="heading"
+        )
 
     def band(self, left: float, right: float) -> Part:
         """A shaded stretch of the x axis."""

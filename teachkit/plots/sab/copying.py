@@ -116,26 +116,34 @@ def copying_figure(reads: Reads, answers: Answers, learning: Learning, training_
     return theme.figure(traces, title, stamp, 430, margin=margin, shapes=[box, now], annotations=notes, **layout)
 
 
-def snapshots_figure(maps: dict[int, Tensor], k_att: int, stamp: str) -> go.Figure:
-    """Attention [answers, memories] after each number of training steps. Squares stay vectors, unlike a heatmap."""
+def snapshots_figure(maps: dict[str, Tensor], k_att: int, stamp: str) -> go.Figure:
+    """Attention [answers, memories] at each named stage of training. Squares stay vectors, unlike a heatmap.
+
+    The maps stay white on a dark page, so that darker means more attention there too.
+    """
     filled = 0.64  # of the distance from one panel to the next
     pitch = 1 / (len(maps) - 1 + filled)
-    square = {"symbol": "square", "size": 4.2, "colorscale": theme.SHADES, "cmin": 0, "cmax": 0.6, "opacity": 1}
+    square = {"symbol": "square", "size": 5, "colorscale": theme.SHADES, "cmin": 0, "cmax": 0.6, "opacity": 1}
     traces = []
     notes = []
+    backdrops = []
+    unchanging: Part = {"name": theme.KEEPS_ITS_COLOURS}
     layout: dict[str, Part] = {}
-    for number, (step, attention) in enumerate(maps.items()):
+    for number, (stage, attention) in enumerate(maps.items()):
         top = 1 - number * pitch
         panel = Panel(number + 1, (0, 1), (max(0, top - filled * pitch), top))
         answer, memory = (attention > VISIBLE).nonzero().T
         points = {"x": (k_att * (memory + 1)).tolist(), "y": (answer + 1).tolist()}
         marker = square | {"color": attention[answer, memory].tolist()}
-        traces.append(panel.trace("scatter", mode="markers", marker=marker, showlegend=False, **points))
+        traces.append(panel.trace("scatter", mode="markers", marker=marker, showlegend=False, **points) | unchanging)
+        whole = {"xref": f"{panel.x} domain", "yref": f"{panel.y} domain"}
+        backdrops.append(theme.shape("rect", (0, 1), (0, 1), {"width": 0}, "white", **whole) | unchanging)
 
         answers, memories = attention.shape
         is_last = number == len(maps) - 1
-        across = axis("step that was stored" if is_last else "", range=[-1, k_att * memories + 1])
-        down = axis("answer" if number == 1 else "", range=[answers + 1, 0], tickvals=[1, answers])
+        across = axis("step that was stored" if is_last else "", range=[-2, k_att * memories + 2])
+        down = axis("answer" if number == len(maps) // 2 else "", range=[answers + 1, 0], tickvals=[1, answers])
         layout |= panel.axes(FRAME | across | {"showticklabels": is_last}, FRAME | down)
-        notes.append(panel.heading(f"<b>{'abcdef'[number]}</b>  after {step:,} training steps") | {"yshift": -1})
-    return theme.figure(traces, "Where the answers look, as training goes on", stamp, 520, annotations=notes, **layout)
+        notes.append(panel.heading(f"<b>{'abcdef'[number]}</b>  {stage}") | {"yshift": -1})
+    title = "Where the answers look, as training goes on"
+    return theme.figure(traces, title, stamp, 520, annotations=notes, shapes=backdrops, **layout)

@@ -12,7 +12,7 @@ from teachkit.experiments.sab.recipes import Recipe
 from teachkit.experiments.sab.results import Result, Results, by_method, runs_of
 from teachkit.papers import sab as paper
 from teachkit.plots import theme
-from teachkit.plots.charts import Chart, side_by_side
+from teachkit.plots.charts import Chart, Source, from_source, side_by_side, stamp_of
 from teachkit.plots.theme import PERCENT, Panel, Part, axis, log_axis, stroke
 
 GRADIENTS = {"exact-gradient": "Algorithm 1 as written", "gradient-floor": "With the gradient floor"}
@@ -40,6 +40,25 @@ def transfer_figure(record: Results, methods: list[str] | None = None) -> go.Fig
     stamp = f"{theme.reported(paper.TRANSFER.source)}<br>{theme.measured(how)}"
     colours = dict(zip(series, (theme.BLUE, theme.TEAL, theme.SKY, theme.GOLD), strict=False)) | {"": theme.ORANGE}
     return side_by_side(charts, title, stamp, colours=colours)
+
+
+def retained_figure(runs: list[Result], source: Source) -> go.Figure:
+    """Length transfer by the paper's protocol alone: its one number, and the mean and range of these seeds."""
+    ((far, stated),) = paper.TRANSFER.rows["SAB"].items()
+    bar = {"paper": {f"{far:,}": stated / 100}}
+    line = {"ours": {delay: [run.transfer[delay] for run in runs] for delay in runs[0].transfer}}
+    accuracy = axis("accuracy", range=[0, 1.05], tickformat=".0%", dtick=0.5)
+    marked = [delay for delay in runs[0].transfer if delay in (100, 400, 1000, far)]
+    delays = log_axis("test delay", marked, [f"{delay:,}" for delay in marked])
+    reported = Chart("<b>Reported:</b> the paper's SAB", bar, "bar", axis("test delay"), accuracy, ".0%", True)
+    measured = Chart("<b>Measured:</b> our own recipe", line, "line", delays, accuracy)
+    if source == "both":
+        measured.y = accuracy | axis("")
+    stamp = stamp_of(source, theme.reported(paper.TRANSFER.source), theme.measured(model_of(runs[0].recipe)))
+    charts = from_source(source, [reported], [measured])
+    colours = {"paper": theme.TEAL, "ours": theme.BLUE}
+    figure = side_by_side(charts, "Accuracy at longer delays", stamp, colours=colours, showlegend=False)
+    return figure.update_traces(width=0.4, selector={"type": "bar"})
 
 
 def floor_figure(record: Results, delay: int, seed: int | None = None) -> go.Figure:

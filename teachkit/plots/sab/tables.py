@@ -16,7 +16,7 @@ from teachkit.experiments.sab.studies import STUDIES
 from teachkit.papers import Table
 from teachkit.papers import sab as paper
 from teachkit.plots import theme
-from teachkit.plots.charts import Chart, side_by_side
+from teachkit.plots.charts import Chart, Source, from_source, side_by_side, stamp_of
 from teachkit.plots.theme import Part, axis
 
 DATA_SETS = {
@@ -51,25 +51,27 @@ def language_title(record: Results) -> str:
 class Comparison(NamedTuple):
     table: Table
     study: str
-    title: Callable[[Results], str]
+    topic: str
+    finding: Callable[[Results], str] | None = None  # the title of a figure with both the paper and our runs
 
 
 TABLES = {
-    "copying": Comparison(paper.COPYING, "copying", copying_title),
-    "ablations": Comparison(paper.ABLATIONS, "ablations", ablations_title),
-    "adding": Comparison(paper.ADDING, "adding", lambda _: "Adding: SAB beside full and truncated BPTT"),
-    "language": Comparison(paper.LANGUAGE, "ptb", language_title),
-    "images": Comparison(paper.IMAGES, "pfashion", lambda _: "Images, read one pixel at a time"),
+    "copying": Comparison(paper.COPYING, "copying", "Copying, trained at each delay", copying_title),
+    "ablations": Comparison(paper.ABLATIONS, "ablations", "Copying with and without mental updates", ablations_title),
+    "adding": Comparison(paper.ADDING, "adding", "Adding: SAB beside full and truncated BPTT"),
+    "language": Comparison(paper.LANGUAGE, "ptb", "Predicting characters (lower is better)", language_title),
+    "images": Comparison(paper.IMAGES, "pfashion", "Images, read one pixel at a time"),
 }
 
 
-def table_figure(name: str, load: Load = records.load) -> go.Figure:
+def table_figure(name: str, load: Load = records.load, source: Source = "both") -> go.Figure:
     comparison = TABLES[name]
     record = results.parse(load(comparison.study))
     scale = LOGARITHMIC if name == "adding" else {}
-    charts = [reported_chart(comparison.table, scale), measured_chart(record, scale)]
-    stamp = f"{theme.reported(comparison.table.source)}<br>{theme.measured(setting_of(record))}"
-    return side_by_side(charts, comparison.title(record), stamp, 440, margin={"l": 215, "t": 88})
+    charts = from_source(source, [reported_chart(comparison.table, scale)], [measured_chart(record, scale)])
+    stamp = stamp_of(source, theme.reported(comparison.table.source), theme.measured(setting_of(record)))
+    title = comparison.finding(record) if comparison.finding and source == "both" else comparison.topic
+    return side_by_side(charts, title, stamp, 440, margin={"l": 215, "t": 88})
 
 
 def column_name(column: int | str) -> str:

@@ -1,14 +1,18 @@
 """How each way to train a selector goes: its training loss, its gradients, and the ranking that it ends with."""
 
+import math
 from collections.abc import Sequence
 from statistics import mean, median
 
 import plotly.graph_objects as go
 
-from teachkit.experiments.sas import methods, report, runs
+from teachkit.experiments import records
+from teachkit.experiments.sas import methods, runs
 from teachkit.experiments.sas.runs import GateRecord, Run
+from teachkit.papers import sas as paper
 from teachkit.plots import theme
-from teachkit.plots.charts import Chart, side_by_side
+from teachkit.plots.charts import Chart, Source, from_source, side_by_side, stamp_of
+from teachkit.plots.sas.looks import model_name
 from teachkit.plots.theme import axis
 
 WINDOW = 10  # steps in a running mean
@@ -21,6 +25,16 @@ SHORT_NAMES = {
     methods.SPARSE_SCOPE: "sparse",
     methods.NOISE_SCOPE: "noise",
 }
+COLOURS = {  # a panel's variants differ in hue, on a dark page too
+    "softmax": theme.BLUE,
+    "outer": theme.PINK,
+    "sigmoid": theme.GOLD,
+    "raw": theme.TEAL,
+    "STE": theme.RED,
+    "sparse": theme.SKY,
+    "noise": theme.ORANGE,
+}
+ACTIVATIONS = (methods.FULL_SCOPE, methods.SIGMOID, methods.RAW)
 DESIGNS = {  # the paper's questions, and the variants that answer each
     "I. Position": (methods.OUTER,),
     "II. Activation": (methods.SIGMOID, methods.RAW),
@@ -32,7 +46,7 @@ DESIGNS = {  # the paper's questions, and the variants that answer each
 def setting(record: GateRecord) -> str:
     settings = record.settings
     return (
-        f"{settings['model'].split('/')[-1]}, {settings['steps']} training steps of {settings['length']:,} tokens "
+        f"{model_name(record)}, {settings['steps']} training steps of {settings['length']:,} tokens "
         f"in blocks of {settings['block_size']}, one seed."
     )
 
@@ -75,32 +89,36 @@ def training_figure(record: GateRecord, method: str) -> go.Figure:
     return side_by_side(charts, title, stamp(record), colours={shown[0].label: theme.GREY, chosen.label: theme.TEAL})
 
 
-def ranking_figure(record: GateRecord) -> go.Figure:
-    """The training loss, which the gates can lower, beside the test loss, which depends on the ranking alone."""
+def ranking_figure(record: GateRecord, source: Source = "both") -> go.Figure:
+    """The quality of each gate's ranking, in the paper and in our runs, and the training loss that can hide it."""
     trained = trained_runs(record)
     tested = runs.losses(record)
-    shown = [key for key in (methods.FULL_SCOPE, methods.SIGMOID, methods.RAW) if key in trained]
+    shown = [key for key in ACTIVATIONS if key in trained]
+    stated = {records.slug(name): row["GPQA"] for name, row in paper.ABLATIONS.rows.items()}
+    accuracy = {SHORT_NAMES[key]: {"": stated[key]} for key in ACTIVATIONS}
     training = {SHORT_NAMES[key]: running_mean(trained[key].training_losses) for key in shown}
     above_dense = {SHORT_NAMES[key]: {"": tested[key].loss - tested[methods.DENSE].loss} for key in shown}
-    charts = [
-        Chart("Training loss, with gates", training, "curve", axis("step"), axis("nats", nticks=5)),
-        Chart("Test loss with hard Top-K, above dense", above_dense, x=axis("lower is a better ranking"), digits=".2f"),
+    bare = {"showticklabels": False, "showgrid": False}
+    hard = axis("with hard Top-K")
+    reported = Chart("<b>Reported:</b> GPQA (%)", accuracy, "bar", hard, bare | {"range": [0, 72]}, ".1f", True)
+    measured = [
+        Chart("<b>Measured:</b> training loss", training, "curve", axis("step, with gates"), {"nticks": 4}),
+        Chart("Test loss above dense", above_dense, "bar", hard, bare, ".2f"),
     ]
-    lowest_training = min(shown, key=lambda key: report.final_training_loss(trained[key]))
-    lowest_test = min(shown, key=lambda key: tested[key].loss)
-    title = (
-        f"{SHORT_NAMES[lowest_training].capitalize()} gates have the lowest training loss, "
-        f"and {SHORT_NAMES[lowest_test]} gates the lowest test loss"
-    )
-    return side_by_side(charts, title, stamp(record))
+    sources = stamp_of(source, theme.reported(paper.ABLATIONS.source), stamp(record))
+    charts = from_source(source, [reported], measured)
+    return side_by_side(charts, "How well each kind of gate learns to rank", sources, colours=COLOURS)
 
 
 def gradients_figure(record: GateRecord) -> go.Figure:
     trained = trained_runs(record)
-    scale = {"type": "log", "dtick": 1, "range": [-1.6, 1.6]}
+    norms = {key: running_mean(trained[key].gradient_norms) for key in SHORT_NAMES if key in trained}
+    levels = [math.log10(norm) for curve in norms.values() for norm in curve.values() if norm > 0]
+    scale = {"type": "log", "dtick": 1, "range": [min(levels) - 0.1, max(levels) + 0.2]}
     charts: list[Chart] = []
     for design, variants in DESIGNS.items():
-        shown = [key for key in (methods.FULL_SCOPE, *variants) if key in trained]
-        series = {SHORT_NAMES[key]: running_mean(trained[key].gradient_norms) for key in shown}
-        charts.append(Chart(design, series, "curve", axis("step"), scale if charts else axis("gradient norm", **scale)))
-    return side_by_side(charts, "Gradient norm of each design", stamp(record))
+        series = {SHORT_NAMES[key]: norms[key] for key in (methods.FULL_SCOPE, *variants) if key in norms}
+        heading = f"<b>{design}</b>" if methods.STRAIGHT_THROUGH in variants else design
+        y = scale if charts else axis("gradient norm", **scale)
+        charts.append(Chart(heading, series, "curve", axis("step", tickangle=0), y))
+    return side_by_side(charts, "Gradient norm of each design", stamp(record), colours=COLOURS)

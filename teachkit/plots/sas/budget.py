@@ -8,7 +8,7 @@ from teachkit.experiments.sas import methods, report, runs
 from teachkit.experiments.sas.results import Losses
 from teachkit.experiments.sas.runs import GateRecord
 from teachkit.plots import theme
-from teachkit.plots.sas.looks import COLOURS, error_bars, in_words, require_among
+from teachkit.plots.sas.looks import COLOURS, error_bars, in_words, model_name, require_among
 from teachkit.plots.theme import Panel, Part, axis
 
 PAIRS = {1024: methods.RIVALS[0], 4096: methods.RIVALS[1]}  # SAS and distillation, by the length of their training
@@ -52,7 +52,7 @@ def budget_figure(record: GateRecord, length: int = 1024, trained_at: int = 1024
     zero = theme.shape("line", (0, 1), (0, 0), theme.stroke(COLOURS[distillation], 2), xref="x2 domain", yref="y2")
     seeds = theme.count(len(runs.runs_of(record, sas)), "seed", "seeds")
     stamp = theme.measured(
-        f"SmolLM2-135M on an {record.hardware}, blocks of {record.settings['block_size']} tokens, "
+        f"{model_name(record)} on an {record.hardware}, blocks of {record.settings['block_size']} tokens, "
         f"the first one pinned. Trained at {trained_at:,} tokens, {seeds}; {report.sequences(tested[top_k][sas])}. "
         "Whiskers are 95% intervals over those sequences."
     )

@@ -1,7 +1,8 @@
 """Where a decode step's time goes: measured, reported by the paper, and bounded by bytes."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import plotly.graph_objects as go
 
@@ -11,7 +12,7 @@ from teachkit.experiments.bench.rows import DecodeRow, SpeedRow
 from teachkit.experiments.records import Record
 from teachkit.papers import sas as paper
 from teachkit.plots import theme
-from teachkit.plots.charts import Chart, side_by_side
+from teachkit.plots.charts import REPORTED, Chart, Source, from_source, side_by_side, stamp_of
 from teachkit.plots.theme import OUTSIDE, Panel, Part, axis, log_axis, stroke
 from teachkit.sas.traffic import bytes_per_step, ideal_speed_up
 
@@ -78,61 +79,78 @@ def reported_top_k_shares() -> dict[str, float]:
     return {tokens(int(context)): percent / 100 for context, percent in paper.TOP_K_SHARE.rows["Top-K"].items()}
 
 
-def stages_figure(record: Record[list[DecodeRow]], budget_tokens: int = 2048) -> go.Figure:
-    """The paper's shares of Top-K, beside our three stages at the shortest, middle and longest context."""
+def stages_figure(record: Record[list[DecodeRow]], budget_tokens: int = 2048, source: Source = "both") -> go.Figure:
+    """The paper's shares of Top-K, beside our three stages at the shortest and the longest context."""
     rows = rows_at(record, budget_tokens)
-    reported = Panel(1, (0, 0.38))
-    measured = Panel(2, (0.44, 1))
-    traces = [
-        reported_bars(reported, "reported Top-K", reported_top_k_shares(), "%{y:.0%}", theme.ORANGE),
-        *stage_bars(measured, [rows[0], rows[len(rows) // 2], rows[-1]]),
-    ]
+    reported = Panel(1, (0, 0.5 if source == "both" else 1))
+    measured = Panel(2, (0.56, 1)) if source == "both" else theme.ONLY
     contexts = axis("context", type="category")
+    shares = SHARES | {"range": [0, 1.12], "dtick": 0.5, "showgrid": False}
+    traces = []
+    notes = []
+    axes: Part = {}
+    if source != "ours":
+        traces.append(reported_bars(reported, "reported Top-K", reported_top_k_shares(), "%{y:.0%}", theme.ORANGE))
+        notes.append(reported.heading("<b>Reported:</b> Top-K"))
+        axes |= reported.axes(contexts, shares)
+    if source != "paper":
+        attend, score, top_k = stage_bars(measured, [rows[0], rows[-1]])
+        unlabelled = {"textposition": "none"}
+        traces += [attend | unlabelled | {"marker": {"color": theme.GREY}}, score | unlabelled, top_k]
+        notes.append(measured.heading("<b>Measured</b>"))
+        axes |= measured.axes(contexts, shares | {"showticklabels": source == "ours"})
     return theme.figure(
         traces,
         "Where a sparse step's time goes",
-        f"{theme.reported(paper.TOP_K_SHARE.source)}<br>{stamp(record)}",
+        stamp_of(source, theme.reported(paper.TOP_K_SHARE.source), stamp(record)),
         height=400,
         barmode="stack",
-        uniformtext={"minsize": 13, "mode": "hide"},
-        annotations=[reported.heading("<b>Reported:</b> Top-K"), measured.heading("Measured: all stages")],
-        **reported.axes(contexts, SHARES),
-        **measured.axes(contexts, SHARES | {"showticklabels": False}),
+        uniformtext={"minsize": 13, "mode": "show"},
+        annotations=notes,
+        **axes,
     ).update_layout(legend_traceorder="normal")
 
 
-def speed_ups_figure(
-    record: Record[list[SpeedRow]], reported: dict[str, float], measured: dict[str, float], x_titles: tuple[str, str]
-) -> go.Figure:
-    """The paper's speed-ups of a whole model, and ours beside them on the same scale."""
-    scale = {"range": [0, 1.3 * max(*reported.values(), *measured.values())], "showticklabels": False}
-    charts = [
-        Chart("<b>Reported</b> speed-up", {"": reported}, "bar", axis(x_titles[0]), scale, ".3~g", reported=True),
-        Chart("Measured speed-up", {"": measured}, "bar", axis(x_titles[1]), scale, ".1f"),
-    ]
-    sources = f"{theme.reported(paper.SPEED_UP.source)}<br>{stamp(record)}"
-    return side_by_side(charts, "How much faster the whole model decodes", sources, colours={"": theme.TEAL})
+class SpeedUps(NamedTuple):
+    """A whole model's speed-ups over dense attention, by the label of each bar."""
+
+    varied: str  # the axis's title
+    gains: dict[str, float]
 
 
-def by_context_figure(record: Record[list[SpeedRow]], budget_tokens: int = 2048) -> go.Figure:
-    """At batch 1. A record that lacks the paper's contexts is shown at its three longest."""
+def by_context(record: Record[list[SpeedRow]], budget_tokens: int = 2048) -> tuple[SpeedUps, SpeedUps]:
+    """The paper's and ours, at batch 1. A record that lacks the paper's contexts gives its three longest."""
     reported = {tokens(int(context)): gain for context, gain in paper.SPEED_UP.rows["batch 1"].items()}
     rows = rows_at(record, budget_tokens)
     shown = [row for row in rows if tokens(row.context) in reported] or rows[-3:]
     measured = {tokens(row.context): row.speed_up for row in shown}
-    return speed_ups_figure(record, reported, measured, ("context, at batch 1", "context, at batch 1"))
+    return SpeedUps("context, batch 1", reported), SpeedUps("context, batch 1", measured)
 
 
-def by_batch_figure(record: Record[list[SpeedRow]], budget_tokens: int = 2048) -> go.Figure:
-    """At 64K tokens, or at the longest context below that which the record has at its largest batch."""
+def by_batch(record: Record[list[SpeedRow]], budget_tokens: int = 2048) -> tuple[SpeedUps, SpeedUps]:
+    """The paper's and ours, at 64K tokens or the longest context below that which our largest batch has."""
     reported_context = 64 * paper.K
     reported = {name.removeprefix("batch "): gains[reported_context] for name, gains in paper.SPEED_UP.rows.items()}
     batches = sorted({row.batch for row in record.values})
     context = max(row.context for row in rows_at(record, budget_tokens, batches[-1]) if row.context <= reported_context)
     rows = [row for batch in batches for row in rows_at(record, budget_tokens, batch) if row.context == context]
     measured = {str(row.batch): row.speed_up for row in rows}
-    x_titles = (f"batch, at {tokens(reported_context)}", f"batch, at {tokens(context)}")
-    return speed_ups_figure(record, reported, measured, x_titles)
+    return SpeedUps(f"batch, at {tokens(reported_context)}", reported), SpeedUps(
+        f"batch, at {tokens(context)}", measured
+    )
+
+
+def speed_ups_figure(reported: SpeedUps, measured: SpeedUps, how: str, source: Source = "both") -> go.Figure:
+    """The paper's speed-ups, and ours beside them on the same scale. `how` is the stamp of ours."""
+    highest = max(gain for each in from_source(source, [reported], [measured]) for gain in each.gains.values())
+    scale = {"range": [0, 1.4 * highest], "showticklabels": False, "showgrid": False}
+    papers = Chart("<b>Reported:</b> speed-up", {"": reported.gains}, "bar", axis(reported.varied, tickangle=0), scale)
+    ours = Chart("<b>Measured</b>", {"": measured.gains}, "bar", axis(measured.varied, tickangle=0), scale)
+    charts = from_source(source, [replace(papers, reported=True, width=1.15)], [ours])
+    sources = stamp_of(source, theme.reported(paper.SPEED_UP.source), how)
+    figure = side_by_side(charts, "How much faster the whole model decodes", sources, colours={"": theme.TEAL})
+    figure.update_traces(texttemplate="%{y:.1f}×", constraintext="none")
+    return figure.update_traces(texttemplate="%{y:.3~g}×", selector={"meta": REPORTED})
 
 
 def breakdown_title(row: DecodeRow) -> str:
@@ -145,7 +163,14 @@ def breakdown_title(row: DecodeRow) -> str:
 
 
 def reported_bars(panel: Panel, name: str, values: dict[str, float], template: str, colour: str) -> Part:
-    look = {"marker": theme.outlined(colour), "showlegend": False, "width": 0.6, "constraintext": "none", **OUTSIDE}
+    look: Part = {
+        "marker": theme.outlined(colour),
+        "showlegend": False,
+        "width": 0.6,
+        "constraintext": "none",
+        **OUTSIDE,
+    }
+    look["meta"] = REPORTED
     return panel.trace("bar", name=name, x=list(values), y=list(values.values()), texttemplate=template, **look)
 
 

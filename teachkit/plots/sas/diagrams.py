@@ -67,7 +67,9 @@ def blocks_figure(position: int, top_k: int) -> go.Figure:
     if own:
         diagram.bracket("history", blocks[0], blocks[own - 1])
     diagram.bracket("own block", blocks[own], blocks[own])
-    diagram.text("The query's token is outlined in gold. It reads itself and the teal tokens.", (9, 5), theme.GREY, "left")
+    diagram.text(
+        "The query's token is outlined in gold. It reads itself and the teal tokens.", (9, 5), theme.GREY, "left"
+    )
     read = len(chosen) * BLOCK_SIZE + position % BLOCK_SIZE + 1
     title = (
         f"The query at position {position} reads {read} of the {position + 1} tokens that dense attention would read"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from teachkit.experiments.paired import Estimate
 from teachkit.experiments.sas import methods
+from teachkit.experiments.sas.runs import GateRecord
 from teachkit.plots import theme
 from teachkit.plots.theme import Part
 
@@ -21,6 +22,11 @@ COLOURS = {
 }
 SHIPPED_NAMES = {methods.DENSE: "dense", methods.DISTILLATION_4096: "distillation", methods.SAS_4096: "SAS"}
 COLOURS_BY_NAME = {name: COLOURS[method] for method, name in SHIPPED_NAMES.items()}
+
+
+def model_name(record: GateRecord) -> str:
+    """Without its owner or its folder."""
+    return record.settings["model"].split("/")[-1]
 
 
 def error_bars(estimates: Sequence[Estimate]) -> Part:

@@ -19,15 +19,18 @@ ATTENTION = Box(76, 20, 17, 11)
 END = Box(94.5, 20, 10, 11)
 
 
-def method_figure(view: str = "SAS in training") -> go.Figure:
+def method_figure(view: str = "SAS in training", gradient: bool = True) -> go.Figure:
+    """Without `gradient`, only the forward pass is drawn."""
     gated = view == "SAS in training"
+    is_trained = gradient and (gated or view == "distillation")
     diagram = Diagram()
 
     def backward(*points: Point) -> None:
-        diagram.arrow(*points, colour=GREEN, width=2.6)
+        if gradient:
+            diagram.arrow(*points, colour=GREEN, width=2.6)
 
     diagram.box("query and<br>blocks of keys", SOURCE)
-    diagram.box("selector:<br>scores <b>s</b>", SELECTOR, TRAINED if gated or view == "distillation" else PLAIN)
+    diagram.box("selector:<br>scores <b>s</b>", SELECTOR, TRAINED if is_trained else PLAIN)
     diagram.arrow(SOURCE.right(), SELECTOR.left())
     path_look = FADED if view == "distillation" else PLAIN
     diagram.box("hard Top-K:<br>which blocks", TOP_K, path_look)
@@ -38,7 +41,7 @@ def method_figure(view: str = "SAS in training") -> go.Figure:
     diagram.arrow(TOP_K.right(2), (ATTENTION.x + 2, TOP_K.y + 2), ATTENTION.top(2), colour=path_colour)
     diagram.arrow(ATTENTION.right(2), END.left(2), colour=path_colour)
 
-    if view == "hard Top-K alone":
+    if view == "hard Top-K alone" and gradient:
         backward(END.left(-2), ATTENTION.right(-2))
         backward(ATTENTION.top(-2), (ATTENTION.x - 2, TOP_K.y - 2), (TOP_K.right()[0] + 3, TOP_K.y - 2))
         diagram.text("<b>✕</b>", (TOP_K.right()[0] + 1.5, TOP_K.y - 2), theme.RED, size=18)
@@ -55,6 +58,6 @@ def method_figure(view: str = "SAS in training") -> go.Figure:
     if view == "distillation":
         teacher = diagram.box("dense attention's<br>weight on each block", Box(80, LOWER.y, 21, 10))
         diagram.arrow(teacher.left(), LOWER.right())
-    if view != "SAS at inference":
+    if view != "SAS at inference" and gradient:
         diagram.text("green: gradient", (0.5, 5), GREEN, "left")
     return diagram.figure(VIEWS[view], "one layer, after Fig. 1 and Eq. 9 of the SAS paper.", 380)

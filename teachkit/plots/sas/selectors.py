@@ -10,8 +10,8 @@ from teachkit.experiments.sas.results import Coverage, Generation, Needles, shar
 from teachkit.experiments.sas.runs import GateRecord, Trial
 from teachkit.papers import sas as paper
 from teachkit.plots import theme
-from teachkit.plots.charts import Chart, side_by_side
-from teachkit.plots.sas.looks import COLOURS, COLOURS_BY_NAME, SHIPPED_NAMES, error_bars, require_among
+from teachkit.plots.charts import Chart, Source, from_source, side_by_side, stamp_of
+from teachkit.plots.sas.looks import COLOURS, COLOURS_BY_NAME, SHIPPED_NAMES, error_bars, model_name, require_among
 from teachkit.plots.theme import Panel, Part, axis
 
 COMPARED = {"distillation": methods.DISTILLATION, "SAS": methods.SAS}
@@ -32,7 +32,8 @@ def covered(record: GateRecord, top_k: int) -> dict[str, list[Coverage]]:
 
 def coverage_stamp(record: GateRecord, seeds: list[Coverage]) -> str:
     counted = theme.count(len(seeds), "seed", "seeds")
-    return theme.measured(f"SmolLM2-135M on an {record.hardware}, mean of {counted}, {report.sequences(seeds[0])}.")
+    how = f"{model_name(record)} on an {record.hardware}, mean of {counted}, {report.sequences(seeds[0])}."
+    return theme.measured(how)
 
 
 def mass_figure(record: GateRecord, top_k: int = 7) -> go.Figure:
@@ -54,9 +55,15 @@ def mass_figure(record: GateRecord, top_k: int = 7) -> go.Figure:
     return side_by_side(charts, title, coverage_stamp(record, results["SAS"]), colours=COLOURS_BY_NAME)
 
 
+def mean_recall(record: GateRecord) -> dict[str, dict[int, float]]:
+    """The union recall of each method, by top_k."""
+    results = {top_k: covered(record, top_k) for top_k in coverage_top_ks(record)}
+    return {name: {k: mean(seed.recall for seed in row[name]) for k, row in results.items()} for name in COMPARED}
+
+
 def recall_figure(record: GateRecord) -> go.Figure:
     results = {top_k: covered(record, top_k) for top_k in coverage_top_ks(record)}
-    recall = {name: {k: mean(seed.recall for seed in row[name]) for k, row in results.items()} for name in COMPARED}
+    recall = mean_recall(record)
     union = {name: {k: mean(seed.union for seed in row[name]) for k, row in results.items()} for name in COMPARED}
     higher = sum(recall["SAS"][top_k] > recall["distillation"][top_k] for top_k in results)
     outcome = {0: "lower, unlike the paper's", len(results): "higher, as in the paper"}.get(higher, "not always higher")
@@ -124,10 +131,15 @@ def needle_bars(panel: Panel, name: str, cells: dict[float, Needles]) -> Part:
     )
 
 
-def generation_figure(record: GateRecord) -> go.Figure:
-    """The paper's numbers, and beside them our counts, which are too small to show as percentages alone."""
+def generations(record: GateRecord) -> dict[str, Generation]:
+    """What the model wrote with each of the two selectors, by their names in a legend."""
     results = runs.only(record, runs.trials_of(record, "generation")[0], Generation)
-    ours = {SHIPPED_NAMES[method]: results[method] for method in (methods.DISTILLATION_4096, methods.SAS_4096)}
+    return {SHIPPED_NAMES[method]: results[method] for method in (methods.DISTILLATION_4096, methods.SAS_4096)}
+
+
+def generation_figure(record: GateRecord, source: Source = "both") -> go.Figure:
+    """The paper's numbers, and beside them our counts, which are too small to show as percentages alone."""
+    ours = generations(record)
     shares = {name: share_of(each.capped, each.count) for name, each in ours.items()}
     reported = paper.GENERATION.rows
     bare: Part = {"showticklabels": False, "showgrid": False}
@@ -136,21 +148,25 @@ def generation_figure(record: GateRecord) -> go.Figure:
     measured = {name: {name: share.value} for name, share in shares.items()}
     highest = [share.interval[1] if share.interval else share.value for share in shares.values()]
     one_scale = {"range": [0, 1.22 * max(*highest, *(row["capped"] / 100 for row in reported.values()))]}
-    charts = [
+    papers_charts = [
         Chart("<b>Reported:</b> Qwen3-4B on AIME25", tokens, y=bare, digits=",d", reported=True),
         Chart("", capped, y=bare | one_scale, digits=".2%", reported=True),
-        Chart("<b>Measured:</b> reached the cap", measured, y=PERCENT | one_scale, digits=None),
     ]
+    our_chart = Chart("<b>Measured:</b> reached the cap", measured, y=PERCENT | one_scale, digits=None)
+    charts = from_source(source, papers_charts, [our_chart])
     sas = ours["SAS"]
-    how = f"SmolLM2-135M finishing a line of text, with a cap of {sas.cap} tokens. Whiskers are 95% intervals."
+    how = f"{model_name(record)} finishing a line of text, with a cap of {sas.cap} tokens. Whiskers are 95% intervals."
     title = (
         f"In our test, SAS reaches the cap on {sum(sas.capped)} of {sas.count} prompts, "
         f"and distillation on {sum(ours['distillation'].capped)}"
     )
-    stamp = f"{theme.reported(paper.GENERATION.source)}<br>{theme.measured(how)}"
+    stamp = stamp_of(source, theme.reported(paper.GENERATION.source), theme.measured(how))
     figure = side_by_side(charts, title, stamp, colours=COLOURS_BY_NAME)
+    if source == "paper":
+        return figure.update_layout(title_text="<b>How long the model writes, in the paper</b>")
+    last = Panel(len(charts), (0, 1))
     for place, (name, share) in enumerate(shares.items()):
         bar = {"x": [place], "width": 0.7, "offset": -0.35, "error_y": error_bars([share]), "hoverinfo": "skip"}
-        figure.update_traces(bar | {"hovertemplate": None}, selector={"name": name, "xaxis": "x3"})
+        figure.update_traces(bar | {"hovertemplate": None}, selector={"name": name, "xaxis": last.x})
     counts = [f"{sum(each.capped)} of {each.count}" for each in ours.values()]
-    return figure.update_layout(xaxis3={"type": "linear", **theme.ticks(range(len(ours)), counts)})
+    return figure.update_layout({f"xaxis{last.suffix}": {"type": "linear", **theme.ticks(range(len(ours)), counts)}})

@@ -9,7 +9,7 @@ from teachkit.experiments.records import Load
 from teachkit.experiments.sas import methods, runs
 from teachkit.papers import Table, sas
 from teachkit.plots import theme
-from teachkit.plots.charts import Chart, side_by_side
+from teachkit.plots.charts import Chart, Source, from_source, side_by_side, stamp_of
 from teachkit.plots.sas import ablations
 from teachkit.plots.sas.looks import COLOURS_BY_NAME
 from teachkit.plots.theme import axis
@@ -68,23 +68,15 @@ def finding(comparison: Comparison) -> str:
     return f"{comparison.topic}{f' at budget {budget}' if budget else ''}: {first} is {where} {second}"
 
 
-def ablations_figure(record: runs.GateRecord) -> go.Figure:
+def ablations_figure(record: runs.GateRecord, source: Source = "both") -> go.Figure:
     tested = runs.losses(record)
     accuracy = {methods.LABELS[records.slug(name)]: row["GPQA"] for name, row in sas.ABLATIONS.rows.items()}
     above_dense = {methods.LABELS[key]: each.loss - tested[methods.DENSE].loss for key, each in tested.items()}
-    charts = [
-        Chart(
-            "<b>Reported:</b> higher is better",
-            {"": accuracy},
-            "row",
-            axis("GPQA accuracy (%)"),
-            digits=".1f",
-            reported=True,
-        ),
-        Chart(
-            "<b>Measured:</b> lower is better", {"": above_dense}, "row", axis("loss above dense (nats)"), digits=".2f"
-        ),
-    ]
-    stamp = f"{theme.reported(sas.ABLATIONS.source)}<br>{theme.measured(ablations.setting(record))}"
+    gpqa = axis("GPQA accuracy (%)")
+    reported = Chart("<b>Reported:</b> higher is better", {"": accuracy}, "row", gpqa, digits=".1f", reported=True)
+    nats = axis("loss above dense (nats)")
+    measured = Chart("<b>Measured:</b> lower is better", {"": above_dense}, "row", nats, digits=".2f")
+    charts = from_source(source, [reported], [measured])
+    stamp = stamp_of(source, theme.reported(sas.ABLATIONS.source), theme.measured(ablations.setting(record)))
     title = "Each way to train the selector, judged with hard Top-K"
     return side_by_side(charts, title, stamp, margin={"l": 180, "t": 65})

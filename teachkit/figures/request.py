@@ -1,0 +1,80 @@
+"""What a presenter asks of `teachkit figures`, besides which figures, and the files that one figure then has."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from teachkit import checks
+from teachkit.experiments.records import Load
+from teachkit.figures.data import SHIPPED
+from teachkit.figures.slide import FRAME_COUNT, SOURCES
+from teachkit.figures.style import Style
+from teachkit.plots import export
+from teachkit.plots.charts import Source
+
+FRAMES = tuple(range(1, FRAME_COUNT + 1))
+WITH_FRAMES = "sab/fig-02-backward, sas/fig1-method and explorer/gradient_paths"
+STILL = ()
+
+
+class Written(NamedTuple):
+    files: list[Path]
+    report: list[str]  # paragraphs for the presenter
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: dict[str, Any] = field(default_factory=dict)
+    formats: list[str] = field(default_factory=list)
+    source: Source | None = None
+    style: Style = field(default_factory=Style)
+    runs: list[Path] = field(default_factory=list)
+    frames: bool = False
+    animation: bool = False
+    load: Load = SHIPPED
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        if "gif" in self.formats:
+            raise ValueError(f"format must be one of {', '.join(export.FORMATS)}, got 'gif': --animation writes a GIF")
+        for each in self.formats:
+            checks.one_of(export.FORMATS, format=each)
+        if self.source is not None:
+            checks.one_of(SOURCES, source=self.source)
+        if self.runs and self.load is not SHIPPED:
+            raise ValueError("--run and --remeasure each choose the data: give one of them")
+
+    @property
+    def in_frames(self) -> bool:
+        return self.frames or self.animation
+
+    def framed_files(self, stills: list[Path]) -> dict[Path, tuple[int, ...]]:
+        """The numbered files and the animation that go with a figure's files, and the frames that each one shows."""
+        files: dict[Path, tuple[int, ...]] = {}
+        if self.frames:
+            files |= {path.with_stem(f"{path.stem}-{frame}"): (frame,) for path in stills for frame in FRAMES}
+        if self.animation:
+            files[stills[0].with_suffix(".gif")] = FRAMES
+        return files
+
+    def check(self, paths: list[Path]) -> None:
+        """Refuses what cannot be written, before any time goes into measuring or drawing."""
+        export.check(paths, self.force)
+        if any(path.suffix in export.IMAGE_SUFFIXES for path in paths):
+            self.style.require_font()
+
+
+def overlays(still: Path, options: str = r"[width=\linewidth,height=0.7\textheight,keepaspectratio]") -> str:
+    """The LaTeX that shows a figure's frames in turn. The comment signs keep spaces from shifting them."""
+    lines = []
+    for frame in FRAMES:
+        shown_on = f"{frame}-|handout:1" if frame == FRAME_COUNT else f"{frame}|handout:0"
+        path = still.with_stem(f"{still.stem}-{frame}").as_posix()
+        lines.append(rf"\includegraphics<{shown_on}>{options}{{{path}}}")
+    return "%\n".join(lines)
+
+
+def overlay_advice(stills: list[Path]) -> list[str]:
+    """For the first of a figure's files that LaTeX can read."""
+    readable = [path for path in stills if path.suffix in (".pdf", ".png")]
+    return [f"To show the frames of {path.stem} in a Beamer frame:\n{overlays(path)}" for path in readable[:1]]

@@ -1,0 +1,122 @@
+"""A presenter's choice of size, background and font."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import plotly.graph_objects as go
+
+from teachkit import checks
+from teachkit.plots import dark, export
+
+BACKGROUNDS = ("light", "dark", "transparent", "transparent-dark")
+POINTS = {"cm": 72 / 2.54, "mm": 72 / 25.4, "in": 72, "pt": 1, "px": 0.75}  # in each unit
+SIDES = (36, 4320)  # the shortest and the longest side of a figure, in points
+PIXELS = 1.6  # of the canvas for each point, so that its text is as large as the decks' 8-point source lines
+TEXT_PIXELS = 13
+PNG_DPI = 300
+PNG_LONGEST = 6000  # pixels
+CLEAR = "rgba(0,0,0,0)"
+FAINT = "rgba(128,128,128,0.2)"  # on a slide of any colour
+GENERIC_FONTS = ("serif", "sans-serif", "monospace")
+
+
+class Size(NamedTuple):
+    width: float
+    height: float
+
+    def times(self, factor: float) -> "Size":
+        return Size(factor * self.width, factor * self.height)
+
+    def zoom_of(self, other: "Size") -> float:
+        """The largest factor by which `other` fits inside this size."""
+        return min(self.width / other.width, self.height / other.height)
+
+    def in_centimetres(self) -> str:
+        """As `--size` takes it, rounded up to a millimetre."""
+        width, height = (math.ceil(round(side / POINTS["mm"], 6)) / 10 for side in self)
+        return f"{width:g}x{height:g}cm"
+
+
+def parse_size(text: str) -> tuple[Size, str]:
+    """The size in points, and the unit, of text such as "12x6cm". Numbers without a unit are pixels."""
+    side = rf"(\d+\.?\d*)({'|'.join(POINTS)})?"
+    parts = re.fullmatch(f"{side}[x×]{side}", text.lower().replace(" ", ""))
+    if parts:
+        unit = parts[4] or parts[2] or "px"
+        size = Size(float(parts[1]) * POINTS[parts[2] or unit], float(parts[3]) * POINTS[unit])
+        if SIDES[0] <= min(size) and max(size) <= SIDES[1]:
+            return size, unit
+    raise ValueError(
+        f"size must be a width and height in {', '.join(POINTS)}, such as 12x6cm or 1920x1080px, "
+        f"with sides from 0.5in to 60in, got {text!r}"
+    )
+
+
+@dataclass(frozen=True)
+class Style:
+    """A figure is laid out on a canvas with 13-pixel text, which is then scaled. So larger text is a smaller canvas."""
+
+    size: str | None = None
+    background: str = "light"
+    font: str | None = None
+    font_size: float | None = None  # in points
+    in_a_slot: bool = False  # a deck decides the size, so the figure cannot grow to make room for its text
+
+    def __post_init__(self) -> None:
+        checks.one_of(BACKGROUNDS, background=self.background)
+        if self.size is not None:
+            parse_size(self.size)
+        if self.font_size is not None:
+            checks.between(4, 200, font_size=self.font_size)
+        if self.font is not None and not re.fullmatch(r"\w[\w .+-]*", self.font):
+            raise ValueError(f"font must be the name of one family, such as 'DejaVu Sans', got {self.font!r}")
+
+    @property
+    def font_family(self) -> str | None:
+        """As CSS names it."""
+        return self.font if self.font is None or self.font in GENERIC_FONTS else f"'{self.font}'"
+
+    @property
+    def resizes(self) -> bool:
+        return self.size is not None or self.font_size is not None
+
+    def require_font(self) -> None:
+        """Left to itself, the browser would take another font without a word."""
+        if self.font_family and not export.has_font(self.font_family):
+            raise ValueError(
+                f"font must be installed on this machine, or one of {', '.join(GENERIC_FONTS)}, got {self.font!r}"
+            )
+
+    def measure(self, name: str, usual: Size, least: Size) -> tuple[Size, Size]:
+        """The canvas in pixels and the page in points, for a figure that has this usual canvas and this least one."""
+        page = parse_size(self.size)[0] if self.size else usual.times(1 / PIXELS)
+        largest = TEXT_PIXELS * page.zoom_of(least)
+        in_proportion = TEXT_PIXELS * page.zoom_of(usual)
+        font_size = self.font_size or max(in_proportion, min(TEXT_PIXELS / PIXELS, largest))
+        if font_size > largest:
+            needed = page.times(font_size / largest)
+            if self.size or self.in_a_slot:
+                raise ValueError(
+                    f"font_size must be at most {int(10 * largest) / 10:g} for {name} at {page.in_centimetres()}, "
+                    f"got {font_size:g}: that needs {needed.in_centimetres()}"
+                )
+            page = needed
+        canvas = page.times(TEXT_PIXELS / font_size)
+        return Size(round(canvas.width), round(canvas.height)), page
+
+    def finish(self, figure: go.Figure, page: Size) -> go.Figure:
+        """The figure with this background and font, to be written at the size of `page`."""
+        if self.background.endswith("dark"):
+            figure = dark.darkened(figure)
+        if self.background.startswith("transparent"):
+            figure.update_layout(paper_bgcolor=CLEAR, plot_bgcolor=CLEAR)
+            figure.update_xaxes(gridcolor=FAINT).update_yaxes(gridcolor=FAINT)
+        if self.font:
+            figure.update_layout(font_family=f"{self.font_family}, sans-serif")
+        if self.resizes:
+            in_pixels = self.size and parse_size(self.size)[1] == "px"
+            dpi = 96 if in_pixels else min(PNG_DPI, 72 * PNG_LONGEST / max(page))
+            export.set_page(figure, *page.times(1 / 72), dpi)
+        return figure
