@@ -131,7 +131,7 @@ def test_ones_own_model_is_drawn_and_named_as_text(teachkit, drawn, tmp_path):
     for figure in drawn.values():
         assert "copy-" not in stamp(figure)
     for figure in [each for name, each in drawn.items() if not name.endswith(".json")]:
-        assert "the model a&#36;_&lt;i&gt;{x}" in stamp(figure)
+        assert "the model “a&#36;_&lt;i&gt;{x}”" in stamp(figure)
     assert (
         drawn["fig-01-forward.png"].layout.annotations[1:-1]
         != SLIDES["sab/fig-01-forward"].draw().figure.layout.annotations[1:-1]

@@ -23,7 +23,7 @@ TRACED_TASKS = {
 
 
 def model_name(data: Data) -> str:
-    return f"the model {data.name}"
+    return f"the model “{data.name}”" if data.is_own else f"the model {data.name}"
 
 
 def traced(data: Data, output_step: int, **budgets: int) -> tuple[credit.Trace, str]:

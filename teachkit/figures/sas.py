@@ -171,7 +171,7 @@ SLIDES = {
         sources=SOURCES,
         slot=(376, 140),
         least=(488, 182),
-        margin={"l": 28},
+        margin={"l": 34, "r": 8},
     ),
     "sas/fig8b-grad": Slide(
         gradients, "Fig. 8(b), PDF p. 20", "sas-ablations", slot=(376, 140), least=(480, 182), margin={"l": 58}

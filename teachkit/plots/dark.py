@@ -30,6 +30,7 @@ GAMMA = 2.2
 LIGHTNESS = {0.0: 1.0, 0.3: 0.93, 0.47: 0.71, 0.55: 0.69, 0.85: 0.45, 0.96: 0.3, 1.0: 0.2}
 VIVID = 0.1  # the chroma from which a colour is known by its name, such as gold or red, and must keep it
 VIVID_LIGHTNESS = 0.67  # the least that such a colour gets
+HIGHLIGHT = 0.88  # a colour as light as this stands behind text, however vivid it is
 
 
 @cache
@@ -38,7 +39,7 @@ def dark_colour(colour: str) -> str:
     translucent = re.fullmatch(r"rgba\((.*),(.*)\)", colour)
     rgb = np.array(ImageColor.getrgb(f"rgb({translucent[1]})" if translucent else colour)[:3]) / 255
     lightness, *hue = OKLAB_FROM_CONES @ np.cbrt(CONES_FROM_RGB @ rgb**GAMMA)
-    if np.hypot(*hue) >= VIVID:
+    if np.hypot(*hue) >= VIVID and lightness < HIGHLIGHT:
         lightness = max(lightness, VIVID_LIGHTNESS)
     else:
         lightness = np.interp(lightness, list(LIGHTNESS), list(LIGHTNESS.values()))

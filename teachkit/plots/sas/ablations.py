@@ -99,11 +99,13 @@ def ranking_figure(record: GateRecord, source: Source = "both") -> go.Figure:
     training = {SHORT_NAMES[key]: running_mean(trained[key].training_losses) for key in shown}
     above_dense = {SHORT_NAMES[key]: {"": tested[key].loss - tested[methods.DENSE].loss} for key in shown}
     bare = {"showticklabels": False, "showgrid": False}
+    losses = [0, *(bar[""] for bar in above_dense.values())]
+    roomy = bare | {"range": [1.35 * min(losses), 1.35 * max(losses)]}  # for the labels, in a low figure too
     hard = axis("with hard Top-K")
-    reported = Chart("<b>Reported:</b> GPQA (%)", accuracy, "bar", hard, bare | {"range": [0, 72]}, ".1f", True)
+    reported = Chart("<b>Reported:</b> GPQA (%)", accuracy, "bar", hard, bare | {"range": [0, 74]}, ".1f", True)
     measured = [
         Chart("<b>Measured:</b> training loss", training, "curve", axis("step, with gates"), {"nticks": 4}),
-        Chart("Test loss above dense", above_dense, "bar", hard, bare, ".2f"),
+        Chart("Test loss above dense", above_dense, "bar", hard, roomy, ".2f"),
     ]
     sources = stamp_of(source, theme.reported(paper.ABLATIONS.source), stamp(record))
     charts = from_source(source, [reported], measured)

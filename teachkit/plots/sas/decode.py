@@ -97,7 +97,7 @@ def stages_figure(record: Record[list[DecodeRow]], budget_tokens: int = 2048, so
         attend, score, top_k = stage_bars(measured, [rows[0], rows[-1]])
         unlabelled = {"textposition": "none"}
         traces += [attend | unlabelled | {"marker": {"color": theme.GREY}}, score | unlabelled, top_k]
-        notes.append(measured.heading("<b>Measured</b>"))
+        notes.append(measured.heading("<b>Measured</b>" if source == "both" else "<b>Measured:</b> share of a step"))
         axes |= measured.axes(contexts, shares | {"showticklabels": source == "ours"})
     return theme.figure(
         traces,
@@ -145,7 +145,8 @@ def speed_ups_figure(reported: SpeedUps, measured: SpeedUps, how: str, source: S
     highest = max(gain for each in from_source(source, [reported], [measured]) for gain in each.gains.values())
     scale = {"range": [0, 1.4 * highest], "showticklabels": False, "showgrid": False}
     papers = Chart("<b>Reported:</b> speed-up", {"": reported.gains}, "bar", axis(reported.varied, tickangle=0), scale)
-    ours = Chart("<b>Measured</b>", {"": measured.gains}, "bar", axis(measured.varied, tickangle=0), scale)
+    heading = "<b>Measured</b>" if source == "both" else "<b>Measured:</b> speed-up"
+    ours = Chart(heading, {"": measured.gains}, "bar", axis(measured.varied, tickangle=0), scale)
     charts = from_source(source, [replace(papers, reported=True, width=1.15)], [ours])
     sources = stamp_of(source, theme.reported(paper.SPEED_UP.source), how)
     figure = side_by_side(charts, "How much faster the whole model decodes", sources, colours={"": theme.TEAL})
