@@ -13,6 +13,9 @@ dependencies:
   - anywidget>=0.9
   - plotly>=6.1
   - python-kaleido>=1.0
+  - myst-nb>=1.3
+  - furo
+  - matplotlib-base>=3.9
   - pandas>=2.2
   - pyarrow
   - psutil

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from teachkit import lab, site
+from teachkit import lab
+from teachkit.site import pages
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "notebooks"
@@ -114,13 +115,10 @@ def test_moving_the_threshold_by_one_rank_fails_the_notebook_run(tmp_path):
     assert "[0.5000, 0.3750, 0.1250, 0.0000]" in run.stdout
 
 
-def test_the_site_is_offline_and_keeps_out_of_other_folders(tmp_path, monkeypatch):
-    monkeypatch.setattr(lab, "lessons", lambda: [THRESHOLD_LESSON, FOLDER / "glossary.ipynb"])
-    site.write(tmp_path / "site")
-    page = (tmp_path / "site" / f"{THRESHOLD_LESSON.stem}.html").read_text(encoding="utf-8")
-    assert (page.count("Plotly.newPlot"), re.findall(r'src="([^"]*)"', page)) == (1, [site.SCRIPT])
-    assert "<math" in page and "\\frac" not in page
-    assert 'href="sab-4-gradient-paths.html"' in page
-    assert 'href="glossary.html#Threshold"' in page
-    with pytest.raises(ValueError, match="something other than"):
-        site.write(tmp_path)
+@each(NOTEBOOKS)
+def test_the_site_gives_no_instruction_that_needs_jupyterlab(path):
+    on_the_site = re.sub(pages.LAB_ONLY, r"\1", text_of(path))
+    only_in_the_lab = (
+        r"Run ▸|\*\*(Train|Save figure|Read my text|This machine)\*\*|[Rr]un (the|its|that) cell|data-site"
+    )
+    assert not re.search(only_in_the_lab, on_the_site)

@@ -9,14 +9,22 @@ import sys
 from pathlib import Path
 
 import nbformat
-import plotly.graph_objects as go
 from PIL import Image
+from plotly.io import from_json
 
-from teachkit import site
 from teachkit.plots import export
+from teachkit.site import running
 
 WIDTH = 950  # pixels
 COLOURS = 128
+FIGURE = "application/json"
+SHOW_FIGURES = f"""
+def show_figure(frame):
+    display({{"text/plain": repr(frame), "{FIGURE}": frame.figure.to_json()}}, raw=True)
+
+formatter = get_ipython().display_formatter.ipython_display_formatter
+formatter.for_type("teachkit.explorers.frame.Frame", show_figure)
+"""
 
 
 def compressed(png: bytes) -> bytes:
@@ -27,10 +35,11 @@ def compressed(png: bytes) -> bytes:
 
 
 def main(paths: list[Path]) -> None:
-    notebooks = {path: site.run(path) for path in paths}
-    outputs = [output for notebook in notebooks.values() for output in site.outputs(notebook) if "figure" in output]
+    notebooks = {path: running.run(path, first=SHOW_FIGURES) for path in paths}
+    cells = [cell for notebook in notebooks.values() for cell in notebook.cells]
+    outputs = [output for cell in cells for output in cell.get("outputs", []) if FIGURE in output.get("data", {})]
     by_file = {Path(f"{number}.png"): output for number, output in enumerate(outputs)}
-    figures = {file: go.Figure(output.pop("figure")).update_layout(width=WIDTH) for file, output in by_file.items()}
+    figures = {file: from_json(each.data.pop(FIGURE)).update_layout(width=WIDTH) for file, each in by_file.items()}
     for file, png in export.render(figures, pixels=WIDTH).items():
         by_file[file].data["image/png"] = base64.b64encode(compressed(png)).decode()
     for path, notebook in notebooks.items():

@@ -21,7 +21,7 @@ def lab(
 
 
 def site(out: Annotated[Path, path_option("A new folder, or one that holds an earlier site.")] = Path("site")) -> None:
-    """Run the lessons, and write them as HTML that works offline."""
+    """Run the lessons, and write them as a static site whose controls work offline."""
     from teachkit import site
 
     print(f"Open {site.write(out)}")

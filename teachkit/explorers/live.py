@@ -60,6 +60,8 @@ def label_of(run: Run, runs: list[Run]) -> str:
 class Trainer(Explorer):
     """A subclass says how a run is described, started, measured and drawn."""
 
+    origin = "trained on this machine"  # for the picture's stamp
+
     def __init__(self, settings: Controls, seed: int, views: Controls | None = None) -> None:
         self.runs: list[Run] = []
         self.numbers = count(1)

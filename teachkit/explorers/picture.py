@@ -12,11 +12,12 @@ import plotly.graph_objects as go
 import traitlets
 from plotly.offline import get_plotlyjs
 
+STATIC = Path(__file__).parent / "static"
 ALERT_STYLE = "padding: 1em; color: #7a1020; background: #fdecee; border-left: 4px solid #b2182b"
 
 
 def static(name: str) -> str:
-    return (Path(__file__).parent / "static" / name).read_text(encoding="utf-8")
+    return (STATIC / name).read_text(encoding="utf-8")
 
 
 class Click(NamedTuple):

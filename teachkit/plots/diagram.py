@@ -101,7 +101,7 @@ class Diagram:
             xaxis=theme.HIDDEN | {"range": [-0.3, 100.3]},
             yaxis=theme.HIDDEN | {"range": [0, 40]},
             margin={"l": 12, "r": 12, "t": 48, "b": 30},
-            meta=theme.on_a_phone(theme.Strip(least_width=780)),
+            meta=theme.on_a_phone(theme.Strip(least_width=680, scale=0.8)),
         )
 
 

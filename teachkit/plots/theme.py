@@ -1,7 +1,9 @@
 """One look for every figure, and the stamp that says where its numbers come from."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from html import escape, unescape
 from typing import Any, NamedTuple
 
@@ -59,6 +61,8 @@ STAMP_CHARACTERS = 156
 TITLE_LINE_HEIGHT = 21
 STAMP_LINE_HEIGHT = 14
 
+CHECKING = ContextVar("checking", default=True)
+
 
 def figure(traces: list[Part], title: str, stamp: str, height: int, **layout: Any) -> go.Figure:
     """The title states the finding. The stamp is from `measured`, `reported` or `schematic`. Both are wrapped."""
@@ -82,7 +86,17 @@ def figure(traces: list[Part], title: str, stamp: str, height: int, **layout: An
         "legend": legend | {"y": 1 - (36 + title_growth) / height},
         "annotations": [*layout.pop("annotations", []), footer],
     }
-    return go.Figure(traces, common | layout)
+    return go.Figure({"data": traces, "layout": common | layout}, _validate=CHECKING.get())
+
+
+@contextmanager
+def unchecked() -> Iterator[None]:
+    """Plotly does not check the properties of the figures made in here, which would take most of their time."""
+    before = CHECKING.set(False)
+    try:
+        yield
+    finally:
+        CHECKING.reset(before)
 
 
 def wrap(text: str, characters: int) -> str:
@@ -105,7 +119,7 @@ class Strip(NamedTuple):
 
     across: tuple[float, float] = (0, 1)
     least_width: int = 0  # pixels: on a narrower screen, the strip scrolls sideways
-    scale: float = 1  # of its markers and lines
+    scale: float = 1  # of its markers and lines, and of a diagram's text and height
 
 
 def on_a_phone(*strips: Strip) -> Part:

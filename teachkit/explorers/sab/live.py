@@ -57,6 +57,16 @@ def looks_away(validation: dict[str, float]) -> bool:
     return validation.get("accuracy", 1) < 0.5 and validation.get("early_share", 1) < 0.05
 
 
+def take_in_history(run: Run, history: list[dict[str, float]], metric: str) -> None:
+    """Gives the run the curve and the score of these validations."""
+    latest = history[-1]
+    run.curves = {heading(run.values["task"], metric): {int(row["step"]): row[metric] for row in history}}
+    value = f"{latest[metric]:.1%}" if metric == "accuracy" else f"{latest[metric]:.2g}"
+    run.score = f"{METRICS.get(metric, metric)} {value} after {latest['step']:,} steps"
+    if run.state == FINISHED and looks_away(latest):
+        run.score += ". Its answers hardly read the symbols' memories"
+
+
 class LiveTraining(Trainer):
     """Trains in seconds, and keeps the runs on one chart.
 
@@ -72,6 +82,7 @@ class LiveTraining(Trainer):
             raise ValueError(f'recipe must be a SAB recipe, such as preset("adding"), got {recipe!r}')
         if model is not None and not (isinstance(model, type) and issubclass(model, sab.SAB)):
             raise ValueError(f"model must be a subclass of sab.SAB (the class, not an instance), got {model!r}")
+        self.is_as_shipped = recipe == COPYING and model is None and task is None
         self.own_model = model
         self.own_task = None if task is None else inputs.given_task(task)
         self.recipes = {"copying": COPYING, "adding": ADDING, recipe.task: recipe}
@@ -148,15 +159,8 @@ class LiveTraining(Trainer):
         return training.start(self.recipe_of(run.values), run.task, model=model)
 
     def take_in(self, run: Run, training: Training) -> None:
-        history = training.progress.history
-        latest = history[-1]
-        metric = run.task.metric
-        run.curves = {heading(run.values["task"], metric): {int(row["step"]): row[metric] for row in history}}
+        take_in_history(run, training.progress.history, run.task.metric)
         run.model = copy.deepcopy(training.model)
-        value = f"{latest[metric]:.1%}" if metric == "accuracy" else f"{latest[metric]:.2g}"
-        run.score = f"{METRICS.get(metric, metric)} {value} after {latest['step']:,} steps"
-        if run.state == FINISHED and looks_away(latest):
-            run.score += ". Its answers hardly read the symbols' memories"
 
     def draw(self, values: Values) -> go.Figure:
         view = values["view"]
@@ -181,7 +185,7 @@ class LiveTraining(Trainer):
         axes = {heading: y_axis(heading) for run in self.runs for heading in run.curves} or {"": theme.PERCENT}
         steps = max(run.steps for run in self.runs) or self.recipe_of(picked.values).steps
         settings = ", ".join(picked.phrases.values())
-        stamp = theme.measured(f"trained on this machine. The thick line is run {picked.number}: {settings}.")
+        stamp = theme.measured(f"{self.origin}. The thick line is run {picked.number}: {settings}.")
         return live_figure(self.lines(), axes, steps, picked.report, stamp)
 
     def recorded_figure(self) -> go.Figure:

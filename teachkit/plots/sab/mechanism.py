@@ -75,7 +75,7 @@ def example_rows(panel: Panel, mechanism: Mechanism, swap: Swap) -> list[Part]:
             x=list(ANSWERS),
             y=[height] * len(symbols),
             mode="markers+text",
-            text=symbols,
+            text=[str(symbol) for symbol in symbols],
             textfont={"color": "white", "size": 15},
             marker={"symbol": "square", "size": 26, "color": colours},
             hoverinfo="skip",

@@ -133,7 +133,7 @@ def given_table(blocks: Blocks) -> list[theme.Part]:
         "value": [f"{value:g}" for value in (*blocks.values, 0)],
     }
     return [
-        theme.label("<br><br>".join([f"<b>{heading}</b>", *cells]), 0.025 + 0.055 * number, 0.95, xanchor="center")
+        theme.label("<br><br>".join([f"<b>{heading}</b>", *cells]), 0.02 + 0.047 * number, 0.95, xanchor="center")
         | {"yanchor": "top"}
         for number, (heading, cells) in enumerate(columns.items())
     ]

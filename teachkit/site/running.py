@@ -1,0 +1,65 @@
+"""Runs lessons, each in a kernel of its own."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+import nbformat
+import psutil
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, DeadKernelError
+from nbformat import NotebookNode
+from tqdm import tqdm
+from traitlets.config import Config
+
+MOST_KERNELS = 4  # at a time: each takes up to 1 GB
+
+
+def run(path: Path, first: str = "") -> NotebookNode:
+    """The executed notebook. `first` is code to run before its cells."""
+    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # this environment's kernel, over a "python3" of the user's
+    notebook = read(path)
+    if not any(cell.cell_type == "code" for cell in notebook.cells):
+        return notebook
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(first))
+    started = []
+    client = NotebookClient(
+        notebook,
+        record_timing=False,
+        coalesce_streams=True,
+        store_widget_state=False,
+        config=Config(KernelManager={"transport_encryption": "auto"}),
+        on_cell_execute=lambda cell, cell_index: started.append(cell_index),
+    )
+    try:
+        client.execute(env=os.environ | {"OMP_NUM_THREADS": "1"})
+    except (CellExecutionError, DeadKernelError) as error:
+        cause = f"{error.ename}: {error.evalue}" if isinstance(error, CellExecutionError) else "its kernel died"
+        opening = notebook.cells[started[-1]].source.strip().splitlines()[0]
+        raise ValueError(f"{path.name} stopped in cell {started[-1]}, which begins `{opening}`: {cause}") from None
+    del notebook.cells[0]
+    for count, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), start=1):
+        for numbered in (cell, *(output for output in cell.outputs if "execution_count" in output)):
+            numbered.execution_count = count  # as if `first` had not run
+    return notebook
+
+
+def read(path: Path) -> NotebookNode:
+    try:
+        return nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
+    except (ValueError, AttributeError, nbformat.ValidationError):
+        raise ValueError(f"{path} is not a notebook that can be read") from None
+
+
+def run_for_site(paths: list[Path], folder: Path) -> dict[str, NotebookNode]:
+    """The executed notebooks, by file name. Each explorer puts its views in `folder`, and its controls in the page."""
+    first = f"__import__('teachkit.site.embed').site.embed.install({str(folder)!r})"
+    kernels = min(MOST_KERNELS, psutil.cpu_count(logical=False) or 1)
+    with ThreadPoolExecutor(kernels) as pool:
+        jobs = {path.name: pool.submit(run, path, first) for path in paths}
+        try:
+            for job in tqdm(as_completed(jobs.values()), total=len(jobs), unit="lesson", leave=False):
+                job.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return {name: job.result() for name, job in jobs.items()}
