@@ -77,7 +77,8 @@ def load_rows(base: tensor, row: tensor, DIM: constexpr, WIDTH: constexpr) -> te
 @triton.jit
 def store_rows(base: tensor, row: tensor, tile: tensor, is_real: tensor, DIM: constexpr) -> None:
     d = tl.arange(0, tile.shape[1])[None, :]
-    tl.store(base + row[:, None] * DIM + d, tile, is_real[:, None] & (d < DIM))
+    offsets = row[:, None] * DIM + d  # summed before they become 64-bit pointers, which saves registers
+    tl.store(base + offsets, tile, is_real[:, None] & (d < DIM))
 
 
 @triton.jit
@@ -123,9 +124,9 @@ def forward_kernel(
         peak = tl.maximum(tl.max(logits, 1), -1e38)  # finite, for a row that sees none of this tile
         weights = tl.exp2(logits - peak[:, None])
         total = tl.maximum(tl.sum(weights, 1), 1)
+        tl.store(part_lse + place, (peak + tl.log2(total)) * (1 / LOG2_E), item < chosen.rows)
         part = tl.dot(weights.to(values.dtype), values, input_precision="ieee") * (1 / total)[:, None]
         store_rows(parts, place, part, item < chosen.rows, DIM)
-        tl.store(part_lse + place, (peak + tl.log2(total)) * (1 / LOG2_E), item < chosen.rows)
 
 
 @triton.jit
@@ -188,8 +189,9 @@ def backward_kernel(
         d_weights = tl.dot(d_o, tl.trans(values), input_precision="ieee")
         d_logits = weights * (d_weights - tl.load(delta + row)[:, None])
         tl.store(d_gate_parts + place, tl.sum(d_logits, 1), is_real)
-        d_products = (d_logits * DIM**-0.5).to(keys.dtype)
+        d_products = d_logits.to(keys.dtype)  # the factor 1 / √dim comes after the products
         d_keys = tl.dot(tl.trans(d_products), queries, d_keys, input_precision="ieee")
-        store_rows(d_q_parts, place, tl.dot(d_products, keys, input_precision="ieee"), is_real, DIM)
-    add_to_keys(d_k, chosen.unit, token, d_keys, sizes, DIM)
+        d_queries = tl.dot(d_products, keys, input_precision="ieee") * DIM**-0.5
+        store_rows(d_q_parts, place, d_queries, is_real, DIM)
+    add_to_keys(d_k, chosen.unit, token, d_keys * DIM**-0.5, sizes, DIM)
     add_to_keys(d_v, chosen.unit, token, d_values, sizes, DIM)

@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 from triton.language import constexpr, tensor
 
-WIDEST = 8192  # the scores that a program holds in registers; the rest of a longer row is read again in each round
+WIDEST = 8192  # the scores that a program holds in registers; most of a longer row is read again in each round
 SPARE_BITS = {torch.bfloat16: 16, torch.float16: 13}  # of a float32 that was made from these: they need no rounds
 LOWEST = tl.constexpr(-(2**31) + 2)  # the ordinals of candidates lie between these two
 HIGHEST = tl.constexpr(2**31 - 2)
@@ -222,7 +222,7 @@ def launch(
     blocks = scores.new_empty(*rows, top_k, dtype=torch.int64)
     if blocks.numel() == 0:
         return blocks
-    width = width_of(scores)
+    width = width_of(scores) if count <= WIDEST else WIDEST // 2  # of a long row, two stretches are held at once
     with torch.cuda.device_of(scores):
         select_kernel[(scores.numel() // count,)](
             scores.contiguous(),
@@ -239,6 +239,7 @@ def launch(
             SPARE=SPARE_BITS.get(scores.dtype, 0),
             LONG=count > width,
             num_warps=warps_for(scores, 256 if decode_block else 1024),
+            maxnreg=255 if count > width else None,  # left to itself, ptxas spills there
         )
     return blocks
 

@@ -60,7 +60,7 @@ def launch_settings(q: Tensor) -> tuple[dict[str, int], dict[str, int]]:
 
     The second pair fits the 99 KB of shared memory of a consumer card.
     """
-    if is_hopper(q.device) and largest_tile(q) == 64 and q.itemsize == 2:
+    if is_hopper(q.device) and q.itemsize == 2 and q.shape[3] in (64, 128):
         return {"ROWS": 128, "num_warps": 4, "num_stages": 2}, {"ROWS": 128, "num_warps": 8, "num_stages": 1}
     rows = largest_tile(q)
     compact = {"num_warps": 8, "num_stages": 1, "maxnreg": 255}
