@@ -84,9 +84,10 @@ class Features:
         return cache.summaries
 
     def update_static(self, cache: StaticSummaryLayer) -> Tensor:
-        """A prompt makes all summaries. A decode step cannot ask if a block was finished, so it redoes the last."""
+        """A prompt makes all summaries. A decode step redoes the last, unless it can tell that there is no need."""
         if cache.summaries is not None and cache.made_for == self.plan.owner:
-            self.write_newest(cache.summaries)
+            if self.may_open_a_block():
+                self.write_newest(cache.summaries)
         else:
             summaries = self.summarise_first(max(cache.max_cache_len // self.selector.block_size, 1))
             if cache.summaries is not None and cache.summaries.shape == summaries.shape:
@@ -98,6 +99,13 @@ class Features:
         cache.made_for = self.plan.owner
         cache.is_behind = False
         return cache.summaries
+
+    def may_open_a_block(self) -> bool:
+        """Whether any row's newest token may be the first of its block. Neither a GPU nor a graph can stop to ask."""
+        extents = self.plan.layout.extents
+        if not extents.is_cpu or torch.compiler.is_compiling():
+            return True
+        return any((end - 1 - start) % self.selector.block_size == 0 for start, end in extents.tolist())
 
     def write_newest(self, summaries: Tensor) -> None:
         """Writes the summary of the last block in each row's history."""

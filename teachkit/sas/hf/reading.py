@@ -14,7 +14,8 @@ from teachkit.sas.hf.settings import Settings
 from teachkit.sas.selector import Selector
 
 CHUNK = 2**24  # how many scores, or dense attention weights, exist at a time
-GPU_CHUNK = 2**26  # a card needs more queries than a CPU to be busy
+GPU_WEIGHTS_CHUNK = 2**26  # a card needs more queries than a CPU to be busy
+GPU_SCORES_CHUNK = 2**28  # and with few queries, each block's list of them would not fill a tile
 GPU_TRAINING_CHUNK = 2**29  # training runs each chunk twice if there are several; this holds Qwen3-4B at 32K in one
 
 
@@ -46,8 +47,10 @@ class Reading:
         by_token = by_token or self.settings.method == "oracle"
         columns = self.k.shape[2] if by_token else max(self.k.shape[2] // self.settings.block_size, 1)
         limit = CHUNK
-        if self.q.is_cuda:
-            limit = GPU_TRAINING_CHUNK if self.attention == "gated" and not by_token else GPU_CHUNK
+        if self.q.is_cuda and by_token:
+            limit = GPU_WEIGHTS_CHUNK
+        elif self.q.is_cuda:
+            limit = GPU_TRAINING_CHUNK if self.attention == "gated" else GPU_SCORES_CHUNK
         size = max(limit // (batch * heads * columns), 1)
         return (slice(start, min(start + size, queries)) for start in range(first, queries, size))
 
