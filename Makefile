@@ -31,6 +31,5 @@ figures: setup  ## every slide figure, and their gallery; needs Chrome or Chromi
 	$(RUN) teachkit figures all --format pdf --format png
 	.venv/bin/python tools/gallery.py
 
-gpu-check:  ## on a GPU machine, from the source tree, with nothing installed
-	$(PYTHON) -m pytest -q tests/kernels --ignore tests/kernels/test_compiles.py
-	PYTHONPATH=kernels $(PYTHON) -m teachkit bench --device cuda
+gpu-check:  ## on a GPU machine, from the source tree, with nothing installed; 9 minutes at most
+	$(PYTHON) -m tools.gpu_check

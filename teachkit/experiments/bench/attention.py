@@ -1,6 +1,6 @@
 """Times one layer's attention in training, forward and backward: gated and sparse, against dense."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -42,17 +42,26 @@ def bench_attention(
     checks.device(device)
     checks.at_least(512, context=context, or_none=True)
     tokens = context or (8192 if device == "cpu" else 32768)
-    measured = (time_shape(shape, tokens, device, seconds) for shape in shapes)
-    return rows.collect("bench-attention", {"dtype": timing.dtype_name(device)}, measured, device, results)
+
+    def measured() -> Iterator[SpeedRow]:
+        found = []
+        for shape in shapes:
+            found.append(against_dense(Problem(shape, tokens, device, seconds)))
+            yield found[-1]
+        if device != "cpu":  # FlexAttention has no backward pass there. It comes last, as it is slow to compile.
+            for shape, row in zip(shapes, found, strict=True):
+                yield with_flex(row, Problem(shape, tokens, device, seconds))
+
+    return rows.collect("bench-attention", {"dtype": timing.dtype_name(device)}, measured(), device, results)
 
 
 def draw_inputs(shape: Shape, context: int, device: str, seed: int) -> Inputs:
     blocks = -(-context // shape.block_size)
-    random = torch.Generator().manual_seed(seed)
+    random = torch.Generator(device).manual_seed(seed)
 
     def draw(heads: int, width: int) -> Tensor:
-        values = torch.randn(1, heads, context, width, generator=random)
-        return values.to(device, timing.dtype_for(device)).requires_grad_()
+        values = torch.randn(1, heads, context, width, generator=random, device=device, dtype=timing.dtype_for(device))
+        return values.requires_grad_()
 
     return Inputs(
         q=draw(shape.heads, shape.dim),
@@ -62,32 +71,50 @@ def draw_inputs(shape: Shape, context: int, device: str, seed: int) -> Inputs:
     )
 
 
-def time_shape(shape: Shape, context: int, device: str, seconds: float) -> SpeedRow:
-    block_size = shape.block_size
-    top_k = min(32, context // block_size // 8)
-    numbers = context * (14 * shape.heads * shape.dim + 10 * shape.kv_heads * context // block_size)  # in one pass
-    checks.memory(4 * numbers, device, f"context={context}", idle=True)
-    turns = [draw_inputs(shape, context, device, seed) for seed in range(2)]
-    q, k, v, scores = turns[0]
+class Problem:
+    """Two sets of inputs that take turns, and the reference's output for the first set's last block of queries."""
 
-    def timed(attention: Attention) -> float:
+    def __init__(self, shape: Shape, context: int, device: str, seconds: float) -> None:
+        self.shape = shape
+        self.context = context
+        self.device = device
+        self.seconds = seconds
+        self.top_k = min(32, context // shape.block_size // 8)
+        numbers = context * (14 * shape.heads * shape.dim + 10 * shape.kv_heads * context // shape.block_size)
+        checks.memory(4 * numbers, device, f"context={context}", idle=True)  # what one pass holds
+        self.turns = [draw_inputs(shape, context, device, seed) for seed in range(2)]
+        q, k, v, scores = self.turns[0]
+        last = slice(-shape.block_size, None)
+        with torch.no_grad():
+            self.reference = self.gated("reference")(q[:, :, last], k, v, scores[:, :, last])
+
+    def gated(self, backend: str) -> Attention:
+        return partial(sas.gated_attention, block_size=self.shape.block_size, top_k=self.top_k, backend=backend)
+
+    def difference(self, attention: Attention) -> float:
+        """From the reference's output. A large one is refused."""
+        out = attention(*self.turns[0]).detach()
+        return timing.require_agreement(out[:, :, -self.shape.block_size :], self.reference)
+
+    def timed(self, attention: Attention) -> float:
         def step(count: int) -> None:
-            inputs = turns[count % 2]
-            torch.autograd.grad(attention(*inputs), inputs, grad_outputs=q, allow_unused=True)
+            inputs = self.turns[count % 2]
+            torch.autograd.grad(attention(*inputs), inputs, grad_outputs=self.turns[0].q, allow_unused=True)
 
-        return timing.measure(step, seconds, device).milliseconds
+        return timing.measure(step, self.seconds, self.device).milliseconds
 
-    backend = "cpu" if device == "cpu" else "triton"
-    ours = partial(sas.gated_attention, block_size=block_size, top_k=top_k, backend=backend)
-    last = slice(-block_size, None)  # the queries on which outputs are compared
-    with torch.no_grad():
-        reference = ours(q[:, :, last], k, v, scores[:, :, last], backend="reference")
-        difference = timing.require_agreement(ours(q, k, v, scores)[:, :, last], reference)
-    dense = fastest_dense(timed, device)
-    row = SpeedRow(shape.name, 1, context, top_k * block_size, dense, timed(ours), difference=difference)
-    if device == "cpu":
-        return row  # FlexAttention has no backward pass there
-    return with_flex(row, turns, timed, reference, block_size)
+
+def against_dense(problem: Problem) -> SpeedRow:
+    ours = problem.gated("cpu" if problem.device == "cpu" else "triton")
+    return SpeedRow(
+        shape=problem.shape.name,
+        batch=1,
+        context=problem.context,
+        budget_tokens=problem.top_k * problem.shape.block_size,
+        difference=problem.difference(ours),
+        dense=fastest_dense(problem.timed, problem.device),
+        ours=problem.timed(ours),
+    )
 
 
 def fastest_dense(timed: Callable[[Attention], float], device: str) -> float:
@@ -104,19 +131,17 @@ def fastest_dense(timed: Callable[[Attention], float], device: str) -> float:
     return min(times) if times else timed(dense)
 
 
-def with_flex(
-    row: SpeedRow, turns: list[Inputs], timed: Callable[[Attention], float], reference: Tensor, block_size: int
-) -> SpeedRow:
+def with_flex(row: SpeedRow, problem: Problem) -> SpeedRow:
     """The row with FlexAttention's time, or with the reason why it has none."""
     try:
-        heads = turns[0].q.shape[1]
-        by_scores = {id(each.scores): flex(each.scores, heads, block_size, row.budget_tokens) for each in turns}
+        sizes = (problem.shape.heads, problem.shape.block_size, row.budget_tokens)
+        by_scores = {id(each.scores): flex(each.scores, *sizes) for each in problem.turns}
 
         def attention(q: Tensor, k: Tensor, v: Tensor, scores: Tensor) -> Tensor:
             return by_scores[id(scores)](q, k, v, scores)
 
-        timing.require_agreement(attention(*turns[0])[:, :, -block_size:].detach(), reference)
-        return replace(row, flex=timed(attention))
+        problem.difference(attention)
+        return replace(row, flex=problem.timed(attention))
     except Exception as error:  # a compiler can fail in any way
         return replace(row, flex_failure=f"{type(error).__name__}: {shorten(str(error), 200)}")
 

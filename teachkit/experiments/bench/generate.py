@@ -41,35 +41,49 @@ class Case:
 class Method:
     """How tokens are generated and timed."""
 
-    cache: str  # "dynamic" or "static"; on a GPU, Transformers compiles the decode step of a static cache
+    cache: str  # "dynamic" or "static"
     tokens: int
     rounds: int  # stock and sparse take turns, so that a change in the machine's pace falls on both
+    is_compiled: bool = False  # by Transformers, which compiles the decode step of a static cache
 
 
 CPU_CASES = (Case(512), Case(2048), Case(8192, 1, SEVERAL_BUDGETS), Case(32768), Case(8192, 4, SEVERAL_BUDGETS))
 GPU_CASES = (Case(65536), Case(262144))  # few, since each is compiled twice
-ON_A_CPU = Method("dynamic", tokens=12, rounds=3)
-ON_A_GPU = Method("static", tokens=48, rounds=1)
+DYNAMIC = Method("dynamic", tokens=12, rounds=3)
+COMPILED = Method("static", tokens=32, rounds=1, is_compiled=True)
 
 
 def bench_generate(
     contexts: Sequence[int] | None = None, device: str = "cpu", results: Path | None = None
 ) -> records.Stored:
-    """SmolLM2 on a CPU, and Qwen3-4B on a GPU."""
+    """SmolLM2 with a dynamic cache on a CPU, and Qwen3-4B with a compiled step on a GPU: the usual way for each."""
+    method = DYNAMIC if device == "cpu" else COMPILED
+    usual_cases = CPU_CASES if device == "cpu" else GPU_CASES
+    cases = [Case(context) for context in contexts] if contexts else usual_cases
+    return time_cases("bench-generate", cases, method, device, results)
+
+
+def bench_compiled(context: int | None = None, device: str = "cpu", results: Path | None = None) -> records.Stored:
+    """The compiled step on any device. The context is 8K."""
+    return time_cases("bench-compiled", [Case(context or 8192)], COMPILED, device, results)
+
+
+def time_cases(name: str, cases: Sequence[Case], method: Method, device: str, results: Path | None) -> records.Stored:
     checks.device(device)
     optional.require("transformers")
     import transformers
 
-    shape = SMOLLM2 if device == "cpu" else QWEN3_4B
-    method = ON_A_CPU if device == "cpu" else ON_A_GPU
-    usual_cases = CPU_CASES if device == "cpu" else GPU_CASES
-    cases = [Case(context) for context in contexts] if contexts else list(usual_cases)
+    shape = shape_for(device)
     checks.at_least(2, context=min(case.context for case in cases))
     require_room(shape, max(case.context * case.batch for case in cases), device)
     model = random_model(shape, device)
     measured = (row for case in cases for row in time_case(model, shape, case, method))
     settings = {"dtype": timing.dtype_name(device), "transformers": transformers.__version__, "cache": method.cache}
-    return rows.collect("bench-generate", settings, measured, device, results)
+    return rows.collect(name, settings, measured, device, results)
+
+
+def shape_for(device: str) -> Shape:
+    return SMOLLM2 if device == "cpu" else QWEN3_4B
 
 
 def require_room(shape: Shape, tokens: int, device: str) -> None:
@@ -149,19 +163,33 @@ def generate(model: Any, keys: Tensor, cache_kind: str, tokens: int, **options: 
     return Generation(clock.gaps(), output)
 
 
+def compilation(method: Method) -> dict[str, Any]:
+    """The options of `generate` that turn its compilation on or off."""
+    import transformers
+
+    if not method.is_compiled:
+        return {"disable_compile": True}
+    config = transformers.CompileConfig()
+    config._compile_all_devices = True  # left to itself, Transformers does not compile on a CPU
+    return {"compile_config": config}
+
+
 @torch.no_grad()
 def time_case(model: Any, shape: Shape, case: Case, method: Method) -> Iterator[SpeedRow]:
     keys = torch.randn(case.batch, shape.kv_heads, case.context - 1, shape.dim, device=model.device, dtype=model.dtype)
     dense: list[float] = []
     sparse: dict[int, list[float]] = {budget_tokens: [] for budget_tokens in case.budgets_tokens}
     differences: dict[int, float] = {}
+    dense_uncompiled = None
+    if method.is_compiled:  # compilation can also slow stock Transformers down
+        dense_uncompiled = round(median(generate(model, keys, method.cache, tokens=8, disable_compile=True).gaps), 2)
     for _ in range(method.rounds):
-        dense += generate(model, keys, method.cache, method.tokens).gaps
+        dense += generate(model, keys, method.cache, method.tokens, **compilation(method)).gaps
         handle = sas.sparsify(model, shape.block_size)
         handle.mode = "decode"
         for budget_tokens in case.budgets_tokens:
             handle.top_k = budget_tokens // shape.block_size
-            timed = generate(model, keys, method.cache, method.tokens)
+            timed = generate(model, keys, method.cache, method.tokens, **compilation(method))
             sparse[budget_tokens] += timed.gaps
             if budget_tokens not in differences:
                 with handle.using(backend="reference"):
@@ -177,5 +205,6 @@ def time_case(model: Any, shape: Shape, case: Case, method: Method) -> Iterator[
             budget_tokens=budget_tokens,
             dense=round(median(dense), 2),
             ours=round(median(gaps), 2),
+            dense_uncompiled=dense_uncompiled,
             difference=differences[budget_tokens],
         )

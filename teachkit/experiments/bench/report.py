@@ -35,7 +35,7 @@ def decode_cells(row: DecodeRow) -> list[object]:
 
 
 def speed_timings(record: Stored) -> str:
-    """A record of `bench_attention` or of `bench_generate`."""
+    """A record whose rows are SpeedRows."""
     measured = rows.parse(record, SpeedRow).values
     if len(measured) > MOST_ROWS:
         measured = [row for row in measured if row.budget_tokens == USUAL_BUDGET_TOKENS]
@@ -44,6 +44,10 @@ def speed_timings(record: Stored) -> str:
         [row.shape, row.batch, tokens(row.context), row.budget_tokens, row.dense, row.ours, times(row.speed_up)]
         for row in measured
     ]
+    if any(row.dense_uncompiled for row in measured):
+        header += ["dense, not compiled (ms)", "speed-up over that"]
+        for row, row_cells in zip(measured, cells, strict=True):
+            row_cells += [row.dense_uncompiled, times((row.dense_uncompiled or 0) / row.ours)]
     if any(row.flex or row.flex_failure for row in measured):
         header += ["FlexAttention (ms)", "speed-up over FlexAttention"]
         for row, row_cells in zip(measured, cells, strict=True):

@@ -10,6 +10,7 @@ from teachkit.experiments import records
 from teachkit.experiments.records import Record, Stored
 
 STORED_NAMES = {"budget_tokens": "budget", "select": "top_k"}  # the fields that a file calls something else
+SIZES = ("shape", "batch", "context", "budget_tokens", "delay", "units")  # the fields that tell rows apart
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class DecodeRow:
 
 @dataclass(frozen=True)
 class SpeedRow:
-    """Sparse against dense at one size: one layer in training, or a whole model's time for each token."""
+    """Sparse against dense at one size: one layer in training, or a whole model's prefill or time for each token."""
 
     shape: str
     batch: int
@@ -59,6 +60,7 @@ class SpeedRow:
     budget_tokens: int
     dense: float
     ours: float
+    dense_uncompiled: float | None = None  # where `dense` and `ours` are compiled
     flex: float | None = None
     flex_failure: str | None = None
     difference: float | None = None  # between our output and the reference's, as a share of their size
@@ -85,19 +87,21 @@ def store(row: Row) -> Stored:
 
 
 def collect(name: str, settings: dict[str, Any], rows: Iterable[Row], device: str, results: Path | None) -> Stored:
-    """Runs a benchmark, and returns its record.
+    """Runs a benchmark, and returns its record. A row replaces an earlier one of the same sizes.
 
     With `results`, each row is printed as it comes, and saved in NAME.unfinished.json. So a benchmark that is stopped
     loses no row, and leaves an earlier whole record as it was.
     """
     record = records.make(name, settings, [], device)
-    if results is None:
-        return record | {"values": [store(row) for row in rows]}
-    unfinished = records.folder(results.expanduser(), record["hardware"]) / f"{name}.unfinished.json"
+    unfinished = results and records.folder(results.expanduser(), record["hardware"]) / f"{name}.unfinished.json"
+    by_sizes = {}
     for row in rows:
-        record["values"].append(store(row))
-        facts = ", ".join(f"{field} {value}" for field, value in asdict(row).items() if value is not None)
-        print(f"{name}: {facts}", file=sys.stderr, flush=True)
-        records.save(record, unfinished)
-    unfinished.unlink(missing_ok=True)
+        by_sizes[tuple(getattr(row, size, None) for size in SIZES)] = store(row)
+        record["values"] = list(by_sizes.values())
+        if unfinished:
+            facts = ", ".join(f"{field} {value}" for field, value in asdict(row).items() if value is not None)
+            print(f"{name}: {facts}", file=sys.stderr, flush=True)
+            records.save(record, unfinished)
+    if unfinished:
+        unfinished.unlink(missing_ok=True)
     return record

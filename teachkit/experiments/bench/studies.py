@@ -14,7 +14,9 @@ STUDIES = {
         table=report.sab_timings,
     ),
     "bench-decode": Measurement(
-        title="One layer's decode step", measure=lambda job: in_full(device=job.device), table=report.decode_timings
+        title="One layer's decode step",
+        measure=lambda job: in_full(device=job.device, results=job.home.parent),
+        table=report.decode_timings,
     ),
     "bench-attention": Measurement(
         title="One layer's attention in training",
