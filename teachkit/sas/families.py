@@ -39,6 +39,21 @@ class TrainingKernels(Protocol):
         """The gradients of q, k, v and the log-gates."""
 
 
+class DenseKernels(Protocol):
+    """The same attention over all blocks. `gates` holds a log-gate for every block, [units, queries, blocks]."""
+
+    def forward(self, q: Tensor, k: Tensor, v: Tensor, gates: Tensor, block_size: int) -> tuple[Tensor, Tensor]:
+        """The output and its log-sum-exp."""
+
+    def backward(
+        self, q: Tensor, k: Tensor, v: Tensor, gates: Tensor, block_size: int, out: Tensor, lse: Tensor, d_out: Tensor
+    ) -> tuple[Tensor, ...]:
+        """The gradients of q, k, v and the log-gates."""
+
+    def peaks(self, q: Tensor, k: Tensor, gates: Tensor, block_size: int) -> Tensor:
+        """The largest attention weight in each block, over a group's heads."""
+
+
 class SelectionKernels(Protocol):
     """Top-K for many queries. scores is [batch, kv_heads, queries, blocks], and history is [queries]."""
 
@@ -107,6 +122,12 @@ def training(package: str) -> TrainingKernels:
     from teachkit_kernels.gpu import sas_training as triton_kernels
 
     return triton_kernels
+
+
+def cpu_dense() -> DenseKernels:
+    from teachkit_kernels.cpu import sas_dense
+
+    return sas_dense
 
 
 def selection(package: str) -> SelectionKernels:

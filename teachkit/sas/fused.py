@@ -8,7 +8,7 @@ from torch import Tensor
 
 from teachkit import backends
 from teachkit.backends import register
-from teachkit.sas import families, gates
+from teachkit.sas import dense, families, gates
 from teachkit_kernels.pairs import Pairs, invert
 
 TRITON_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
@@ -127,8 +127,11 @@ class SoftmaxSelection(torch.autograd.Function):
 def attend(package: str, q: Tensor, k: Tensor, v: Tensor, slots: Tensor, log_gates: Tensor, block_size: int) -> Tensor:
     """Attention over the blocks in `slots`. The kernels see one axis of units, which are the KV heads of all rows."""
     grouped = q.unflatten(1, (k.shape[1], -1))  # [batch, kv_heads, group, queries, dim]
-    by_unit = [each.flatten(0, 1) for each in (grouped, k, v, log_gates, slots)]
-    return BlockAttention.apply(*by_unit, block_size, package).reshape(q.shape)
+    queries, keys, values, log_gates, slots = (each.flatten(0, 1) for each in (grouped, k, v, log_gates, slots))
+    every_block_has_a_slot = slots.shape[2] > count_blocks(keys, block_size)
+    if every_block_has_a_slot and dense.serves(package, keys):
+        return dense.attend(queries, keys, values, log_gates, slots, block_size).reshape(q.shape)
+    return BlockAttention.apply(queries, keys, values, log_gates, slots, block_size, package).reshape(q.shape)
 
 
 class BlockAttention(torch.autograd.Function):
@@ -219,10 +222,6 @@ def backward_kernel(
     return [gradient.to(each.dtype) for gradient, each in zip(gradients, (q, k, v, log_gates), strict=True)]
 
 
-def backward_fake(q: Tensor, k: Tensor, v: Tensor, log_gates: Tensor, *_: Any) -> list[Tensor]:
-    return [each.new_empty(each.shape) for each in (q, k, v, log_gates)]
-
-
 def summary_kernel(
     k: Tensor, extents: Tensor, cos: Tensor, sin: Tensor, weight: Tensor, norm: Tensor, summaries: Tensor
 ) -> None:
@@ -233,5 +232,5 @@ register("sas_select", select_kernel, select_fake)
 register("sas_gates", gates_kernel, gates_fake)
 register("sas_gates_backward", gates_backward_kernel, lambda scores, *_: scores.new_empty(scores.shape))
 register("sas_forward", forward_kernel, forward_fake)
-register("sas_backward", backward_kernel, backward_fake)
+register("sas_backward", backward_kernel, dense.backward_fake)
 register("sas_update_summaries", summary_kernel, lambda *_: None, writes=("summaries",))

@@ -5,6 +5,7 @@ Rows lie along the SIMD lanes, so the softmax needs no sum across lanes.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from torch import Tensor
@@ -87,6 +88,40 @@ def exponentiate(logits: Array, shift: Array) -> None:
             logits[j, r] = ZERO if x < NEGLIGIBLE else exp(x)
 
 
+@helper
+def raise_to_largest(peak: Array, tile: Array) -> None:
+    for j in range(len(tile)):
+        for r in range(PANEL):
+            peak[r] = tile[j, r] if tile[j, r] > peak[r] else peak[r]
+
+
+@helper
+def softmax_terms(logits: Array, peak: Array, total: Array) -> None:
+    """Raises `peak` to each row's highest logit. The logits become e^(logit - peak), and `total` their sum."""
+    raise_to_largest(peak, logits)
+    exponentiate(logits, peak)
+    for r in range(PANEL):
+        total[r] = 0
+    for j in range(len(logits)):
+        for r in range(PANEL):
+            total[r] += logits[j, r]
+
+
+@helper
+def softmax_backward(weights: Array, delta: Array, scale: float, gradients: Array, d_gate: Array) -> None:
+    """For one block: turns the gradients of the weights into those of the products q·k, and fills `d_gate`.
+
+    With p the attention and δ = do·o: d logit = p (do·v - δ), and a gate's gradient is the sum over its block.
+    """
+    for r in range(PANEL):
+        d_gate[r] = 0
+    for j in range(len(weights)):
+        for r in range(PANEL):
+            d_logit = weights[j, r] * (gradients[j, r] - delta[r])
+            d_gate[r] += d_logit
+            gradients[j, r] = d_logit * scale
+
+
 @kernel
 def forward_part(
     unit: int,
@@ -132,14 +167,7 @@ def forward_part(
                 gated_logits(keys, q_panel, rows, gate, scale, weights)
                 for r in range(PANEL):
                     shift[r] = shrink[r] = peak[rows[0, r], rows[1, r]]
-                    sums[r] = 0
-                for j in range(len(keys)):
-                    for r in range(PANEL):
-                        shift[r] = weights[j, r] if weights[j, r] > shift[r] else shift[r]
-                exponentiate(weights, shift)
-                for j in range(len(keys)):
-                    for r in range(PANEL):
-                        sums[r] += weights[j, r]
+                softmax_terms(weights, shift, sums)
                 for r in range(PANEL):
                     shrink[r] = exp(shrink[r] - shift[r])
                 clear(mixed[:count])
@@ -175,7 +203,7 @@ def backward_part(
     d_v: Array,
     d_gates: Array,
 ) -> None:
-    """With p the attention and δ = do·o: d logit = p (do·v - δ), and a gate's gradient is the sum over its block."""
+    """The attention weights are made again, from the log-sum-exp."""
     group, queries, dim = q.shape
     rows = np.zeros((4, PANEL), np.int32)
     gate = aligned((PANEL,), q)
@@ -213,12 +241,7 @@ def backward_part(
                 add_product(d_logits, v[tokens], panel)
                 for r in range(PANEL):
                     shift[r] = delta[rows[0, r], rows[1, r]]
-                    sums[r] = 0
-                for j in range(len(keys)):
-                    for r in range(PANEL):
-                        d_logit = weights[j, r] * (d_logits[j, r] - shift[r])
-                        sums[r] += d_logit
-                        d_logits[j, r] = d_logit * scale
+                softmax_backward(weights, shift, scale, d_logits, sums)
                 add_product(d_v[tokens], weights[:, :count], d_out_rows)
                 add_product(d_k[tokens], d_logits[:, :count], q_rows)
                 clear(mixed[:count])
@@ -236,16 +259,20 @@ def span(q: Tensor, blocks: int, slots: int, block_size: int) -> int:
     return max(2**17 // (group * dim), 2 * PANEL * blocks // (slots * group), 1)
 
 
-def prepare(q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs) -> tuple[list[Array], Pairs, float]:
-    """The inputs and the lists as NumPy arrays, and 1 / √dim in their dtype."""
+def prepare(q: Tensor, k: Tensor, v: Tensor, gates: Tensor) -> tuple[list[Array], float]:
+    """The inputs as NumPy arrays, and 1 / √dim in their dtype."""
     arrays = [each.detach().to(gates.dtype).contiguous().numpy() for each in (q, k, v, gates)]
-    lists = pairs._replace(order=pairs.order.numpy(), bounds=pairs.bounds.numpy())  # type: ignore[arg-type]
-    return arrays, lists, arrays[0].dtype.type(q.shape[3] ** -0.5)
+    return arrays, arrays[0].dtype.type(q.shape[3] ** -0.5)
+
+
+def as_arrays(pairs: Pairs) -> Pairs:
+    return pairs._replace(order=pairs.order.numpy(), bounds=pairs.bounds.numpy())  # type: ignore[arg-type]
 
 
 def forward(q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs, block_size: int) -> tuple[Tensor, Tensor]:
     """q is [units, group, queries, dim]; k and v are [units, time, dim]. Returns the output and its log-sum-exp."""
-    inputs, lists, scale = prepare(q, k, v, gates, pairs)
+    inputs, scale = prepare(q, k, v, gates)
+    lists = as_arrays(pairs)
     out = gates.new_zeros(q.shape)
     peak = gates.new_full(q.shape[:3], -math.inf)
     total = gates.new_zeros(q.shape[:3])
@@ -271,8 +298,27 @@ def backward(
     lse: Tensor,
     d_out: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    inputs, lists, scale = prepare(q, k, v, gates, pairs)
-    parts = threads.parts(len(q), pairs.spans)
+    lists = as_arrays(pairs)
+
+    def run_part(unit: int, part: int, parts: int, inputs: list[Array], scale: float, *rest: Array) -> None:
+        backward_part(unit, part, parts, *inputs, lists, block_size, scale, *rest)
+
+    return run_backward(run_part, threads.parts(len(q), pairs.spans), q, k, v, gates, out, lse, d_out)
+
+
+def run_backward(
+    run_part: Callable[..., None],
+    parts: int,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    gates: Tensor,
+    out: Tensor,
+    lse: Tensor,
+    d_out: Tensor,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The four gradients, to which `run_part` adds the share of each part of each unit."""
+    inputs, scale = prepare(q, k, v, gates)
     d_q = gates.new_zeros(q.shape)
     d_k = gates.new_zeros(parts, *k.shape)  # parts share keys, so each has its own sums
     d_v = gates.new_zeros(parts, *v.shape)
@@ -284,7 +330,7 @@ def backward(
         sums = (each.numpy() for each in (d_k[part, unit], d_v[part, unit], d_gates[unit]))
         unit_inputs = [array[unit] for array in inputs]
         unit_given = [array[unit] for array in given]
-        backward_part(unit, part, parts, *unit_inputs, lists, block_size, scale, *unit_given, *sums)
+        run_part(unit, part, parts, unit_inputs, scale, *unit_given, *sums)
 
     threads.share(work, len(q), parts)
     return d_q, sum(d_k[1:], d_k[0]), sum(d_v[1:], d_v[0]), d_gates

@@ -102,7 +102,7 @@ def distil(handle: "Handle", batch: Batch, weight: float) -> Tensor:
         """A layer's loss reaches its own selector alone, so nothing is kept for later."""
         for chunk in layer.chunks(by_token=True, first=first_query):
             q, k = layer.up_to(chunk)
-            divergence = distillation_loss(layer.scores(chunk), q, k, handle.block_size, handle.pinned)
+            divergence = distillation_loss(layer.scores(chunk), q, k, handle.block_size, handle.pinned, handle.backend)
             loss = (divergence.mean(1) * shares[:, chunk]).sum()
             loss.backward(retain_graph=True)
             losses.append(loss.detach())

@@ -63,7 +63,7 @@ class Reading:
         """These queries' scores for the blocks that they can see, [batch, kv_heads, queries, blocks]."""
         q, k = self.up_to(chunk)
         if self.settings.method == "oracle":
-            return baselines.peak_attention(q, k, self.settings.block_size)
+            return baselines.peak_attention(q, k, self.settings.block_size, self.settings.backend)
         history = (k.shape[2] - 1) // self.settings.block_size
         scores = self.selector.score(self.gate_queries()[:, :, chunk], self.summaries()[:, :, :history])
         name = f"the scores of {type(self.selector).__name__}"
