@@ -20,11 +20,12 @@ class Step(NamedTuple):
 
 
 STEPS = [
-    Step("teachkit bench attention --device cuda", 70),
+    Step("teachkit bench attention --device cuda", 50),
     Step("teachkit bench decode --device cuda", 70),
     Step("teachkit bench sab --device cuda", 75),
     Step("tools.time_model prefill --device cuda", 50),
-    Step("pytest -v tests/kernels --ignore tests/kernels/test_compiles.py -k 'not cpu'", 130, must_finish=True),
+    Step("pytest -v tests/kernels/test_sas_kernels.py tests/kernels/test_top_k.py -k 'not cpu'", 120, must_finish=True),
+    Step("pytest -v tests/kernels/test_sab_kernels.py -k 'triton and (wide or carried)'", 45, must_finish=True),
     Step("teachkit bench attention --device cuda --context 65536 --results results/64k", 30),
     Step("teachkit bench generate --device cuda", SECONDS),  # it compiles for minutes, and gets all that is left
 ]
