@@ -45,7 +45,7 @@ SETTINGS = {
 
 def anchor_of(heading: str) -> str:
     """As JupyterLab makes it, since the lessons' links are written for JupyterLab."""
-    return quote(heading.replace(" ", "-"))
+    return quote(heading.replace(" ", "-"), safe="',()")
 
 
 def write(notebooks: dict[str, NotebookNode], source: Path, out: Path) -> None:
