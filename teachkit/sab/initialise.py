@@ -31,14 +31,14 @@ def initialise_chrono(model: LSTM, longest_delay: int) -> None:
 
 
 @torch.no_grad()
-def initialise_for_novelty(model: SAB, x: Tensor) -> None:
+def initialise_for_novelty(model: SAB, x: Tensor, query_scale: float = 2.5) -> None:
     """Start the scorer as "the less like the average state on x, the better".
 
     A read adds a memory to h, and h becomes a memory. If the average state raises the score, each new memory beats
     those it read, attention locks onto the newest, and h grows into a running sum. With random weights that is a coin
     toss. Here the average state lowers the score, so the same loop damps itself. The cell starts forgetful, which
-    keeps the states of unusual inputs apart from those that follow them. W2 starts large enough to bend the
-    tanh: in its linear range the query adds the same to every score, and cannot choose among memories.
+    keeps the states of unusual inputs apart from those that follow them. W2 is multiplied by `query_scale`, to bend
+    the tanh sooner: in its linear range the query adds the same to every score, and cannot choose among memories.
     """
     initialise_lstm(model, input_range=3, forget_bias=-2)
     if not has_scorer_layers(model):
@@ -46,7 +46,7 @@ def initialise_for_novelty(model: SAB, x: Tensor) -> None:
     average = average_state(model, x)
     signs = model.score_out.weight.T.sign() if isinstance(model.score_out, nn.Linear) else 1  # [score_size, 1]
     model.score_memory.weight.copy_(-signs * average / average.square().sum())
-    model.score_query.weight.mul_(2.5)
+    model.score_query.weight.mul_(query_scale)
 
 
 def has_scorer_layers(model: SAB) -> bool:

@@ -25,6 +25,7 @@ def run(path: Path, first: str = "") -> NotebookNode:
     started = []
     client = NotebookClient(
         notebook,
+        kernel_name="python3",
         record_timing=False,
         coalesce_streams=True,
         store_widget_state=False,

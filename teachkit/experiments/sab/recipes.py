@@ -16,9 +16,9 @@ INITS = ("pytorch", "wide", "novelty", "reversed", "chrono")
 
 @dataclass(frozen=True)
 class Recipe(Fields):
-    """The defaults are our small copying recipe. docs/sab-training.md explains each field."""
+    """The defaults are those of the preset `copying-exact`. docs/sab-training.md explains each field."""
 
-    ADDED_FIELDS: ClassVar[dict[str, Any]] = {"gradient_floor": 0.0}
+    ADDED_FIELDS: ClassVar[dict[str, Any]] = {"gradient_floor": 0.0, "query_scale": 2.5}
 
     task: str = "copying"
     length: int = 100
@@ -30,6 +30,7 @@ class Recipe(Fields):
     k_trunc: int | None = 5
     gradient_floor: float = 0.0
     init: str = "novelty"
+    query_scale: float = 2.5
     steps: int = 8000
     batch_size: int = 32
     learning_rate: float = 6e-3
@@ -61,7 +62,7 @@ class Recipe(Fields):
         checks.at_least(1, k_top=self.k_top, k_trunc=self.k_trunc, or_none=True)
         checks.at_least(0, seed=self.seed, warmup=self.warmup)
         checks.between(0, math.inf, learning_rate=self.learning_rate, scorer_rate=self.scorer_rate, clip=self.clip)
-        checks.between(0, math.inf, gradient_floor=self.gradient_floor)
+        checks.between(0, math.inf, gradient_floor=self.gradient_floor, query_scale=self.query_scale)
         checks.between(0, 1, beta2=self.beta2, decay=self.decay, curriculum=self.curriculum)
         checks.between(0, 1, stop_at=1 if self.stop_at is None else self.stop_at)
         checks.flag(shift_grid=self.shift_grid)
@@ -85,10 +86,11 @@ class Recipe(Fields):
         return min(1, (step + 1) / max(self.warmup, 1), fall)
 
 
-COPYING = Recipe()
-CURRICULUM = COPYING.but(curriculum=0.8, steps=3200, warmup=100, learning_rate=1e-2, validate_every=100, stop_at=0.999)
-ADDING = COPYING.but(task="adding", length=200, k_top=10, k_trunc=10, steps=4000, stop_at=None)
-REAL_DATA = COPYING.but(warmup=0, stop_at=None, validate_every=500, validation_size=1024)
+EXACT = Recipe()
+COPYING = EXACT.but(gradient_floor=0.1, learning_rate=0.012, scorer_rate=0.2, decay=0.8, query_scale=1.0)
+CURRICULUM = EXACT.but(curriculum=0.8, steps=3200, warmup=100, learning_rate=1e-2, validate_every=100, stop_at=0.999)
+ADDING = EXACT.but(task="adding", length=200, k_top=10, k_trunc=10, steps=4000, stop_at=None)
+REAL_DATA = EXACT.but(warmup=0, stop_at=None, validate_every=500, validation_size=1024)
 TEXT = REAL_DATA.but(task="text", hidden_size=192, k_trunc=10, k_att=10, steps=4000, init="wide", scorer_rate=1.0)
 IMAGES = REAL_DATA.but(length=196, k_trunc=14, k_top=10, k_att=14, steps=5000, learning_rate=3e-3)
 
@@ -113,7 +115,8 @@ PAPER_IMAGES = PAPER.but(k_top=10, steps=84_000)
 
 PRESETS = {
     "copying": COPYING,
-    "copying-long": COPYING.but(length=300, learning_rate=4e-3, scorer_rate=0.07, stop_at=0.999),
+    "copying-long": COPYING.but(length=300),
+    "copying-exact": EXACT,
     "copying-curriculum": CURRICULUM,
     "copying-live": CURRICULUM.but(stop_at=0.995, steps=4000, curriculum=0.6, gradient_floor=0.1),
     "adding": ADDING,

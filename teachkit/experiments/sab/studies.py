@@ -10,6 +10,7 @@ from teachkit.papers import sab as paper
 
 FIRST_SEED = 10  # the recipes were chosen on lower seeds
 FRESH_SEED = 20  # the gradient floor was chosen on seeds 10 to 19
+FRESHER_SEED = 40  # the faster rates were chosen after seeing seeds 20 to 39, on seeds from 1,000 up
 
 
 @dataclass(frozen=True)
@@ -51,16 +52,22 @@ def attention(recipe: Recipe, model: str = "attention") -> Recipe:
 
 
 # Algorithm 1 as written: the exact gradient, with no floor.
-EXACT = preset("copying", steps=5000, stop_at=0.999)
-EXACT_LONG = preset("copying-long")
+EXACT = preset("copying-exact", steps=5000, stop_at=0.999)
+EXACT_LONG = preset("copying-exact", length=300, learning_rate=4e-3, scorer_rate=0.07, stop_at=0.999)
 EXACT_CURRICULUM = preset("copying-curriculum")
 RANDOM_SCORER = EXACT.but(init="wide", scorer_rate=1.0)
 SHIPPED = EXACT_CURRICULUM.but(seed=FIRST_SEED, stop_at=None, snapshot_at=(0, 100, 300, 500, 700, 800, 1200, 3200))
 
-AS_WRITTEN = Method("exact-gradient", "SAB (5, 5) as written", seeds(preset("copying"), 20, FRESH_SEED))
+AS_WRITTEN = Method("exact-gradient", "SAB (5, 5) as written", seeds(preset("copying-exact"), 20, FRESH_SEED))
 FLOORED = Method(
-    "gradient-floor", "SAB (5, 5) with the floor", seeds(preset("copying", gradient_floor=0.1), 20, FRESH_SEED)
+    "gradient-floor", "SAB (5, 5) with the floor", seeds(preset("copying-exact", gradient_floor=0.1), 20, FRESH_SEED)
 )
+
+FAST = preset("copying")
+FAST_EXACT = Method(
+    "fast-exact", "SAB (5, 5) as written, fast rates", seeds(FAST.but(gradient_floor=0.0), 20, FRESHER_SEED)
+)
+FAST_FLOORED = Method("fast-floor", "SAB (5, 5) with the floor, fast rates", seeds(FAST, 20, FRESHER_SEED))
 
 LONG_DELAYS = (200, 300)
 TEST_DELAYS = (100, 200, 400, 1000, 2000, 5000)
@@ -114,10 +121,13 @@ def transfer() -> Study:
 
 
 def floor() -> Study:
-    """At delay 100 the seeds are fresh. At delay 300 they are those of the copying study, where gradients overflow."""
+    """Each recipe with the floor and without it, on the same seeds. None of them had a part in choosing it."""
+    long_exact = seeds(FAST.but(length=300, gradient_floor=0.0), 5, FRESHER_SEED)
     methods = [
         replace(AS_WRITTEN, recipes=AS_WRITTEN.recipes + seeds(EXACT_LONG, 3)),
         replace(FLOORED, recipes=FLOORED.recipes + seeds(EXACT_LONG.but(gradient_floor=0.1), 3)),
+        replace(FAST_EXACT, recipes=FAST_EXACT.recipes + long_exact),
+        replace(FAST_FLOORED, recipes=FAST_FLOORED.recipes + at_delays(FAST, LONG_DELAYS, 10, FRESHER_SEED)),
     ]
     return Study("The gradient floor against Algorithm 1 as written", methods)
 
@@ -128,7 +138,7 @@ def steps_to_copy() -> Study:
     lstm = lstm.but(steps=200_000, stop_at=0.995, validate_every=500)
     methods = [
         AS_WRITTEN,
-        FLOORED,
+        FAST_FLOORED,
         Method("full-attention", "full attention", seeds(attention(EXACT), 3)),
         Method("lstm", "LSTM", seeds(EXACT.but(model="lstm"), 3)),
         Method("lstm-trained-long", "LSTM, 128 units, chrono start", seeds(lstm, 3)),

@@ -118,7 +118,7 @@ def initialise(model: nn.Module, recipe: Recipe, task: Task) -> None:
     """A model without a scorer takes "novelty" as "wide": a forgetful start would only handicap it."""
     if recipe.init in ("novelty", "reversed") and isinstance(model, SAB):
         x, _ = task.batch(recipe.batch_size, torch.default_generator)
-        initialise_for_novelty(model, x)
+        initialise_for_novelty(model, x, recipe.query_scale)
         if recipe.init == "reversed":  # the control: the average state raises the score, and all else is the same
             model.score_memory.weight.data.neg_()
     elif recipe.init == "chrono" and isinstance(model, LSTM):
