@@ -1,7 +1,9 @@
 """`teachkit doctor`: what is installed, what works, and how to fix what does not."""
 
+import math
 import platform
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from itertools import chain, product
@@ -33,12 +35,12 @@ def sab_pass(backend: str, device: str) -> list[Tensor]:
     return [outputs, *torch.autograd.grad(outputs.square().sum(), list(model.parameters()))]
 
 
-def sas_training(backend: str, device: str) -> list[Tensor]:
-    q = torch.randn(1, 4, 75, 32, device=device, requires_grad=True)
-    k = torch.randn(1, 2, 75, 32, device=device, requires_grad=True)
-    v = torch.randn(1, 2, 75, 32, device=device, requires_grad=True)
-    scores = torch.randn(1, 2, 75, 5, device=device, requires_grad=True)
-    out = sas.gated_attention(q, k, v, scores, block_size=16, top_k=2, backend=backend)
+def sas_training(backend: str, device: str, time: int = 75, scope: str = "sparse") -> list[Tensor]:
+    q = torch.randn(1, 4, time, 32, device=device, requires_grad=True)
+    k = torch.randn(1, 2, time, 32, device=device, requires_grad=True)
+    v = torch.randn(1, 2, time, 32, device=device, requires_grad=True)
+    scores = torch.randn(1, 2, time, math.ceil(time / 16), device=device, requires_grad=True)
+    out = sas.gated_attention(q, k, v, scores, block_size=16, top_k=2, scope=scope, backend=backend)
     return [out, *torch.autograd.grad(out.square().sum(), [q, k, v, scores])]
 
 
@@ -51,7 +53,12 @@ def sas_decode(backend: str, device: str) -> list[Tensor]:
     return [sas.decode_attention(q, k, v, gate_query, summaries, block_size=16, top_k=2, backend=backend)]
 
 
-KERNELS = {"SAB": sab_pass, "SAS training": sas_training, "SAS decode": sas_decode}
+KERNELS = {
+    "SAB": sab_pass,
+    "SAS training": sas_training,
+    "SAS training with full scope": partial(sas_training, time=523, scope="full"),
+    "SAS decode": sas_decode,
+}
 
 
 def difference(run: Callable[[str, str], list[Tensor]], backend: str, device: str) -> float:

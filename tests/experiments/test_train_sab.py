@@ -164,6 +164,12 @@ def test_the_curriculum_never_passes_the_length():
     assert (min(delays), max(delays[:100]), max(delays)) == (1, 1, 100)
 
 
+def test_the_rate_rises_sinks_to_a_quarter_and_falls_to_zero():
+    recipe = preset(warmup=10, peak_until=100, steps=1000, decay=0.2)
+    rates = [recipe.rate(step) for step in (4, 100, 200, 400, 800, 900)]
+    assert rates == pytest.approx([0.5, 1, 0.5, 0.25, 0.25, 0.125])
+
+
 def test_a_shifted_grid_changes_the_gradient_and_not_the_loss():
     fixed, shifted = start(), start(shift_grid=True)
     losses = fixed.backward(1), shifted.backward(1)

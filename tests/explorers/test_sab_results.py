@@ -56,11 +56,11 @@ def check_failed_seeds(explorer, seed, start):
     assert list(trace(explorer, "accuracy").y) == accuracies(row)
 
 
-def check_every_seed(explorer, seed):
-    rows = rows_of("floor", length=100)
+def check_every_seed(explorer, rates, delay):
+    rows = [row for row in rows_of("floor", length=delay) if row["method"].startswith("fast") == (rates == "fast")]
     assert [list(each.y) for each in explorer.figure.data] == [accuracies(row) for row in rows]
-    picked = [each.opacity == 1 for each in explorer.figure.data]
-    assert picked == [row["recipe"]["seed"] == seed for row in rows]
+    floored = [row["test"]["accuracy"] >= 0.99 for row in rows if row["recipe"].get("gradient_floor")]
+    assert f"and {sum(floored)} of {len(floored)} with the floor" in explorer.figure.layout.title.text
 
 
 def check_swap(explorer, part, number):

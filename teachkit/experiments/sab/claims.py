@@ -36,7 +36,9 @@ def copies(slide: int, claim: str, stated: float, seeds: Seeds, expected: bool =
     sign = 1 if expected else -1
     margin = paired.over_seeds([sign * (run.accuracy - LEARNED) for run in seeds])
     measured = f"{paired.over_seeds([run.accuracy for run in seeds]):.1%}"
-    how = setting(f"delay {seeds[0].recipe.length}", seeds)
+    recipe = seeds[0].recipe
+    rates = ", fast rates" if recipe.peak_until else ""
+    how = setting(f"delay {recipe.length}{rates}", seeds)
     return Claim(slide, claim, f"{stated}%", judge(margin, same_task=True), measured, how)
 
 
@@ -67,8 +69,8 @@ def copying_claims(load: Load) -> Iterator[Claim]:
     rows = paper.COPYING.rows
     stated = rows["SAB (5, 5)"]
     yield copies(11, "SAB (5, 5) averages over 99% at delay 100", stated[100], runs_of(floor, "exact-gradient", 100))
-    yield copies(11, "The same, with our gradient floor", stated[100], runs_of(floor, "gradient-floor", 100))
-    yield copies(11, "SAB (5, 5) averages over 99% at delay 300", stated[300], runs_of(record, "sab-5-5", 300))
+    yield copies(11, "The same, with our fast rates and floor", stated[100], runs_of(floor, "fast-floor", 100))
+    yield copies(11, "SAB (5, 5) averages over 99% at delay 300", stated[300], runs_of(floor, "fast-exact", 300))
     yield beats(
         11,
         "SAB (5, 5) beats an LSTM truncated at 20 steps",

@@ -18,7 +18,7 @@ INITS = ("pytorch", "wide", "novelty", "reversed", "chrono")
 class Recipe(Fields):
     """The defaults are those of the preset `copying-exact`. docs/sab-training.md explains each field."""
 
-    ADDED_FIELDS: ClassVar[dict[str, Any]] = {"gradient_floor": 0.0, "query_scale": 2.5}
+    ADDED_FIELDS: ClassVar[dict[str, Any]] = {"gradient_floor": 0.0, "query_scale": 2.5, "peak_until": None}
 
     task: str = "copying"
     length: int = 100
@@ -37,6 +37,7 @@ class Recipe(Fields):
     scorer_rate: float = 0.1
     beta2: float = 0.99
     warmup: int = 300
+    peak_until: int | None = None
     decay: float = 0.3
     clip: float = 1.0
     curriculum: float = 0.0
@@ -59,7 +60,7 @@ class Recipe(Fields):
         checks.at_least(1, length=self.length, hidden_size=self.hidden_size, score_size=self.score_size)
         checks.at_least(1, k_att=self.k_att, steps=self.steps, batch_size=self.batch_size)
         checks.at_least(1, validate_every=self.validate_every, validation_size=self.validation_size)
-        checks.at_least(1, k_top=self.k_top, k_trunc=self.k_trunc, or_none=True)
+        checks.at_least(1, k_top=self.k_top, k_trunc=self.k_trunc, peak_until=self.peak_until, or_none=True)
         checks.at_least(0, seed=self.seed, warmup=self.warmup)
         checks.between(0, math.inf, learning_rate=self.learning_rate, scorer_rate=self.scorer_rate, clip=self.clip)
         checks.between(0, math.inf, gradient_floor=self.gradient_floor, query_scale=self.query_scale)
@@ -81,13 +82,27 @@ class Recipe(Fields):
             raise ValueError(f"shift_grid is for models with a memory, got model {self.model!r}")
 
     def rate(self, step: int) -> float:
-        """The share of the learning rate at this step: a linear rise, a plateau, and a linear fall to 0."""
+        """The share of the learning rate at this step: a linear rise, a plateau, and a linear fall to 0.
+
+        After step `peak_until`, the plateau sinks in proportion to 1 / step, down to a quarter of its height.
+        """
+        rise = (step + 1) / max(self.warmup, 1)
         fall = (1 - step / self.steps) / self.decay if self.decay else 1
-        return min(1, (step + 1) / max(self.warmup, 1), fall)
+        height = max(1 / 4, self.peak_until / max(step, self.peak_until)) if self.peak_until else 1
+        return height * min(1, rise, fall)
 
 
 EXACT = Recipe()
-COPYING = EXACT.but(gradient_floor=0.1, learning_rate=0.012, scorer_rate=0.2, decay=0.8, query_scale=1.0)
+COPYING = EXACT.but(
+    gradient_floor=0.1,
+    query_scale=1.0,
+    learning_rate=0.014,
+    scorer_rate=0.2,
+    peak_until=1100,
+    steps=20_000,
+    validate_every=100,
+    validation_size=512,
+)
 CURRICULUM = EXACT.but(curriculum=0.8, steps=3200, warmup=100, learning_rate=1e-2, validate_every=100, stop_at=0.999)
 ADDING = EXACT.but(task="adding", length=200, k_top=10, k_trunc=10, steps=4000, stop_at=None)
 REAL_DATA = EXACT.but(warmup=0, stop_at=None, validate_every=500, validation_size=1024)

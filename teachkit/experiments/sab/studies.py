@@ -10,7 +10,7 @@ from teachkit.papers import sab as paper
 
 FIRST_SEED = 10  # the recipes were chosen on lower seeds
 FRESH_SEED = 20  # the gradient floor was chosen on seeds 10 to 19
-FRESHER_SEED = 40  # the faster rates were chosen after seeing seeds 20 to 39, on seeds from 1,000 up
+FINAL_SEED = 60  # the preset `copying` was chosen on seeds 20 to 59, and on seeds from 1,000 up
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,9 @@ FLOORED = Method(
 
 FAST = preset("copying")
 FAST_EXACT = Method(
-    "fast-exact", "SAB (5, 5) as written, fast rates", seeds(FAST.but(gradient_floor=0.0), 20, FRESHER_SEED)
+    "fast-exact", "SAB (5, 5) as written, fast rates", seeds(FAST.but(gradient_floor=0.0), 20, FINAL_SEED)
 )
-FAST_FLOORED = Method("fast-floor", "SAB (5, 5) with the floor, fast rates", seeds(FAST, 20, FRESHER_SEED))
+FAST_FLOORED = Method("fast-floor", "SAB (5, 5) with the floor, fast rates", seeds(FAST, 20, FINAL_SEED))
 
 LONG_DELAYS = (200, 300)
 TEST_DELAYS = (100, 200, 400, 1000, 2000, 5000)
@@ -122,12 +122,12 @@ def transfer() -> Study:
 
 def floor() -> Study:
     """Each recipe with the floor and without it, on the same seeds. None of them had a part in choosing it."""
-    long_exact = seeds(FAST.but(length=300, gradient_floor=0.0), 5, FRESHER_SEED)
+    long_exact = seeds(FAST.but(length=300, gradient_floor=0.0), 10, FINAL_SEED)
     methods = [
         replace(AS_WRITTEN, recipes=AS_WRITTEN.recipes + seeds(EXACT_LONG, 3)),
         replace(FLOORED, recipes=FLOORED.recipes + seeds(EXACT_LONG.but(gradient_floor=0.1), 3)),
         replace(FAST_EXACT, recipes=FAST_EXACT.recipes + long_exact),
-        replace(FAST_FLOORED, recipes=FAST_FLOORED.recipes + at_delays(FAST, LONG_DELAYS, 10, FRESHER_SEED)),
+        replace(FAST_FLOORED, recipes=FAST_FLOORED.recipes + at_delays(FAST, LONG_DELAYS, 10, FINAL_SEED)),
     ]
     return Study("The gradient floor against Algorithm 1 as written", methods)
 

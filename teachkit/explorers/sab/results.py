@@ -49,12 +49,9 @@ def failed_seeds() -> Explorer:
 @registered
 def every_seed() -> Explorer:
     record = results.load("floor")
-    exact = results.runs_of(record, "exact-gradient", 100)
-    seeds = [(str(run.recipe.seed), run.recipe.seed) for run in exact]
-    worst = min(exact, key=lambda run: run.accuracy)
-    controls = {"seed": slider("seed", [("all", 0), *seeds], 0, width=420)}
-    presets: Presets = {"The worst seed as written": {"seed": worst.recipe.seed}}
-    return Explorer(lambda seed: reproduction.floor_figure(record, 100, seed or None), controls, presets, RECORDED)
+    controls = {"rates": choice("rates", reproduction.RATES, "slow"), "delay": choice("delay", [100, 300], 100)}
+    presets: Presets = {"Fast rates": {"rates": "fast"}, "Fast rates, delay 300": {"rates": "fast", "delay": 300}}
+    return Explorer(partial(reproduction.floor_figure, record), controls, presets, RECORDED)
 
 
 @registered

@@ -15,7 +15,8 @@ from teachkit.plots import theme
 from teachkit.plots.charts import Chart, Source, from_source, side_by_side, stamp_of
 from teachkit.plots.theme import PERCENT, Panel, Part, axis, log_axis, stroke
 
-GRADIENTS = {"exact-gradient": "Algorithm 1 as written", "gradient-floor": "With the gradient floor"}
+GRADIENTS = ("Algorithm 1 as written", "With the gradient floor")
+RATES = {"slow": ("exact-gradient", "gradient-floor"), "fast": ("fast-exact", "fast-floor")}
 
 
 def transfer_figure(record: Results, methods: list[str] | None = None) -> go.Figure:
@@ -61,40 +62,42 @@ def retained_figure(runs: list[Result], source: Source) -> go.Figure:
     return figure.update_traces(width=0.4, selector={"type": "bar"})
 
 
-def floor_figure(record: Results, delay: int, seed: int | None = None) -> go.Figure:
-    """Every seed's learning curve without the gradient floor and with it. One `seed` may be picked out."""
+def floor_figure(record: Results, rates: str, delay: int) -> go.Figure:
+    """Every seed's learning curve without the gradient floor and with it."""
     traces = []
     notes = []
     counts = []
     layout: dict[str, Part] = {}
-    for panel, (method, name) in zip([Panel(1, (0, 0.47)), Panel(2, (0.53, 1))], GRADIENTS.items(), strict=True):
+    panels = [Panel(1, (0, 0.47)), Panel(2, (0.53, 1))]
+    for panel, method, name in zip(panels, RATES[rates], GRADIENTS, strict=True):
         runs = runs_of(record, method, delay)
         recipe = runs[0].recipe
-        traces += [seed_curve(panel, run, seed) for run in runs if not run.diverged]
+        traces += [seed_curve(panel, run) for run in runs if not run.diverged]
         counts.append(f"{sum(run.learned for run in runs)} of {len(runs)}")
-        notes.append(panel.heading(f"<b>{name}:</b> the worst seed ends at {min(run.accuracy for run in runs):.1%}"))
-        accuracy = axis("validation accuracy" if method == "exact-gradient" else "", **PERCENT)
+        rewound = theme.count(sum(run.rewinds > 0 for run in runs), "seed", "seeds")
+        worst = min(run.accuracy for run in runs)
+        notes.append(panel.heading(f"<b>{name}</b><br>worst seed {worst:.1%}; {rewound} rewound"))
+        accuracy = axis("validation accuracy" if panel is panels[0] else "", **PERCENT)
         layout |= panel.axes(axis("training update", range=[0, recipe.steps]), accuracy)
-    title = f"At delay {delay}, {counts[0]} seeds pass 99% as written, and {counts[1]} with the floor"
+    title = f"{rates.capitalize()} rates, delay {delay}: "
+    title += f"{counts[0]} seeds pass 99% as written, and {counts[1]} with the floor"
     how = f"{model_of(recipe)}, no curriculum. A curve ends when it passes {recipe.stop_at:.1%}. "
     how += "Orange seeds score under 99% on the test."
     return theme.figure(
-        traces, title, theme.measured(how), 420, annotations=notes, margin={"t": 72}, showlegend=False, **layout
+        traces, title, theme.measured(how), 420, annotations=notes, margin={"t": 84}, showlegend=False, **layout
     )
 
 
-def seed_curve(panel: Panel, run: Result, picked: int | None) -> Part:
+def seed_curve(panel: Panel, run: Result) -> Part:
     curve = run.curve("accuracy")
-    name = f"{run.label}, seed {run.recipe.seed}"
-    is_picked = run.recipe.seed == picked
     return panel.trace(
         "scatter",
-        name=name,
+        name=f"{run.label}, seed {run.recipe.seed}",
         x=list(curve),
         y=list(curve.values()),
         mode="lines",
-        line=stroke(theme.BLUE if run.learned else theme.ORANGE, 3 if is_picked else 1.3),
-        opacity=1 if is_picked else 0.7 if picked is None else 0.15,
+        line=stroke(theme.BLUE if run.learned else theme.ORANGE, 1.3),
+        opacity=0.7,
         hovertemplate=f"seed {run.recipe.seed}, update %{{x:,}}: %{{y:.1%}}<extra></extra>",
     )
 
