@@ -53,7 +53,7 @@ def sas_decode(backend: str, device: str) -> list[Tensor]:
     return [sas.decode_attention(q, k, v, gate_query, summaries, block_size=16, top_k=2, backend=backend)]
 
 
-KERNELS = {
+KERNELS: dict[str, Callable[[str, str], list[Tensor]]] = {
     "SAB": sab_pass,
     "SAS training": sas_training,
     "SAS training with full scope": partial(sas_training, time=523, scope="full"),
