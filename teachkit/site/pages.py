@@ -67,11 +67,11 @@ def write(notebooks: dict[str, NotebookNode], source: Path, out: Path) -> None:
 
 
 def adapt(cell: NotebookNode) -> None:
-    """Leaves out what holds only in JupyterLab: instructions, and the verdict on an exercise that nobody has tried."""
+    """Leaves out what holds only in JupyterLab: instructions, and the verdicts on exercises that nobody has tried."""
     if cell.cell_type == "markdown":
         cell.source = re.sub(LAB_ONLY, lambda span: unescape(span[1]), cell.source)
         cell.source = cell.source.replace(f"]({lab.START}", "](index.ipynb")
-    elif re.search(r"^check\(", cell.source, re.MULTILINE):
+    elif re.search(r"^(check|\w+ = assemble)\(", cell.source, re.MULTILINE):
         cell.outputs = []
 
 

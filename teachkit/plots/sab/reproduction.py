@@ -82,7 +82,7 @@ def floor_figure(record: Results, rates: str, delay: int) -> go.Figure:
     title = f"{rates.capitalize()} rates, delay {delay}: "
     title += f"{counts[0]} seeds pass 99% as written, and {counts[1]} with the floor"
     how = f"{model_of(recipe)}, no curriculum. A curve ends when it passes {recipe.stop_at:.1%}. "
-    how += "Orange seeds score under 99% on the test."
+    how += "Orange seeds score under 99% on the test, which uses the best weights of the run."
     return theme.figure(
         traces, title, theme.measured(how), 420, annotations=notes, margin={"t": 84}, showlegend=False, **layout
     )
