@@ -37,6 +37,7 @@ SETTINGS = {
     "html_css_files": ["site.css"],
     "html_js_files": ["clicks.js", "packs.js", "controls.js", ("site.js", {"data-plotly": packs.SCRIPT})],
     "html_copy_source": False,
+    "html_show_search_summary": False,  # a page from file:// cannot fetch the others
     "html_use_index": False,
     "html_show_copyright": False,
     "html_theme_options": {"top_of_page_buttons": []},
