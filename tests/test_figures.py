@@ -80,7 +80,7 @@ def test_speed_up_slides_have_the_papers_numbers_first_and_take_a_cpus_record_to
 
 def test_remeasure_draws_from_a_new_record(teachkit, tmp_path, monkeypatch):
     fresh = SHIPPED("bench-decode") | {"hardware": "Abacus"}
-    monkeypatch.setattr("teachkit.experiments.bench.studies.in_full", lambda device: fresh)
+    monkeypatch.setattr("teachkit.experiments.bench.studies.in_full", lambda device, results: fresh)
     teachkit("figures fig7c-breakdown --remeasure --format html")
     assert "Abacus" in (tmp_path / "figures/sas/fig7c-breakdown.html").read_text(encoding="utf-8")
     assert (tmp_path / "results/abacus/bench-decode.json").exists()

@@ -81,6 +81,7 @@ def test_the_command_resumes_after_a_kill_and_after_ctrl_c(tmp_path):
     """The child saves at every step, so the kill is likely to land inside a save."""
     recipe, out = TINY.but(steps=400, validate_every=100), tmp_path / "broken"
     program = "from teachkit.experiments import loop; loop.SAVE_EVERY = 0; from teachkit.cli import main; main()"
+    program = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler); {program}"  # as at a terminal
     settings = [f"--set={name}={getattr(recipe, name)}" for name in ("length", *SMALL)]
     train_sab.train(recipe, tmp_path / "whole")
     path, step = out / "checkpoint.safetensors", 0

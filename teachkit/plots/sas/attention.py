@@ -25,9 +25,9 @@ def heatmaps(panel: Panel, name: str, weights: np.ndarray, names: list[str]) -> 
         "zmax": 1,
         "showscale": False,
         "hoverongaps": False,
-        "hovertemplate": "query %{y}<br>key %{x}<br>weight %{z:.4f}<extra></extra>",
+        "hovertemplate": "query %{y}<br>key %{x}<br>weight %{z:.2~r}<extra></extra>",
     }
-    weights = weights.round(4).astype(np.float32)  # as they are shown, which lets the static site compress them
+    weights = weights.astype(np.float32)
     first = weights[:, :1].repeat(COPIES, 1)
     return [
         panel.trace("heatmap", name=name, x=names, z=weights, **common),
