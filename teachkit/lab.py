@@ -85,9 +85,14 @@ def prepare(folder: Path | None) -> Path:
     return folder
 
 
+def prefer_own_kernel() -> None:
+    """Makes Jupyter take this environment's kernel, over a "python3" of the user's."""
+    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
+
+
 def launch(folder: Path, options: list[str]) -> None:
     """Opens the start page in JupyterLab's simple interface, which has no side panel."""
-    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # this environment's kernel, over a "python3" of the user's
+    prefer_own_kernel()
     from jupyterlab.labapp import LabApp
 
     is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # as in most containers

@@ -24,16 +24,25 @@ def rewrapped(text: str, width: float, letter_width: float) -> str:
     return theme.wrap(text, int(width / letter_width))
 
 
+def top_headings(figure: go.Figure) -> list[go.layout.Annotation]:
+    """The headings of the top panels, from left to right."""
+    on_top = {"xref": "paper", "yref": "paper", "y": 1, "xanchor": "left", "yanchor": "bottom"}
+    return sorted((note for note in figure.select_annotations(on_top) if note.text), key=lambda note: note.x)
+
+
+def most_lines(headings: list[go.layout.Annotation]) -> int:
+    return max((note.text.count("<br>") + 1 for note in headings), default=0)
+
+
 def wrap_headings(figure: go.Figure, letter: float) -> int:
     """Wraps each of the top panels' headings before it meets the next. Returns the most lines that one has."""
     margin = figure.layout.margin
     across = figure.layout.width - margin.l - margin.r
-    on_top = {"xref": "paper", "yref": "paper", "y": 1, "xanchor": "left", "yanchor": "bottom"}
-    headings = sorted((note for note in figure.select_annotations(on_top) if note.text), key=lambda note: note.x)
+    headings = top_headings(figure)
     ends = [*(note.x for note in headings[1:]), 1 + margin.r / across]
     for note, end in zip(headings, ends, strict=False):
         note.text = rewrapped(note.text, (end - note.x) * across - 4, letter * note.font.size)
-    return max((note.text.count("<br>") + 1 for note in headings), default=0)
+    return most_lines(headings)
 
 
 def legend_rows(figure: go.Figure, width: float, letter: float) -> int:
@@ -98,7 +107,7 @@ def rewrap(figures: list[go.Figure], canvas: Size, letter: float, note: str) -> 
             from_the_top = round((1 - layout.legend.y) * layout.height) + title_growth
             layout.legend.y = 1 - from_the_top / canvas.height
         layout.height = canvas.height
-        heading_lines = wrap_headings(go.Figure(figure), letter=0.01)
+        heading_lines = most_lines(top_headings(figure))
         heading_growth = LINE * (wrap_headings(figure, letter) - heading_lines)
         layout.margin.t += title_growth + heading_growth + LEGEND_ROW * max(0, rows - 1)
         for stamp in figure.select_annotations({"name": "stamp"}):

@@ -59,8 +59,7 @@ def write_explorers(names: list[str], folder: Path, request: Request) -> Written
         stills = [path for path in files if path.suffix != ".json"]
         frames = [hop_figure(explorer, hop) for hop in FRAMES] if request.in_frames else []
         if run:
-            for figure in [files[stills[0]], *frames]:
-                name_the_run(figure, run)
+            name_the_run([files[stills[0]], *frames], run)
         if not frames:
             (styled,) = layout.with_its_title(f"explorer/{name}", [go.Figure(files[stills[0]])], request.style)
             figures |= files | dict.fromkeys(stills, styled)
@@ -81,10 +80,12 @@ def of_a_run(name: str, run: data.Data, request: Request) -> Explorer:
     return explorer
 
 
-def name_the_run(figure: go.Figure, run: data.Data) -> None:
+def name_the_run(figures: list[go.Figure], run: data.Data) -> None:
     """In a notebook, the stamp calls it "your SAB"."""
-    for stamp in figure.select_annotations({"name": "stamp"}):
-        stamp.text = stamp.text.replace(f"your {type(run.model()).__name__}", theme.plain(model_name(run)), 1)
+    in_a_notebook = f"your {type(run.model()).__name__}"
+    for figure in figures:
+        for stamp in figure.select_annotations({"name": "stamp"}):
+            stamp.text = stamp.text.replace(in_a_notebook, theme.plain(model_name(run)), 1)
 
 
 def hop_figure(explorer: Explorer, hop: int) -> go.Figure:

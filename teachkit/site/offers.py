@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from teachkit.explorers.sas.decode import RECORDS
 from teachkit.explorers.sas.own_text import RECORDED
+from teachkit.explorers.scores import NAMES
 
 BUDGETS = ("k_top", "k_att", "k_trunc")
 
@@ -35,9 +36,8 @@ class Offer:
 
 def scores(*levels: Sequence[float]) -> dict[str, Sequence[float]]:
     """The values of the first score sliders. The rest stay where they are."""
-    return {f"score_{number}": () for number in range(1, 7)} | {
-        f"score_{number}": each for number, each in enumerate(levels, start=1)
-    }
+    fixed: dict[str, Sequence[float]] = dict.fromkeys(NAMES, ())
+    return fixed | dict(zip(NAMES, levels, strict=False))
 
 
 OFFERS = {

@@ -3,11 +3,11 @@
 import base64
 import gzip
 import json
-import uuid
 from pathlib import Path
 
 from plotly.offline import get_plotlyjs
 
+from teachkit import storage
 from teachkit.plots.theme import Part
 
 FOLDER = "views"
@@ -17,10 +17,8 @@ SCRIPT = "teachkit-plotly.js"  # every page of a site names it, in this release 
 def write(path: Path, text: str) -> None:
     """A script that hands the compressed text to the page."""
     packed = base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(uuid.uuid4().hex)  # two lessons may write one pack at once
-    draft.write_text(f'document.currentScript.packed="{packed}"', encoding="ascii")
-    draft.replace(path)
+    script = f'document.currentScript.packed="{packed}"'
+    storage.write_atomically(path, script.encode())  # two lessons may write one pack at once
 
 
 def write_plotly(path: Path) -> None:
@@ -38,7 +36,7 @@ def write_views(path: Path, views: list[Part]) -> None:
     """
     figures = [figure for view in views for figure in (*view["wide"], *view["narrow"])]
     parts = {id(part): part for figure in figures for part in (*figure["data"], figure["layout"])}
-    texts = {key: compact(dict(sorted(part.items(), key=by_bulk))) for key, part in parts.items()}
+    texts = {key: compact(dict(sorted(part.items(), key=name_first))) for key, part in parts.items()}
     lines = sorted(set(texts.values()))
     index_of = {text: index for index, text in enumerate(lines, start=1)}
     for figure in figures:
@@ -47,6 +45,6 @@ def write_views(path: Path, views: list[Part]) -> None:
     write(path, "\n".join([compact(views), *lines]))
 
 
-def by_bulk(item: tuple[str, object]) -> bool:
+def name_first(item: tuple[str, object]) -> bool:
     """Puts a trace's name first, so that sorting brings together the traces that play one part in different views."""
     return item[0] != "name"

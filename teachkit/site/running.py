@@ -12,12 +12,14 @@ from nbformat import NotebookNode
 from tqdm import tqdm
 from traitlets.config import Config
 
+from teachkit import lab
+
 MOST_KERNELS = 4  # at a time: each takes up to 1 GB
 
 
 def run(path: Path, first: str = "") -> NotebookNode:
     """The executed notebook. `first` is code to run before its cells."""
-    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # this environment's kernel, over a "python3" of the user's
+    lab.prefer_own_kernel()
     notebook = read(path)
     if not any(cell.cell_type == "code" for cell in notebook.cells):
         return notebook
