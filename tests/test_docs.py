@@ -27,7 +27,7 @@ def run(code, folder, monkeypatch):
     return [records.load(path) for path in folder.glob("runs/*/result.json")]
 
 
-@pytest.mark.parametrize("name", ["python.md", "sas-training.md"])
+@pytest.mark.parametrize("name", ["python.md", "transformers.md", "sas-training.md"])
 def test_a_pages_examples_run_in_order(tmp_path, monkeypatch, name):
     assert run("\n".join(examples(name)), tmp_path, monkeypatch)
 

@@ -17,7 +17,7 @@ Method = str | type[Selector]
 
 @dataclass(frozen=True)
 class Settings:
-    """docs/python.md explains each field."""
+    """docs/transformers.md explains each field."""
 
     method: Method = "attngate"
     block_size: int = 64
