@@ -12,6 +12,7 @@ PACKAGED = Path(__file__).parent / "lessons"
 CLONED = Path(__file__).parents[1] / "notebooks"
 START = "00-start.ipynb"
 LEDGER = ".teachkit-lessons.txt"  # a line for each copy that was made: its fingerprint and its name
+EARLIER = "earlier"  # the subfolder for old versions, which may hold the reader's outputs
 FIRST_RELEASE = storage.ASSETS / "lessons-0.1.txt"  # the same for teachkit 0.1, which kept no ledger
 
 Copies = set[tuple[str, str]]  # fingerprints and names
@@ -41,6 +42,15 @@ def is_unedited(copy: Path, known: Copies) -> bool:
     return (fingerprint(copy), copy.name) in known
 
 
+def set_aside(copy: Path) -> None:
+    """Moves an old version out of the way, to a name that no other has."""
+    folder = copy.parent / EARLIER
+    folder.mkdir(exist_ok=True)
+    places = (folder / f"{copy.stem}{f'.{number}' if number else ''}.ipynb" for number in count())
+    place = copy.rename(next(place for place in places if not place.exists()))
+    print(f"The old version of {copy.name} is now {place}, with its outputs.")
+
+
 def refresh(lesson: Path, folder: Path, known: Copies) -> Path | None:
     """Brings one lesson up to date, and returns the file that holds its present version, if there is one."""
     version = fingerprint(lesson)
@@ -56,6 +66,8 @@ def refresh(lesson: Path, folder: Path, known: Copies) -> Path | None:
         if (version, own.name) in known:  # the reader has been given this version already
             return None
         print(f"You have edited {own}, so its new version is beside it: {place.name}")
+    if place.exists():
+        set_aside(place)
     storage.write_atomically(place, lesson.read_bytes())
     return place
 
@@ -80,8 +92,7 @@ def prepare(folder: Path | None) -> Path:
 
     for copy in sorted(set(folder.glob("*.ipynb")) - current):
         if is_unedited(copy, known):
-            copy.unlink()
-            print(f"Removed {copy}, an old lesson that you had not edited.")
+            set_aside(copy)
     return folder
 
 

@@ -50,6 +50,12 @@ def test_an_upgrade_refreshes_what_was_only_run_and_goes_beside_what_was_edited(
     for _ in range(2):
         lab.prepare(None)
         assert sources(folder) == {"a.ipynb": "a2", "b.ipynb": "mine", "b-new.ipynb": "b2", "c.ipynb": "c1"}
+    assert sources(folder / "earlier") == {"a.ipynb": "a1"}
+
+    write(shipped / "a.ipynb", "a3")
+    lab.prepare(None)
+    assert sources(folder / "earlier") == {"a.ipynb": "a1", "a.1.ipynb": "a2"}
+    assert "printed" in (folder / "earlier" / "a.ipynb").read_text()
 
     write(folder / "b-new.ipynb", "mine too")
     write(shipped / "b.ipynb", "b3")
@@ -65,6 +71,7 @@ def test_of_lessons_that_no_longer_exist_only_unedited_copies_go(shipped):
         (shipped / f"{name}.ipynb").unlink()
     lab.prepare(None)
     assert sources(folder) == {"b.ipynb": "mine", "c.ipynb": "c1", "duplicate.ipynb": "a1"}
+    assert sources(folder / "earlier") == {"a.ipynb": "a1"}
 
 
 def test_the_first_releases_copies_are_known_without_a_ledger(shipped, tmp_path, request):

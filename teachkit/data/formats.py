@@ -1,6 +1,5 @@
 """Reads one file as what it is: plain text, JSON, JSON Lines, CSV, TSV or Parquet. Any of them may be gzipped."""
 
-import csv
 import gzip
 import io
 import json
@@ -9,9 +8,10 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from textwrap import shorten
-from typing import Any, NamedTuple
 
 from teachkit import checks
+from teachkit.data import delimited
+from teachkit.data.columns import Row
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -30,41 +30,58 @@ UNREADABLE = {  # by a file's first bytes
     b"\xff\xff\xff\xff": "an Arrow file",
 }
 READABLE = "give UTF-8 text, JSON Lines, JSON, CSV, TSV or Parquet, plain or gzipped"
-COPIES = 8  # bytes of memory for each byte of a file, on its way to training
+# Bytes of memory, on the way from a file to training. One emoji makes Python spend four bytes on every character.
+PER_BYTE = 12
+PER_WIDE_BYTE = 12  # more, in a file that is not ASCII
+PER_LINE = 150
+PER_ROW = 400
+PER_CELL = 100
 NOT_BLANK = re.compile(r"\S")
 OPENS_LIKE_JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 
-class Row(NamedTuple):
-    place: str  # for messages, such as "line 3"
-    value: Any  # usually a dict, from a column's name to its cell
+class Memory:
+    """What the data will need, added up over its files. It is refused before that memory is taken."""
+
+    def __init__(self) -> None:
+        self.needed = 0
+
+    def reserve(self, more: int, source: str | Path) -> None:
+        self.needed += more
+        checks.memory(self.needed, "cpu", f"reading the data as far as {source}")
+
+    def reserve_table(self, size: int, rows: int, columns: int, source: str | Path) -> None:
+        self.reserve((PER_BYTE + PER_WIDE_BYTE) * size + rows * (PER_ROW + PER_CELL * columns), source)
 
 
-def read(path: Path) -> str | list[Row]:
+def read(path: Path, memory: Memory) -> str | list[Row]:
     """The text of a plain file, or the rows of a table."""
-    content = read_bytes(path)
+    content = read_bytes(path, memory)
     suffixes = [suffix.lower() for suffix in path.suffixes if suffix.lower() not in (".gz", ".txt")]
     suffix = suffixes[-1] if suffixes else ""  # Windows saves "a.jsonl" as "a.jsonl.txt"
     if suffix == ".parquet" or content[:4] == content[-4:] == b"PAR1":
-        return parquet_rows(content, path)
+        return parquet_rows(content, path, memory)
+    memory.reserve(PER_LINE * content.count(b"\n") + (0 if content.isascii() else PER_WIDE_BYTE * len(content)), path)
     text = decode(content, path)
     if suffix in JSON_SUFFIXES or OPENS_LIKE_JSON.match(text):
+        memory.reserve(PER_ROW * text.count("{") + PER_CELL * text.count(","), path)
         return json_rows(text, path)
-    if suffix in DELIMITERS:
-        return delimited_rows(text, DELIMITERS[suffix], path)
+    if suffix in DELIMITERS or (suffix != ".md" and delimited.is_table(text)):
+        memory.reserve(PER_ROW * text.count("\n") + PER_CELL * sum(map(text.count, delimited.DELIMITERS)), path)
+        return delimited.rows(text, DELIMITERS.get(suffix, "\t"), path)
     return text
 
 
-def read_bytes(path: Path) -> bytes:
-    checks.memory(COPIES * path.stat().st_size, "cpu", f"reading {path}")
+def read_bytes(path: Path, memory: Memory) -> bytes:
+    memory.reserve(PER_BYTE * path.stat().st_size, path)
     content = path.read_bytes()
     if not content.startswith(b"\x1f\x8b"):
         return content
     unpacked = io.BytesIO()
     try:
         with gzip.open(io.BytesIO(content)) as file:
-            while unpacked.write(file.read(2**26)):
-                checks.memory(COPIES * unpacked.tell(), "cpu", f"unpacking {path}")
+            while size := unpacked.write(file.read(2**24)):
+                memory.reserve(PER_BYTE * size, path)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path} is a gzip file that is cut short or damaged ({error})") from None
     return unpacked.getvalue()
@@ -112,58 +129,16 @@ def json_values(text: str) -> Iterator[Row]:
         yield Row(f"line {line}", value)
 
 
-def delimited_rows(text: str, usual_delimiter: str, path: Path) -> list[Row]:
-    """The rows under the header. Spreadsheets in much of the world put semicolons where CSV has commas."""
-    import pandas
-
-    text = text.lstrip("\n")
-    delimiter = max([usual_delimiter, ",", ";", "\t"], key=text.partition("\n")[0].count)
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))  # a cell may hold a book
-    try:
-        table = pandas.read_csv(
-            io.StringIO(text),
-            sep=delimiter,
-            header=None,  # so that a row with more cells than the header is an error
-            dtype=str,
-            keep_default_na=False,
-            quoting=csv.QUOTE_NONE if delimiter == "\t" and has_bare_quotes(text) else csv.QUOTE_MINIMAL,
-            engine="python",  # which refuses a stray quotation mark
-        )
-    except (pandas.errors.ParserError, csv.Error) as error:
-        raise ValueError(
-            f"{path} is not a table ({shorten(str(error), 100)}): its first row must name the columns, "
-            f"and a cell that holds {delimiter!r} or a quotation mark must be quoted"
-        ) from None
-    header, *body = table.fillna("").to_numpy().tolist()
-    names = [name.strip() for name in header]
-    if repeated := [name for name in names if name and names.count(name) > 1]:
-        raise ValueError(f"{path} has two columns named {repeated[0]!r}: its first row must name each column once")
-    return [
-        Row(f"row {number}", dict(zip(names, cells, strict=True)))
-        for number, cells in enumerate(body, 2)
-        if "".join(cells).strip() and cells != header  # files that were joined repeat the header
-    ]
-
-
-def has_bare_quotes(text: str) -> bool:
-    """Whether quotation marks are part of a TSV file's text. Spreadsheets quote cells, and most programs do not."""
-    try:
-        for _ in csv.reader(io.StringIO(text), delimiter="\t", strict=True):
-            pass
-    except csv.Error:
-        return True
-    return False
-
-
-def parquet_rows(content: bytes, path: Path) -> list[Row]:
+def parquet_rows(content: bytes, path: Path, memory: Memory) -> list[Row]:
     import pyarrow
     import pyarrow.parquet
 
     try:
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
-        unpacked = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-        checks.memory(COPIES * unpacked, "cpu", f"reading {path}")
-        values = file.read().to_pylist()
+        values = []
+        for batch in file.iter_batches(1024):  # a file does not say how large its repeated values become
+            memory.reserve_table(batch.nbytes, *batch.shape, path)
+            values += batch.to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
         raise ValueError(f"{path} is cut short or is not a Parquet file ({shorten(str(error), 100)})") from None
     return [Row(f"row {number}", value) for number, value in enumerate(values, 1)]

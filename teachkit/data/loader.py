@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from teachkit.data import columns, formats, splits
-from teachkit.data.columns import Document
-from teachkit.data.formats import Row
+from teachkit.data.columns import Document, Row
 from teachkit.data.hub import load_dataset
 from teachkit.data.seeds import shuffled
 from teachkit.data.splits import WHOLE
@@ -25,6 +24,7 @@ class Loaded:
     left_out: list[Path] = field(default_factory=list)
     columns: set[str] = field(default_factory=set)
     has_rows: bool = False  # whether any of it is a table
+    memory: formats.Memory = field(default_factory=formats.Memory)
 
     def split(self) -> dict[str, list[Document]]:
         """The splits that the files name, or else 90/5/5: rows at random, and plain text by position."""
@@ -49,7 +49,7 @@ class Loaded:
 
     def add_file(self, split: str, folder: Path, file: Path, column: str | None) -> None:
         path = folder / file
-        content = formats.read(path)
+        content = formats.read(path, self.memory)
         self.files.append(file)
         if not isinstance(content, str):
             self.add_rows(split, content, column, str(path))
@@ -85,6 +85,7 @@ def load(data: str | Path, column: str | None = None) -> Loaded:
     elif HUB_NAME.fullmatch(str(data)) and path.suffix.lower() not in formats.SUFFIXES:
         name, _, subset = str(data).partition(":")
         values = load_dataset(name, name=subset or None, split="train")
+        loaded.memory.reserve_table(values.data.nbytes, *values.shape, data)
         rows = [Row(f"row {number}", value) for number, value in enumerate(values, 1)]
         loaded.add_rows(WHOLE, rows, column, str(data))
     else:

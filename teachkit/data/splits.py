@@ -1,7 +1,7 @@
 """Divides data into train, validation and test: by the names of a folder's files, or 90/5/5."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,26 +23,31 @@ def ninety_five_five(items: Items) -> dict[str, Items]:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """The files that are not hidden, relative to the folder. Subfolders count unless the top level has every split."""
-    top_level = visible_files(folder, "*")
-    if {split for file in top_level for split in splits_named_by(file)} == set(SPLITS):
-        return top_level
-    return visible_files(folder, "**/*")
+    """The files that are not hidden, relative to the folder. Links are followed."""
+    return sorted(path.relative_to(folder) for path in walk(folder, {}))
 
 
-def visible_files(folder: Path, pattern: str) -> list[Path]:
-    files = sorted(path.relative_to(folder) for path in folder.glob(pattern) if path.is_file())
-    return [file for file in files if not any(part.startswith((".", "~$", "__")) for part in file.parts)]
+def walk(folder: Path, seen: dict[Path, Path]) -> Iterator[Path]:
+    if folder.resolve() in seen:
+        raise ValueError(f"{folder} and {seen[folder.resolve()]} are the same folder: remove the link")
+    seen[folder.resolve()] = folder
+    for path in folder.iterdir():
+        if not path.name.startswith((".", "~$", "__")):
+            yield from walk(path, seen) if path.is_dir() else [path]
 
 
 def splits_named_by(file: Path) -> list[str]:
-    """Only whole words count, so "constraints.txt" and "latest.txt" name no split."""
-    words = set(re.findall(r"[^\W\d_]+", str(file).lower()))
+    """Only whole words count, so "constraints.txt" names no split. A capital starts a word, as in "testData.txt"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", str(file))
+    words = set(re.findall(r"[^\W\d_]+", spaced.lower()))
     return [split for split, spellings in SPLIT_WORDS.items() if words & spellings]
 
 
 def assign(files: list[Path], folder: Path) -> dict[str, list[Path]]:
     """The files of each split, or all of them under WHOLE if no name says a split."""
+    top_level = [file for file in files if len(file.parts) == 1]
+    if {split for file in top_level for split in splits_named_by(file)} == set(SPLITS):
+        files = top_level
     files = [file for file in files if not NOT_DATA.fullmatch(file.name)]
     if not files:
         raise ValueError(f"{folder} holds no data files")
@@ -56,6 +61,7 @@ def assign(files: list[Path], folder: Path) -> dict[str, list[Path]]:
         for split in splits:
             named.setdefault(split, []).append(file)
     if not named:
+        refuse_joined_words(files, folder)
         return {WHOLE: files}
     if missing := [split for split in SPLITS if split not in named]:
         found = listed(file for group in named.values() for file in group)
@@ -64,6 +70,19 @@ def assign(files: list[Path], folder: Path) -> dict[str, list[Path]]:
             "name a file for each of the three splits, or for none"
         )
     return {split: without_respellings(named[split]) for split in SPLITS}
+
+
+def refuse_joined_words(files: list[Path], folder: Path) -> None:
+    """Two names that differ only in a split's word, such as "traindata.txt" and "testdata.txt", are not one corpus."""
+    by_name = {str(file).lower(): file for file in files}
+    for name, file in by_name.items():
+        for word in SPLIT_WORDS["test"] | SPLIT_WORDS["validation"]:
+            twin = by_name.get(re.sub("train(ing)?", word, name), file)
+            if twin != file:
+                raise ValueError(
+                    f"{folder} has {file} and {twin}, which look like splits: "
+                    "set the split's word apart in each name, as in train_data.txt"
+                )
 
 
 def without_respellings(files: list[Path]) -> list[Path]:

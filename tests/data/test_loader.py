@@ -6,8 +6,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pandas
+import psutil
 import pytest
 
+from teachkit import memory
 from teachkit.data.loader import load
 from teachkit.experiments.sas.corpus import Corpus
 from teachkit.sab.tasks.text import Characters, load_text
@@ -25,6 +27,9 @@ FORMS = {
     "body.csv": TABLE.to_csv(index=False, header=["id", "body"]).encode(),
     "one-column.csv": TABLE[["text"]].to_csv(index=False).encode(),
     "a.tsv": TABLE.to_csv(index=False, sep="\t").encode(),
+    "excel.txt": TABLE.to_csv(index=False, sep="\t").replace("\n", "\r\n").encode(),
+    "commas.txt": TABLE.to_csv(index=False).encode(),
+    "counts.csv": TABLE.to_csv(index=False, header=["messages", "body"]).encode(),
     "a.parquet": TABLE.to_parquet(),
 }
 
@@ -50,6 +55,16 @@ def test_quotation_marks_in_an_unquoted_tsv_and_a_book_in_one_cell(tmp_path):
     assert load(tmp_path / "a.csv").parts["whole"] == ["x" * 200_000]
 
 
+def test_a_quotation_that_runs_over_rows_of_a_tsv_loses_none(tmp_path):
+    write(tmp_path, {"a.tsv": 'id\ttext\n1\t"One\n2\ttwo\n3\tthree\n4\tfour"\n'})
+    assert load(tmp_path / "a.tsv").parts["whole"] == ['"One', "two", "three", 'four"']
+
+
+@pytest.mark.parametrize("prose", ["\tOne.\n\tTwo.", "Tyger, tyger\nBurning, bright", "a;\nb;", "A\tB\nC"])
+def test_prose_with_tabs_or_commas_is_no_table(tmp_path, prose):
+    assert load(write(tmp_path, {"a.txt": prose}) / "a.txt").parts["whole"] == [prose]
+
+
 def test_a_column_that_is_not_obvious_must_be_named(tmp_path):
     path = write(tmp_path, {"a.csv": "title,body\nOne,first\nTwo,second\n", "a.txt": "words"}) / "a.csv"
     with pytest.raises(ValueError, match="choose one of 'title', 'body' with --column"):
@@ -66,6 +81,9 @@ def test_chats_come_from_json_and_parquet_and_sab_refuses_them(tmp_path):
     table = pandas.DataFrame({"messages": [chat], "text": ["ignored"]})
     write(tmp_path, {"a.jsonl": table.to_json(orient="records", lines=True), "a.parquet": table.to_parquet()})
     assert load(tmp_path / "a.jsonl").parts == load(tmp_path / "a.parquet").parts == {"whole": [chat]}
+    for packed in (chat, {"messages": chat}):
+        write(tmp_path, {"a.csv": pandas.DataFrame({"messages": [json.dumps(packed)]}).to_csv()})
+        assert load(tmp_path / "a.csv").parts == {"whole": [chat]}
     with pytest.raises(ValueError, match="holds chat messages"):
         load_text("text", tmp_path / "a.jsonl")
 
@@ -83,6 +101,12 @@ def test_chats_come_from_json_and_parquet_and_sab_refuses_them(tmp_path):
         ("a.csv", b"text\nYes, he said\n", "must be quoted"),
         ("a.csv", b'id,text\n1,"cut short', "not a table"),
         ("a.csv", b"1,There is no header.\n2,None at all.\n", "with --column"),
+        ("a.csv", b"Reviews\nid;text\n1;Good\n2;Bad\n", "starts with a title"),
+        ("a.csv", b"Reviews\n\nid;text\n1;Good\n2;Bad\n", "starts with a title"),
+        ("a.txt", b"Reviews\t\nid\ttext\n1\tGood\n", "starts with a title"),
+        ("a.csv", b'id,text\n1,"One\n2,two"\n', "line 2 opens a quotation mark"),
+        ("a.tsv", b'text\n"One\ntwo"\n', "line 2 opens a quotation mark"),
+        ("a.tsv", b"messages\n[{'role': 'user', 'content': 'Hi'}]", "row 2 holds a chat that is not JSON"),
         ("a.csv", b"text,text\na,b\n", "two columns named 'text'"),
         ("a.parquet", FORMS["a.parquet"][:-20], "cut short or is not a Parquet file"),
         ("a.jsonl.gz", gzip.compress(FORMS["a.jsonl"])[:-20], "gzip file that is cut short"),
@@ -119,6 +143,7 @@ def test_a_folder_of_books_is_one_corpus(tmp_path):
     "names",
     [
         ("Training.TXT", "my_DEV.txt", "testing-1.txt"),
+        ("trainData.txt", "valData.txt", "PTBTestData.txt"),
         ("ptb.train.txt", "ptb.valid.txt", "ptb.test.txt"),
         ("train/latest.txt", "val/a.txt", "test/constraints.txt"),
     ],
@@ -134,12 +159,43 @@ def test_splits_are_named_by_whole_words(tmp_path, names):
     [
         (["train.txt", "test.txt", "emma.txt"], "and none for validation"),
         (["train_valid_test.txt"], "is named for train and validation and test"),
+        (["traindata.txt", "testdata.txt"], "look like splits"),
         ([], "holds no data files"),
     ],
 )
 def test_a_folder_with_unclear_splits_is_refused(tmp_path, names, message):
     with pytest.raises(ValueError, match=message):
         load(write(tmp_path, dict.fromkeys(names, "words")))
+
+
+def test_a_linked_subfolder_is_read_once(tmp_path):
+    write(tmp_path, {"data/a.txt": "a", "elsewhere/b.txt": "b"})
+    (tmp_path / "data/more").symlink_to(tmp_path / "elsewhere")
+    assert load(tmp_path / "data").parts == {"whole": ["a", "b"]}
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "data")
+    with pytest.raises(ValueError, match="are the same folder"):
+        load(tmp_path / "data")
+
+
+@pytest.mark.parametrize(
+    ("group", "file"), [("0::/job/step", "job/memory.max"), ("4:memory:/docker/1", "memory/memory.limit_in_bytes")]
+)
+def test_a_folder_is_refused_when_its_files_together_pass_a_containers_limit(tmp_path, monkeypatch, group, file):
+    limit = psutil.Process().memory_info().rss + 60_000_000
+    write(tmp_path, {"own": group, file: str(limit), "job/step/memory.max": "max\n"})
+    write(tmp_path, {f"data/{name}.txt": "x" * 2_000_000 for name in "abcd"})
+    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "GROUPS", tmp_path)
+    assert load(tmp_path / "data/a.txt").files
+    with pytest.raises(ValueError, match=r"as far as .* needs 0\.1 GB"):
+        load(tmp_path / "data")
+
+
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_AS"), reason="no ulimit -v")
+def test_a_limit_on_the_address_space_leaves_what_is_not_mapped_yet(monkeypatch):
+    limit = psutil.Process().memory_info().vms + 100_000_000
+    monkeypatch.setattr(psutil.Process, "rlimit", lambda self, kind: (limit, limit))
+    assert memory.room() == pytest.approx((1e8, 1e8), rel=0.2)
 
 
 def test_rows_are_split_at_random_with_none_lost_or_shared(tmp_path, monkeypatch):
