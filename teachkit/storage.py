@@ -13,12 +13,20 @@ import safetensors.torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from teachkit import migrations
+
 ASSETS = Path(__file__).parent / "assets"
 MODEL_FILE = "model.safetensors"
 GATES_FILE = "gates.safetensors"
 ATTN_GATES_FILE = "attn_gate_weights.pth"  # in the format of SAS's authors
 BACKBONE_FOLDER = "backbone"
-VERSIONS = {"model": 1, "checkpoint": 1, "gates": 1, "record": 1, "figures": 1}
+CHECKPOINT_FILE = "checkpoint.safetensors"
+RESULT_FILE = "result.json"
+VERSIONS = {"model": 1, "checkpoint": 1, "gates": 2, "record": 2, "figures": 1}
+
+
+def holds_run(folder: Path) -> bool:
+    return (folder / CHECKPOINT_FILE).exists() or (folder / RESULT_FILE).exists()
 
 
 @contextmanager
@@ -79,10 +87,11 @@ def decode(kind: str, text: str | bytes, path: Path) -> dict[str, Any]:
     found = content.pop("format", None) if isinstance(content, dict) else None
     if found != f"teachkit.{kind}":
         raise ValueError(f"{path} is not a teachkit {kind}: its format is {found!r}")
-    if (version := content.pop("version", None)) != VERSIONS[kind]:
+    if (version := content.pop("version", None)) not in range(1, VERSIONS[kind] + 1):
         raise ValueError(
             f"{path} has {kind} format {version} and this teachkit reads {VERSIONS[kind]}: upgrade teachkit"
         )
+    migrations.upgrade(kind, content)
     return content
 
 

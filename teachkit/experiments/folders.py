@@ -1,23 +1,32 @@
-"""A run's folder belongs to one run: the same request takes it up again, and any other is refused."""
+"""A run's folder belongs to one run: the same request takes it up again, and any other is refused.
 
-import json
+Nothing can tell whether a user's own code has been edited, so a run of it starts afresh unless told to resume.
+"""
+
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from teachkit import storage
+from teachkit import checks, migrations, storage
 from teachkit.experiments import records
 from teachkit.experiments.settings import AnyRecipe, Fields, Request
+from teachkit.storage import CHECKPOINT_FILE as CHECKPOINT
+from teachkit.storage import RESULT_FILE as RESULT
 
-CHECKPOINT = "checkpoint.safetensors"
-RESULT = "result.json"
 WEIGHTS = (storage.MODEL_FILE, storage.GATES_FILE, storage.ATTN_GATES_FILE, storage.BACKBONE_FOLDER)
-FIRST_PRESETS = storage.ASSETS / "presets-0.1.json"  # release 0.1 stored a run's settings without its request
+
+
+def starts_afresh(resume: bool | None, own_code: bool) -> bool:
+    if resume is None:
+        return own_code
+    checks.flag(resume=resume)
+    return not resume
 
 
 def recipe_to_run(recipe: AnyRecipe, folder: Path) -> AnyRecipe:
@@ -31,8 +40,8 @@ def recipe_to_run(recipe: AnyRecipe, folder: Path) -> AnyRecipe:
 def started_by(request: Request, stored: dict[str, Any]) -> bool:
     if "request" in stored:
         return stored["request"] == asdict(request)
-    first_preset = json.loads(FIRST_PRESETS.read_bytes()).get(request.preset)
-    return first_preset is not None and (first_preset | request.changes).items() <= stored.items()
+    first = migrations.first_settings(request.preset, request.changes)
+    return first is not None and first.items() <= stored.items()
 
 
 def settings_of(recipe: Fields, **inputs: Any) -> dict[str, Any]:
@@ -41,8 +50,6 @@ def settings_of(recipe: Fields, **inputs: Any) -> dict[str, Any]:
 
 
 def stored_settings(folder: Path) -> dict[str, Any] | None:
-    if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file: choose a folder for the output")
     if (folder / RESULT).exists():
         return records.load(folder / RESULT)["settings"]
     if (folder / CHECKPOINT).exists():
@@ -52,10 +59,12 @@ def stored_settings(folder: Path) -> dict[str, Any] | None:
 
 @contextmanager
 def claim(
-    folder: Path, recipe: Fields, settings: dict[str, Any], weights: str, writes: bool = True
+    folder: Path, recipe: Fields, settings: dict[str, Any], weights: str, writes: bool = True, afresh: bool = False
 ) -> Iterator[records.Stored | None]:
     """Keeps other commands out of the folder while a run goes on in it. Gives the run's record if it has finished."""
-    record = finished(folder, recipe, settings, weights)
+    if folder.is_file():
+        raise ValueError(f"{folder} is a file: choose a folder for the output")
+    record = None if afresh else finished(folder, recipe, settings, weights)
     if record or not writes:
         yield record
         return
@@ -69,14 +78,29 @@ def claim(
     with held:
         storage.sweep(folder)
         storage.sweep(folder / storage.BACKBONE_FOLDER)
+        if afresh and storage.holds_run(folder):
+            set_aside(folder.resolve())
         yield finished(folder, recipe, settings, weights)
+
+
+def set_aside(folder: Path) -> None:
+    """Moves the run to the first of NAME.1, NAME.2, ... that is free. The user's other files stay."""
+    names = (Path(f"{folder}.{number}") for number in count(1))
+    aside = next(name for name in names if not name.exists())
+    aside.mkdir()
+    for name in (*WEIGHTS, RESULT, CHECKPOINT):
+        if (folder / name).exists():
+            (folder / name).rename(aside / name)
+    print(
+        f"Moved the earlier run to {aside}, and starting afresh. To continue a run, pass resume=True.", file=sys.stderr
+    )
 
 
 def finished(folder: Path, recipe: Fields, settings: dict[str, Any], weights: str) -> records.Stored | None:
     """The run's record, if it has finished and its `weights` are still there. Another run's folder is refused."""
     stored = stored_settings(folder)
     if stored is not None:
-        require_same(recipe.ADDED_FIELDS | stored, settings, folder)
+        require_same(stored, settings, folder)
     if (folder / RESULT).exists() and (folder / weights).exists():
         return records.load(folder / RESULT)
     found = [name for name in WEIGHTS if (folder / name).exists()]

@@ -37,12 +37,6 @@ def difference(first: Sequence[float], second: Sequence[float]) -> Estimate:
     return estimate(means(first) - means(second), enough=len(first) >= FEWEST_SEQUENCES)
 
 
-def gap_closed(method: Sequence[float], floor: Sequence[float], dense: Sequence[float]) -> Estimate:
-    """The share of the way from the floor's loss to dense attention's that a method has come."""
-    share = (means(floor) - means(method)) / (means(floor) - means(dense))
-    return estimate(share, enough=len(method) >= FEWEST_SEQUENCES)
-
-
 def over_seeds(values: Sequence[float]) -> Estimate:
     """The mean of one value for each seed."""
     return estimate(means(values), enough=len(values) >= FEWEST_SEEDS)

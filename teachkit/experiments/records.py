@@ -37,11 +37,7 @@ def parse(stored: Stored, parse_values: Callable[[Any], Values]) -> Record[Value
 
 
 def method_of(row: Stored) -> str:
-    """The key of the method that made a study's row. It stays the same when a legend is reworded.
-
-    A row may have only its label, from which the key then follows: "SAB (5, 5)" has the key "sab-5-5".
-    """
-    return row.get("method") or slug(row["label"])
+    return row["method"]
 
 
 def slug(text: str) -> str:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from teachkit import checks
 
@@ -20,8 +20,6 @@ class Request:
 class Fields:
     """The base class of a recipe."""
 
-    ADDED_FIELDS: ClassVar[dict[str, Any]] = {}  # the value that each newer field has in runs stored without it
-
     request: Request | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     @classmethod
@@ -31,8 +29,7 @@ class Fields:
     @classmethod
     def from_settings(cls, stored: Mapping[str, Any]) -> Self:
         """The recipe of a stored run."""
-        known = {name: stored[name] for name in cls.field_names() if name in stored}
-        return cls(**cls.ADDED_FIELDS | known)
+        return cls(**{name: stored[name] for name in cls.field_names() if name in stored})
 
     def settings(self) -> dict[str, Any]:
         """The fields as they are stored."""
@@ -48,6 +45,21 @@ class Fields:
         settings = changed.settings()
         asked = self.request.changes | {name: settings[name] for name in changes}
         return replace(changed, request=Request(self.request.preset, asked))
+
+    def unasked(self) -> Self:
+        """This recipe, with none of its fields marked as asked for."""
+        return replace(self, request=None)
+
+    def unused(self) -> dict[str, str]:
+        """The fields that have no effect on this run, each with the reason."""
+        return {}
+
+    def require_effect(self, **displaced: str) -> None:
+        """Refuses a setting that was asked for and has no effect, unless it only switches something off."""
+        asked = self.request.changes if self.request else {}
+        for name, reason in (self.unused() | displaced).items():
+            if asked.get(name):
+                raise ValueError(f"{name}={asked[name]!r} would have no effect, since {reason}")
 
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Fields)

@@ -1,7 +1,7 @@
 """The one rule that turns our measurements into a verdict on a paper's claim.
 
-A claim is reduced to a margin that is positive when the claim is true, such as SAB's accuracy less the LSTM's.
-The margin has a 95% interval over seeds or test documents. The verdict says where that interval lies.
+A claim is reduced to a difference that is positive when the claim is true, such as SAB's accuracy less the LSTM's.
+The difference has a 95% interval over seeds or test documents. The verdict says where that interval lies.
 """
 
 from collections.abc import Iterable
@@ -16,21 +16,37 @@ class Verdict(StrEnum):
     REPRODUCED = "reproduced"
     REDUCED_SCALE = "reproduced at reduced scale"
     DIFFERS = "differs"
+    NO_DIFFERENCE = "no difference"
     TOO_FEW = "too few runs to tell"
+    MEASURED_ONCE = "measured once"  # a timing from one run on a GPU
     NOT_TESTED = "not tested at this scale"
     CONTRADICTED = "contradicted by the paper's own table"
 
 
-def judge(margin: Estimate, same_task: bool = False) -> Verdict:
+def judge(difference: Estimate, same_task: bool = False, margin: float = 0) -> Verdict:
     """The verdict on a claim that we tested. `same_task` says that the task and the measure are the paper's."""
-    if margin.interval is None:
+    if difference.interval is None:
         return Verdict.TOO_FEW
-    low, high = margin.interval
+    low, high = difference.interval
+    if -margin < low and high < margin:
+        return Verdict.NO_DIFFERENCE
     if low > 0:
         return Verdict.REPRODUCED if same_task else Verdict.REDUCED_SCALE
     if high < 0:
         return Verdict.DIFFERS
     return Verdict.TOO_FEW
+
+
+@dataclass(frozen=True)
+class Difference:
+    estimate: Estimate
+    unit: str
+    spec: str = "+.1f"
+    margin: float = 0  # a difference smaller than this does not matter. It is fixed before the runs are made.
+
+    def __str__(self) -> str:
+        margin = f", margin ±{self.margin:g}" if self.margin else ""
+        return f"{self.estimate:{self.spec}} {self.unit}{margin}"
 
 
 @dataclass(frozen=True)
@@ -41,9 +57,27 @@ class Claim:
     verdict: Verdict
     measured: str = ""
     setting: str = ""  # our model, data and number of seeds
+    difference: Difference | None = None  # what decided the verdict
+    headline: str = ""  # the claim in plain words, if it is on the scorecard
+
+
+def tested(
+    slide: int, claim: str, reported: str, measured: str, setting: str, difference: Difference, same_task: bool = False
+) -> Claim:
+    verdict = judge(difference.estimate, same_task, difference.margin)
+    return Claim(slide, claim, reported, verdict, measured, setting, difference)
 
 
 def table(claims: Iterable[Claim]) -> str:
-    header = ["slide", "claim", "reported by the paper", "measured", "our setting and seeds", "verdict"]
-    rows = [[each.slide, each.claim, each.reported, each.measured, each.setting, each.verdict] for each in claims]
-    return markdown(header, rows)
+    header = ["slide", "claim", "reported by the paper", "measured", "difference (95% interval)", "our setting"]
+    rows = [
+        [each.slide, each.claim, each.reported, each.measured, each.difference or "", each.setting, each.verdict]
+        for each in claims
+    ]
+    return markdown([*header, "verdict"], rows)
+
+
+def scorecard(claims: Iterable[Claim]) -> str:
+    """The main claims, for a lesson."""
+    rows = [[each.headline, each.reported, each.measured, each.verdict] for each in claims if each.headline]
+    return markdown(["claim", "reported by the paper", "measured by us", "verdict"], rows)

@@ -40,7 +40,7 @@ PRETRAINED = ("copy-100", "copy-200")
 def build(settings: Settings, model: type[nn.Module] | None = None) -> nn.Module:
     """The model that settings["model"] names, or its subclass `model`, made from the settings that apply to it."""
     checks.one_of(MODELS, model=settings["model"])
-    require_subclass(settings["model"], model)
+    own_class(settings["model"], model)
     kind, fixed = MODELS[settings["model"]]
     arguments = {name: settings[name] for name in (*SIZES, *ARGUMENTS[kind])}
     if kind is Transformer:
@@ -51,15 +51,11 @@ def build(settings: Settings, model: type[nn.Module] | None = None) -> nn.Module
     return built
 
 
-def require_subclass(name: str, model: type[nn.Module] | None) -> None:
-    kind, _ = MODELS[name]
-    if model is not None and not (isinstance(model, type) and issubclass(model, kind)):
-        raise ValueError(f"model must be a class that derives from sab.{kind.__name__}, got {model!r}")
-
-
 def own_class(name: str, model: type[nn.Module] | None) -> str | None:
     """The name that a file gives a subclass. The class that the model's `name` stands for needs none."""
     kind, _ = MODELS[name]
+    if model is not None and not (isinstance(model, type) and issubclass(model, kind)):
+        raise ValueError(f"model must be a class that derives from sab.{kind.__name__}, got {model!r}")
     return None if model is None or model is kind else model.__name__
 
 
@@ -140,8 +136,8 @@ def save(model: nn.Module, folder: str | Path) -> None:
     path = Path(folder).expanduser() / MODEL_FILE
     description = describe(model)
     require_round_trip(model, description)
-    holds_run = path.exists() and "attributes" not in storage.load_description(path, "model")
-    if holds_run or (path.parent / "checkpoint.safetensors").exists():
+    trained = path.exists() and "attributes" not in storage.load_description(path, "model")
+    if trained or storage.holds_run(path.parent):
         raise ValueError(f"{path.parent} holds a training run: choose another folder")
     storage.save_tensors(path, "model", storage.prefixed("best", model.state_dict()), description)
 

@@ -1,5 +1,6 @@
 """A user's own task, Dataset or subclass, through `train`, `evaluate` and `credit.trace`."""
 
+import itertools
 import math
 
 import pytest
@@ -8,7 +9,9 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from teachkit import sab
+from teachkit.experiments import records
 from teachkit.experiments.sab import evaluate, preset, train
+from teachkit.experiments.sab.training import start
 from teachkit.sab import credit
 
 QUICK = preset(hidden_size=16, score_size=4, steps=80, warmup=0, learning_rate=0.03, validate_every=40)
@@ -47,7 +50,7 @@ def test_a_task_is_learned_and_is_needed_again_for_evaluation(tmp_path):
     assert record["values"]["test"]["accuracy"] == 1
     assert evaluate(tmp_path, task=FirstSign()) == record["values"]["test"]
     assert evaluate(sab.load(tmp_path), task=FirstSign()) == record["values"]["test"]
-    assert train(QUICK, tmp_path, task=FirstSign()) == record
+    assert train(QUICK, tmp_path, task=FirstSign(), resume=True) == record
     for call in (lambda: evaluate(tmp_path), lambda: train(QUICK, tmp_path)):
         with pytest.raises(ValueError, match="pass it as task="):
             call()
@@ -99,7 +102,7 @@ def test_a_dataset_with_one_example_changed_is_another_run(tmp_path):
     train(BRIEF, tmp_path, task=TensorDataset(x, x[:, 0, 0].clone()))
     x[7, 1, 1] = 5
     with pytest.raises(ValueError, match="other data"):
-        train(BRIEF, tmp_path, task=TensorDataset(x, x[:, 0, 0]))
+        train(BRIEF, tmp_path, task=TensorDataset(x, x[:, 0, 0]), resume=True)
 
 
 @pytest.mark.parametrize(
@@ -146,14 +149,45 @@ def test_a_subclass_trains_and_comes_back_as_itself(tmp_path):
     assert weights == pytest.approx(last[last > 0].tolist(), abs=1e-5)
 
 
-def test_an_edited_subclass_is_another_run(tmp_path):
-    def mine(weigh):
-        return type("Mine", (sab.SAB,), {"weigh": weigh})
+def test_own_code_starts_afresh_and_the_earlier_runs_are_kept(tmp_path, capsys):
+    config = {}
 
-    record = train(BRIEF, tmp_path, task=FirstSign(), model=mine(lambda self, scores: (2 * scores).softmax(-1)))
-    assert record == train(BRIEF, tmp_path, task=FirstSign(), model=mine(lambda self, scores: (2 * scores).softmax(-1)))
-    with pytest.raises(ValueError, match="holds another run"):
-        train(BRIEF, tmp_path, task=FirstSign(), model=mine(lambda self, scores: (3 * scores).softmax(-1)))
+    class Sharp(sab.SAB):
+        def weigh(self, scores):
+            return (config["sharpness"] * scores).softmax(-1)
+
+    out = tmp_path / "run"
+    out.mkdir()
+    (out / "notes.txt").write_text("mine")
+    made = []
+    for config["sharpness"] in (1, 30, 900):
+        made.append(train(BRIEF.but(length=2), out, model=Sharp))
+    assert len({record["values"]["test"]["loss"] for record in made}) == 3
+    assert [records.load(tmp_path / name / "result.json") for name in ("run.1", "run.2", "run")] == made
+    assert f"Moved the earlier run to {out}.2" in capsys.readouterr().err
+    assert (out / "notes.txt").exists()
+    config["sharpness"] = 1
+    assert evaluate(tmp_path / "run.1", model=Sharp) == made[0]["values"]["test"]
+
+
+def test_own_code_goes_on_when_told_to_resume(tmp_path):
+    recipe = BRIEF.but(length=2, steps=6)
+    stopped = start(recipe, sab.Copying(2), tmp_path / "run", model=DotProduct)
+    stopped.progress.skipped = 7  # a mark that a fresh run would not have
+    list(itertools.islice(stopped, 3))
+    values = train(recipe, tmp_path / "run", model=DotProduct, resume=True)["values"]
+    assert (values["step"], values["skipped"]) == (6, 7)
+    assert not (tmp_path / "run.1").exists()
+
+
+def test_bad_input_moves_nothing(tmp_path):
+    train(BRIEF, tmp_path / "run", task=FirstSign())
+    for changes in ({"length": 50}, {"curriculum": 0.5}):
+        with pytest.raises(ValueError, match=next(iter(changes))):
+            train(BRIEF.but(**changes), tmp_path / "run", task=FirstSign())
+    with pytest.raises(ValueError, match="DotProduct replaces the threshold rule"):
+        train(BRIEF.but(gradient_floor=0.5), tmp_path / "run", model=DotProduct)
+    assert not (tmp_path / "run.1").exists()
 
 
 def test_evaluation_finds_the_runs_own_data_and_column(tmp_path):

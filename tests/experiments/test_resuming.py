@@ -9,7 +9,7 @@ import sys
 import pytest
 from torch.testing import assert_close
 
-from teachkit import sab, storage
+from teachkit import migrations, sab, storage
 from teachkit.experiments import folders
 from teachkit.experiments.sab import preset, recipes, train
 from teachkit.experiments.sab.training import start
@@ -37,7 +37,7 @@ def test_another_request_is_still_refused(tmp_path):
 
 
 def test_a_run_of_the_first_release_is_known_by_that_releases_preset(tmp_path, monkeypatch):
-    stored = json.loads(folders.FIRST_PRESETS.read_bytes())["sab/copying"] | {"steps": 7}
+    stored = json.loads(migrations.FIRST_PRESETS.read_bytes())["sab/copying"] | {"steps": 7}
     storage.save_tensors(tmp_path / "checkpoint.safetensors", "checkpoint", {}, {"settings": stored})
     monkeypatch.setitem(recipes.PRESETS, "copying", recipes.PRESETS["copying"].but(k_top=2))
     assert folders.recipe_to_run(preset("copying", steps=7), tmp_path).k_top == 5

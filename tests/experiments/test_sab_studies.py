@@ -8,6 +8,11 @@ from teachkit.experiments.sab.studies import Method, Study, seeds
 from teachkit.experiments.verdicts import Verdict
 
 
+def as_run(recipe):
+    _, fixed = sab.zoo.MODELS[recipe.model]
+    return recipe.but(**{name: value for name, value in fixed.items() if name.startswith("k_")})
+
+
 def test_reproduce_reports_every_seed(teachkit, tmp_path, monkeypatch):
     tiny = preset(length=3, hidden_size=4, steps=3)
     wild = tiny.but(learning_rate=float("inf"))
@@ -24,7 +29,7 @@ def test_reproduce_reports_every_seed(teachkit, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", studies.STUDIES)
 def test_each_shipped_record_was_made_by_its_study(name):
     shipped = [(run.method, run.label, run.recipe) for run in results.load(name).values]
-    assert shipped == [(method.key, method.label, recipe) for method, recipe in studies.STUDIES[name].runs]
+    assert shipped == [(method.key, method.label, as_run(recipe)) for method, recipe in studies.STUDIES[name].runs]
 
 
 def test_a_recipe_has_the_same_seeds_in_every_study():
@@ -45,13 +50,15 @@ def test_a_row_is_found_by_its_key_whatever_its_label():
     assert "57.9" in line
 
 
-def test_a_record_of_the_first_release_prints():
+def test_a_record_of_the_first_release_prints(tmp_path):
     """Its rows have no key, its recipes have no floor, and a study may since have lost one of its methods."""
     stored = records.load("copying")
     for row in stored["values"]:
         del row["method"]
         row["recipe"].pop("gradient_floor", None)
     stored["values"][0]["label"] = "a method that has gone"
+    records.save(stored, tmp_path / "old.json")
+    stored = records.load(tmp_path / "old.json")
     assert "a method that has gone" in registry.table(stored)
     assert {run.recipe.gradient_floor for run in results.parse(stored).values} == {0}
 

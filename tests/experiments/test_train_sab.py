@@ -39,7 +39,7 @@ def test_training_learns_to_copy(tmp_path):
 
 @pytest.mark.parametrize("model", zoo.MODELS)
 def test_every_model_trains_and_reloads(model, tmp_path, mnist):
-    record = train_sab.train(preset("pmnist", model=model, length=49, k_att=4, **SMALL), tmp_path, mnist[0])
+    record = train_sab.train(preset("pmnist", model=model, length=49, k_att=4, **SMALL).unasked(), tmp_path, mnist[0])
     kept = tensors(tmp_path)
     assert len({row["loss"] for row in record["values"]["history"]}) == 4
     assert_close(sab.load(tmp_path).state_dict(), storage.under("best", kept))
@@ -191,3 +191,33 @@ def test_bad_settings_are_named(change):
     ((name, value),) = change.items()
     with pytest.raises(ValueError, match=f"{name}|{value}"):
         preset(**change)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "model=lstm k_trunc=5",
+        "model=attention k_trunc=5",
+        "model=attention-truncated k_top=3",
+        "model=lstm-truncated k_att=3",
+        "model=lstm scorer_rate=0.5",
+        "model=lstm init=reversed",
+        "model=released score_size=8",
+        "model=released gradient_floor=0.2",
+        "k_top=none gradient_floor=0.2",
+        "init=wide query_scale=2",
+        "task=adding stop_at=0.9",
+        "steps=10 snapshot_at=[5,20]",
+        "steps=10 peak_until=10",
+    ],
+)
+def test_a_setting_with_no_effect_is_refused(settings, tmp_path):
+    changes = parse_settings(settings.split())
+    with pytest.raises(ValueError, match=f"^{list(changes)[-1]}=.* would have no effect"):
+        train_sab.train(preset(**changes), tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_record_gives_the_budgets_that_the_model_had(tmp_path):
+    record = train_sab.train(TINY.but(model="attention", k_top=None), tmp_path)
+    assert (record["settings"]["k_top"], record["settings"]["k_trunc"]) == (None, None)

@@ -1,9 +1,8 @@
 """What a run is given besides its recipe: one of our tasks with its data, or a user's task or subclass."""
 
-import zlib
 from dataclasses import replace
 from pathlib import Path
-from types import CodeType, FunctionType
+from typing import Any
 
 from torch import nn
 
@@ -47,28 +46,20 @@ def given_task(task: TaskLike, **unused: object) -> Task:
 def recipe_for(recipe: Recipe, task: Task) -> Recipe:
     """The recipe with the name and the length of a task from `given_task`."""
     if isinstance(task, Copying):
-        return replace(recipe, task="copying", length=task.delay)
-    if isinstance(task, Adding):
-        return replace(recipe, task="adding", length=task.length)
-    return replace(recipe, task=OWN_TASK, length=task.example().x.shape[1])
+        fields: dict[str, Any] = {"task": "copying", "length": task.delay}
+    else:
+        fields = {"task": "adding" if isinstance(task, Adding) else OWN_TASK, "length": task.example().x.shape[1]}
+    other = [name for name, value in fields.items() if getattr(recipe, name) != value]
+    recipe.require_effect(**dict.fromkeys(other, "the task that was given takes its place"))
+    return replace(recipe, **fields)
 
 
-def code_checksum(model: type[nn.Module]) -> int:
-    """Changes when a subclass's methods or constants are edited, so that its old run is not taken for its new one."""
-    parts = []
-    for own in model.__mro__:
-        if own in SAB.__mro__:
-            continue
-        for name, value in vars(own).items():
-            if isinstance(value, FunctionType):
-                parts.append((name, instructions(value.__code__)))
-            elif isinstance(value, int | float | str) and not name.startswith("__"):
-                parts.append((name, repr(value)))
-    return zlib.crc32(repr(parts).encode())
-
-
-def instructions(code: CodeType) -> str:
-    """What a function does, without where it was written."""
-    constants = [each for each in code.co_consts if not isinstance(each, frozenset)]  # a set's order varies
-    shown = [instructions(each) if isinstance(each, CodeType) else each for each in constants]
-    return repr((code.co_code, code.co_names, shown))
+def displaced(task: Task, model: type[nn.Module] | None) -> dict[str, str]:
+    """The recipe's fields that this task and this subclass leave without effect, each with the reason."""
+    unused = {}
+    x, target = task.example()
+    if "accuracy" not in task.metrics(x.new_zeros(1, x.shape[1], task.output_size), target):
+        unused["stop_at"] = "this task has no accuracy"
+    if model is not None and issubclass(model, SAB) and model.weigh is not SAB.weigh:
+        unused["gradient_floor"] = f"{model.__name__} replaces the threshold rule"
+    return unused

@@ -2,23 +2,22 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from teachkit import checks
 from teachkit.experiments.settings import Fields, from_preset
-from teachkit.sab import zoo
+from teachkit.sab import SAB, Transformer, zoo
 from teachkit.sab.tasks import images, text
 
 OWN_TASK = "own"  # what a run stores when it was given a task as an object
 TASKS = ("copying", "adding", "text", *text.HUB, *images.HUB, OWN_TASK)
-INITS = ("pytorch", "wide", "novelty", "reversed", "chrono")
+NOVELTY_INITS = ("novelty", "reversed")
+INITS = ("pytorch", "wide", *NOVELTY_INITS, "chrono")
 
 
 @dataclass(frozen=True)
 class Recipe(Fields):
     """The defaults are those of the preset `copying-exact`. docs/sab-training.md explains each field."""
-
-    ADDED_FIELDS: ClassVar[dict[str, Any]] = {"gradient_floor": 0.0, "query_scale": 2.5, "peak_until": None}
 
     task: str = "copying"
     length: int = 100
@@ -80,6 +79,30 @@ class Recipe(Fields):
             raise ValueError(f"the transformer is for the image tasks, got task {self.task!r}")
         if self.shift_grid and self.model.startswith(("lstm", "transformer")):
             raise ValueError(f"shift_grid is for models with a memory, got model {self.model!r}")
+
+    def unused(self) -> dict[str, str]:
+        kind, fixed = zoo.MODELS[self.model]
+        taken = set(zoo.ARGUMENTS[kind]) - set(fixed)
+        ignored = {"k_top", "k_att", "k_trunc", "score_size"} - taken
+        has_scorer = issubclass(kind, SAB)
+        if not has_scorer:
+            ignored |= {"scorer_rate", "query_scale"}
+        if kind is Transformer or (not has_scorer and self.init in NOVELTY_INITS):
+            ignored.add("init")
+        if kind is not SAB or "k_top" in fixed:
+            ignored.add("gradient_floor")
+        unused = dict.fromkeys(sorted(ignored), f"model {self.model!r} does not use it")
+        if "k_trunc" in fixed:
+            unused["k_trunc"] = f"model {self.model!r} has full BPTT: use model '{self.model}-truncated'"
+        if self.k_top is None:
+            unused["gradient_floor"] = "the floor is for the threshold rule, and this model reads by softmax"
+        if self.init not in NOVELTY_INITS:
+            unused["query_scale"] = f"it is part of the novelty start, and init is {self.init!r}"
+        if self.peak_until and self.peak_until >= self.steps:
+            unused["peak_until"] = f"the run ends at step {self.steps}"
+        if not all(0 <= step <= self.steps for step in self.snapshot_at):
+            unused["snapshot_at"] = f"the run has only the steps 0 to {self.steps}"
+        return unused
 
     def rate(self, step: int) -> float:
         """The share of the learning rate at this step: a linear rise, a plateau, and a linear fall to 0.

@@ -24,7 +24,7 @@ def run(recipe: Recipe, job: Job, test_lengths: tuple[int, ...]) -> Stored:
     """One row of a study's record."""
     folder = folder_of(recipe, job.home)
     try:
-        record = train(recipe, folder, job.data, job.device, progress=job.processes == 1)
+        record = train(recipe.unasked(), folder, job.data, job.device, progress=job.processes == 1)
     except FloatingPointError:  # a seed that diverges is a result too
         return {"recipe": recipe.settings(), "diverged": True}
     row = {"recipe": record["settings"], "threads": record["threads"], **record["values"]}

@@ -11,11 +11,11 @@ from teachkit.data import drawing_from, generator
 from teachkit.experiments import folders, records
 from teachkit.experiments.loop import Training, descend
 from teachkit.experiments.sab.evaluation import Scores, absolute, measure, require_room
-from teachkit.experiments.sab.inputs import code_checksum, given_task, make_task, recipe_for
-from teachkit.experiments.sab.recipes import Recipe
+from teachkit.experiments.sab.inputs import displaced, given_task, make_task, recipe_for
+from teachkit.experiments.sab.recipes import NOVELTY_INITS, Recipe
 from teachkit.sab import LSTM, SAB, Copying, Task, zoo
 from teachkit.sab.initialise import initialise_chrono, initialise_for_novelty, initialise_lstm
-from teachkit.sab.tasks.own import TaskLike
+from teachkit.sab.tasks.own import OwnTask, TaskLike
 
 
 def train(
@@ -28,22 +28,29 @@ def train(
     column: str | None = None,
     task: TaskLike | None = None,
     model: type[nn.Module] | None = None,
+    resume: bool | None = None,
 ) -> records.Stored:
     """Trains into the folder `out`, or goes on with the run that it holds. Returns the run's record.
 
     `task` takes the place of the recipe's task and length. `model` is a subclass to train, such as one of sab.SAB.
+    With a task or a model of your own, an earlier run moves to `out`.1, unless `resume` is True.
     """
     checks.device(device)
     out = Path(out).expanduser()
-    recipe = folders.recipe_to_run(recipe, out)
+    recipe.require_effect()
+    task = None if task is None else given_task(task, data=data, column=column)
+    own_code = isinstance(task, OwnTask) or zoo.own_class(recipe.model, model) is not None
+    afresh = folders.starts_afresh(resume, own_code)
+    if not afresh:
+        recipe = folders.recipe_to_run(recipe, out)
     if task is None:
         task = make_task(recipe.task, recipe.length, data, column=column)
     else:
-        task = given_task(task, data=data, column=column)
         recipe = recipe_for(recipe, task)
     settings = settings_of(recipe, task, model)
     require_room(settings, recipe.batch_size, recipe.length, device, training=True)
-    with folders.claim(out, recipe, settings, zoo.MODEL_FILE) as finished:
+    recipe.require_effect(**displaced(task, model))
+    with folders.claim(out, recipe, settings, zoo.MODEL_FILE, afresh=afresh) as finished:
         if finished:
             return finished
         training = start(recipe, task, out, device, model)
@@ -58,15 +65,14 @@ def train(
 
 
 def settings_of(recipe: Recipe, task: Task, model: type[nn.Module] | None = None) -> dict[str, Any]:
-    zoo.require_subclass(recipe.model, model)
-    own_class = zoo.own_class(recipe.model, model)
+    _, fixed = zoo.MODELS[recipe.model]
     return folders.settings_of(
         recipe,
         input_size=task.input_size,
         output_size=task.output_size,
         data=task.describe(),
-        model_class=own_class,
-        model_code=code_checksum(model) if model and own_class else None,
+        model_class=zoo.own_class(recipe.model, model),
+        **{name: value for name, value in fixed.items() if name in recipe.field_names()},
     )
 
 
@@ -116,7 +122,7 @@ def start(
 
 def initialise(model: nn.Module, recipe: Recipe, task: Task) -> None:
     """A model without a scorer takes "novelty" as "wide": a forgetful start would only handicap it."""
-    if recipe.init in ("novelty", "reversed") and isinstance(model, SAB):
+    if recipe.init in NOVELTY_INITS and isinstance(model, SAB):
         x, _ = task.batch(recipe.batch_size, torch.default_generator)
         initialise_for_novelty(model, x, recipe.query_scale)
         if recipe.init == "reversed":  # the control: the average state raises the score, and all else is the same
