@@ -2,12 +2,16 @@
 
 from collections.abc import Collection
 from numbers import Integral, Real
+from pathlib import Path
 
 import psutil
 import torch
 from torch import Tensor
 
 BACKENDS = ("auto", "reference", "cpu", "triton")
+OWN_GROUPS = Path("/proc/self/cgroup")
+GROUPS = Path("/sys/fs/cgroup")
+LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # by controller, in cgroups 2 and 1
 
 
 def at_least(minimum: int, *, or_none: bool = False, **arguments: object) -> None:
@@ -47,10 +51,35 @@ def memory(needed: float, device: torch.device | str, request: str, idle: bool =
         free, total = torch.cuda.mem_get_info(device)
         free += torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     else:
-        total, free, *_ = psutil.virtual_memory()
+        total, free = main_memory()
     if needed > (0.8 * free if idle else total):
         room = f"{free / 1e9:.1f} GB is free" if idle else f"device {str(device)!r} has {total / 1e9:.1f} GB"
         raise ValueError(f"{request} needs {needed / 1e9:,.1f} GB, and {room}: ask for less")
+
+
+def main_memory() -> tuple[int, int]:
+    """The bytes that this process could have, and those that are free now. `ulimit -v` or a container lowers both."""
+    total, free, *_ = psutil.virtual_memory()
+    process = psutil.Process()
+    used = process.memory_info()
+    limits = [limit - used.rss for limit in container_limits()]
+    if hasattr(psutil, "RLIMIT_AS"):
+        address_space, _ = process.rlimit(psutil.RLIMIT_AS)
+        if address_space != psutil.RLIM_INFINITY:
+            limits.append(address_space - used.vms)
+    return min([total, *limits]), min([free, *limits])
+
+
+def container_limits() -> list[int]:
+    """The limits of this process's control group and of those above it. Docker and Slurm set them."""
+    limits = []
+    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else []:
+        _, controller, name = line.split(":", 2)
+        if controller in LIMIT_FILES:
+            group = Path(name.lstrip("/"))
+            files = [GROUPS / controller / folder / LIMIT_FILES[controller] for folder in (group, *group.parents)]
+            limits += [file.read_text().strip() for file in files if file.exists()]
+    return [int(limit) for limit in limits if limit != "max"]
 
 
 def shape(name: str, tensor: Tensor, *, integer: bool = False, **axes: int | None) -> None:

@@ -31,8 +31,8 @@ UNREADABLE = {  # by a file's first bytes
 }
 READABLE = "give UTF-8 text, JSON Lines, JSON, CSV, TSV or Parquet, plain or gzipped"
 # Bytes of memory, on the way from a file to training. One emoji makes Python spend four bytes on every character.
-PER_BYTE = 12
-PER_WIDE_BYTE = 12  # more, in a file that is not ASCII
+PER_BYTE = 10
+PER_WIDE_BYTE = 7  # more, in a file that is not ASCII
 PER_LINE = 150
 PER_ROW = 400
 PER_CELL = 100
@@ -61,7 +61,8 @@ def read(path: Path, memory: Memory) -> str | list[Row]:
     suffix = suffixes[-1] if suffixes else ""  # Windows saves "a.jsonl" as "a.jsonl.txt"
     if suffix == ".parquet" or content[:4] == content[-4:] == b"PAR1":
         return parquet_rows(content, path, memory)
-    memory.reserve(PER_LINE * content.count(b"\n") + (0 if content.isascii() else PER_WIDE_BYTE * len(content)), path)
+    is_wide = not content.isascii() or b"\\u" in content  # JSON spells wide characters in ASCII
+    memory.reserve(PER_LINE * content.count(b"\n") + is_wide * PER_WIDE_BYTE * len(content), path)
     text = decode(content, path)
     if suffix in JSON_SUFFIXES or OPENS_LIKE_JSON.match(text):
         memory.reserve(PER_ROW * text.count("{") + PER_CELL * text.count(","), path)

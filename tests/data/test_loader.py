@@ -9,7 +9,7 @@ import pandas
 import psutil
 import pytest
 
-from teachkit import memory
+from teachkit import checks
 from teachkit.data.loader import load
 from teachkit.experiments.sas.corpus import Corpus
 from teachkit.sab.tasks.text import Characters, load_text
@@ -184,8 +184,8 @@ def test_a_folder_is_refused_when_its_files_together_pass_a_containers_limit(tmp
     limit = psutil.Process().memory_info().rss + 60_000_000
     write(tmp_path, {"own": group, file: str(limit), "job/step/memory.max": "max\n"})
     write(tmp_path, {f"data/{name}.txt": "x" * 2_000_000 for name in "abcd"})
-    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "GROUPS", tmp_path)
+    monkeypatch.setattr(checks, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(checks, "GROUPS", tmp_path)
     assert load(tmp_path / "data/a.txt").files
     with pytest.raises(ValueError, match=r"as far as .* needs 0\.1 GB"):
         load(tmp_path / "data")
@@ -195,7 +195,7 @@ def test_a_folder_is_refused_when_its_files_together_pass_a_containers_limit(tmp
 def test_a_limit_on_the_address_space_leaves_what_is_not_mapped_yet(monkeypatch):
     limit = psutil.Process().memory_info().vms + 100_000_000
     monkeypatch.setattr(psutil.Process, "rlimit", lambda self, kind: (limit, limit))
-    assert memory.room() == pytest.approx((1e8, 1e8), rel=0.2)
+    assert checks.main_memory() == pytest.approx((1e8, 1e8), rel=0.2)
 
 
 def test_rows_are_split_at_random_with_none_lost_or_shared(tmp_path, monkeypatch):
