@@ -6,7 +6,7 @@ channels:
 dependencies:
   - python>=3.11
   - numpy>=2.0,<2.4  # Triton 3.6's interpreter fails on loops with later ones
-  - pytorch>=2.11
+  - pytorch>=2.11,<2.14
   - numba>=0.61
   - jupyterlab>=4.2
   - ipywidgets>=8.1
@@ -22,7 +22,7 @@ dependencies:
   - safetensors
   - tqdm
   - typer>=0.15
-  - transformers>=5.9
+  - transformers>=5.9,<5.28
   - accelerate
   - datasets>=4.0
   - pillow
