@@ -67,7 +67,7 @@ def cells_of(text: str, delimiter: str, path: Path) -> list[list[str]]:
         if delimiter == "\t":
             return [line.split("\t") for line in lines]
         raise ValueError(
-            f"{path} is not a table ({error}, line {reader.line_num}): a cell that holds a quotation mark must be quoted"
+            f"{path} is not a table ({error}, line {reader.line_num}): a cell with a quotation mark must be quoted"
         ) from None
     width = len(table[0])
     lines_are_rows = all(line.count(delimiter) == width - 1 for line in lines if line)
