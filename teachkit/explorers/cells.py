@@ -10,7 +10,7 @@ import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
-from teachkit.explorers.picture import Library
+from teachkit.explorers.controls import is_shared
 
 HINT = "This is a still picture. To bring it to life, choose Run > Run All Cells in JupyterLab."
 STILL_MARK = "teachkit_still"  # in the metadata of a still's output
@@ -27,8 +27,8 @@ closers: defaultdict[str, list[Callable[[], None]]] = defaultdict(list)  # by th
 
 
 def parts_of(widget: widgets.Widget) -> Iterator[widgets.Widget]:
-    """Every widget that makes up this one, each before whatever holds it. The shared Library is left out."""
-    if isinstance(widget, Library):
+    """Every widget that makes up this one, each before whatever holds it. What is shared is left out."""
+    if is_shared(widget):
         return
     for part in [*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None)]:
         if isinstance(part, widgets.Widget):

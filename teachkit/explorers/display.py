@@ -15,12 +15,13 @@ from teachkit.experiments import records, registry, verdicts
 from teachkit.experiments.sab import claims as sab_claims
 from teachkit.experiments.sas import claims as sas_claims
 from teachkit.explorers.frame import Frame
+from teachkit.plots import Picture
 
 
-def show(figure: go.Figure) -> Frame:
-    """One figure, with no controls."""
-    if not isinstance(figure, go.Figure):
-        raise ValueError(f"figure must be a plotly Figure, got {type(figure).__name__}")
+def show(figure: Picture | go.Figure) -> Frame:
+    """One picture, with no controls."""
+    if not isinstance(figure, Picture | go.Figure):
+        raise ValueError(f"figure must be a Picture or a plotly Figure, got {type(figure).__name__}")
     frame = Frame()
     frame.arrange()
     frame.picture.draw(lambda: figure)

@@ -1,49 +1,74 @@
-"""The one mechanism behind every explorer: named controls, bound to a function that returns a figure."""
+"""The one mechanism behind every explorer: named controls, bound to a function that returns a picture."""
 
 import json
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial, wraps
 from html import escape
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, Self
 
 import ipywidgets as widgets
 import plotly.graph_objects as go
-from traitlets import TraitError
 
 from teachkit import checks
 from teachkit.experiments.settings import parse_settings
+from teachkit.explorers.controls import (  # noqa: F401  (an explorer's author finds the controls here too)
+    Hidden,
+    by_label,
+    choice,
+    hidden,
+    is_shared,
+    look,
+    move,
+    nearest,
+    shared,
+    slider,
+    text,
+    toggle,
+)
 from teachkit.explorers.frame import Frame, button, row
 from teachkit.explorers.picture import Click
+from teachkit.plots import Picture
 
 Arguments = ParamSpec("Arguments")
 Values = dict[str, Any]  # by the name of the control
 Presets = dict[str, Values]
 Controls = dict[str, widgets.ValueWidget]
 
-LIVE = "Every control recomputes the picture."
 RECORDED = "The controls pick among recorded runs."
-SLIDER_WIDTH = 200  # pixels: four fit side by side in a window 1024 wide
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What the site holds of an explorer: for each preset, every combination of the controls in each group.
+
+    By default all controls make one group. A control offers its `values` and those of the presets, or else all its own.
+    """
+
+    values: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    groups: Sequence[Sequence[str]] = ()
+    left_out: Sequence[str] = ()  # presets
 
 
 class Explorer(Frame):
     """Calls plot(**values of the controls) whenever a control moves.
 
     A preset is the opening values with some changed. `unused(values)` names the controls that do nothing in a view,
-    which are greyed out. `on_click(click)` gives the values that a click on the picture sets. `repeatable` says that
-    making the explorer again, with the same values, gives the same picture.
+    which are greyed out. `repeatable` says that the same values would give the same picture in a new explorer.
     """
 
     def __init__(
         self,
-        plot: Callable[..., go.Figure],
+        plot: Callable[..., Picture | go.Figure],
         controls: Controls,
         presets: Presets | None = None,
-        note: str = LIVE,
+        note: str = "",
         *,
         unused: Callable[[Values], Collection[str]] | None = None,
         on_click: Callable[[Click], Values] | None = None,
         repeatable: bool = True,
+        stored: Stored | None = None,
     ) -> None:
         super().__init__()
         self.plot = plot
@@ -51,32 +76,88 @@ class Explorer(Frame):
         self.note = note
         self.unused = unused
         self.repeatable = repeatable
+        self.stored = stored or Stored()
         self.paused = False
-        self.opening = self.values
-        self.presets = {name: self.opening | values for name, values in {"Reset": {}, **(presets or {})}.items()}
-        self.buttons = {name: button(name, action) for name, action in self.actions().items()}
+        self.opening = self.values  # as it was made, before any `at`
+        self.home = self.values  # where Reset leads
         for control in controls.values():
-            control.observe(lambda _: self.redraw(), "value")
+            control.observe(self.on_move, "value")
         if on_click:
             self.picture.canvas.on("click", lambda point: self.set(**on_click(Click(**point))))
-        self.arrange(*self.rows())
+        self.picture.canvas.on("sets", lambda values: self.click(**values))
+        self.offer(list(controls), presets or {})
         self.redraw()
+
+    def offer(self, names: list[str], presets: Presets) -> None:
+        """Lets the reader move these controls, and choose these presets."""
+        self.offered = names
+        self.changes = {"Reset": {}, **presets}  # from `home`, by preset
+        self.buttons = {name: button(name, action) for name, action in self.actions().items()}
+        self.picture.canvas.offered = names
+        self.arrange(*self.rows())
+
+    def at(self, **values: Any) -> Self:
+        """Opens on this view. Reset returns to it."""
+        self.set(**values)
+        self.home = self.values
+        return self
+
+    def only(self, *names: str, presets: Presets | None = None, stored: Stored | None = None) -> Self:
+        """Shows just these controls and these presets. Clicks still move the hidden controls."""
+        for name in [*names, *(name for preset in (presets or {}).values() for name in preset)]:
+            checks.one_of(self.controls, control=name)
+        unseen = [name for name, control in self.controls.items() if isinstance(control, Hidden) and name not in names]
+        self.stored = stored or self.stored
+        self.offer([*names, *unseen], presets or {})
+        return self
 
     def actions(self) -> dict[str, Callable[[], None]]:
         """What each button does."""
         return {name: partial(self.choose_preset, name) for name in self.presets}
 
+    def shown_controls(self) -> list[widgets.ValueWidget]:
+        return [self.controls[name] for name in self.offered if not isinstance(self.controls[name], Hidden)]
+
     def rows(self) -> list[widgets.Widget]:
         """What stands above the picture."""
-        actions = [*self.buttons.values(), self.save_button, self.full_screen_button, remark(self.note)]
-        return [row(self.controls.values()), row(actions)]
+        reset, *presets = self.buttons.values()
+        parts = [*self.shown_controls(), *presets]
+        if not parts:
+            return []
+        return [row([*parts, remark(self.note), self.tools(reset)])]
 
     @property
     def values(self) -> Values:
         return {name: control.value for name, control in self.controls.items()}
 
+    @property
+    def presets(self) -> Presets:
+        own = {name: value for name, value in self.home.items() if not is_shared(self.controls[name])}
+        return {name: own | changes for name, changes in self.changes.items()}
+
     def choose_preset(self, name: str) -> None:
         self.set(**self.presets[name])
+
+    def click(self, **values: Any) -> None:
+        """What a click on the picture does. It moves only the controls that the reader is offered."""
+        self.set(**{name: nearest(self.controls[name], values[name]) for name in self.offered if name in values})
+
+    def on_move(self, change: object) -> None:
+        self.redraw()
+
+    def retire(self) -> None:
+        for control in self.controls.values():
+            with suppress(ValueError):  # it has been retired before
+                control.unobserve(self.on_move, "value")
+        super().retire()
+
+    def parts(self) -> list[widgets.Widget]:
+        return [*super().parts(), *self.controls.values(), *self.buttons.values()]
+
+    def _ipython_display_(self) -> None:
+        for control in self.controls.values():
+            control.observe(self.on_move, "value")  # in case it has been retired
+        super()._ipython_display_()
 
     def set(self, **values: Any) -> None:
         """Moves several controls, and draws once."""
@@ -110,14 +191,6 @@ class Explorer(Frame):
         return pairs if survives_a_shell else None
 
 
-def move(control: widgets.ValueWidget, name: str, value: Any) -> None:
-    """Sets a control. Left to itself, a slider would take the nearest value in its range without a word."""
-    with suppress(TraitError):
-        control.value = value
-    if control.value != value:
-        raise ValueError(f"{name} must be a value that its control offers, such as {control.value!r}, got {value!r}")
-
-
 EXPLORERS: dict[str, Callable[..., Explorer]] = {}
 
 
@@ -143,35 +216,8 @@ def named(name: str, values: Values) -> Explorer:
     for setting in values:
         checks.one_of(explorer.controls, setting=setting)
     as_text = {setting: str(value) for setting, value in values.items() if isinstance(explorer.opening[setting], str)}
-    explorer.set(**values | as_text)
-    explorer.presets["Reset"] = explorer.values
-    return explorer
+    return explorer.at(**values | as_text)
 
 
-def look(width: int | None = None) -> dict[str, Any]:
-    """The options that give a control its width, and show its whole description."""
-    layout = {"width": f"{width}px" if width else "auto", "margin": "1px 12px 1px 0"}
-    return {"layout": layout, "style": {"description_width": "initial"}}
-
-
-def slider(description: str, options: Iterable[Any], value: Any, width: int | None = None) -> widgets.SelectionSlider:
-    """`options` are values, or (label, value) pairs. By default, a long description makes the slider wider."""
-    width = width or SLIDER_WIDTH + 6 * max(0, len(description) - 8)
-    return widgets.SelectionSlider(description=description, options=list(options), value=value, **look(width))
-
-
-def choice(description: str, options: Iterable[Any], value: Any) -> widgets.Dropdown:
-    return widgets.Dropdown(description=description, options=list(options), value=value, **look())
-
-
-def by_label(labels: dict[str, str]) -> list[tuple[str, str]]:
-    """The options of a menu, from the label of each value."""
-    return [(label, value) for value, label in labels.items()]
-
-
-def toggle(description: str, value: bool) -> widgets.Checkbox:
-    return widgets.Checkbox(value, description=description, indent=False, **look())
-
-
-def remark(text: str) -> widgets.HTML:
-    return widgets.HTML(f"<i>{escape(text)}</i>", layout={"margin": "0 0 0 1em"})
+def remark(words: str) -> widgets.HTML:
+    return widgets.HTML(words and f"<i>{escape(words)}</i>", layout={"margin": "0 0.5em"})

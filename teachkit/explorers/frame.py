@@ -11,10 +11,10 @@ import plotly.graph_objects as go
 from IPython.display import display
 
 from teachkit.explorers import cells
-from teachkit.explorers.picture import Picture
-from teachkit.plots import export
+from teachkit.explorers.picture import Screen
+from teachkit.plots import Picture, export
+from teachkit.plots.arrange import WIDTH
 
-SAVED_WIDTH = 1000  # pixels
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
@@ -35,7 +35,7 @@ class Frame(widgets.VBox):
     def __init__(self, name: str = "figure") -> None:
         super().__init__()
         self.name = name
-        self.picture = Picture()
+        self.picture = Screen()
         self.saved = widgets.HTML()  # says where the figure went
         self.save_button = button("Save figure", self.save_and_tell)
         self.full_screen_button = widgets.Button(description="Full screen", layout={"width": "auto"})
@@ -46,6 +46,15 @@ class Frame(widgets.VBox):
 
     def arrange(self, *rows: widgets.Widget) -> None:
         self.children = (*rows, self.picture, self.saved)
+
+    def tools(self, *more: widgets.Button) -> widgets.Box:
+        """The small buttons at the end of a row."""
+        return row([*more, self.save_button, self.full_screen_button]).add_class("teachkit-tools")
+
+    @property
+    def drawn(self) -> Picture | go.Figure | None:
+        """What the plot function returned: None while an error is on screen."""
+        return self.picture.drawn
 
     @property
     def figure(self) -> go.Figure | None:
@@ -64,7 +73,7 @@ class Frame(widgets.VBox):
 
     def files(self, folder: str | Path, formats: list[str] | None) -> dict[Path, go.Figure]:
         """What `save` writes, and where."""
-        figure = self.picture.as_on_screen().update_layout(width=SAVED_WIDTH)
+        figure = self.picture.as_on_screen().update_layout(width=WIDTH)
         suffixes = list(formats or export.DEFAULT_FORMATS)
         settings = self.command_settings()
         if settings is None:
@@ -99,9 +108,13 @@ class Frame(widgets.VBox):
         again = f"<pre><code>{escape(shlex.join(command), quote=False)}</code></pre>"
         self.saved.value = f"Saved {escape(names)}.{advice} To make it again:{again}"
 
+    def parts(self) -> list[widgets.Widget]:
+        """The frame, and the widgets that it may not be showing."""
+        return [self, self.save_button, self.full_screen_button]
+
     def retire(self) -> None:
         """Closes every widget in the frame, so that neither the kernel nor the page holds on to it."""
-        for whole in (self, self.save_button, self.full_screen_button):  # a plain figure does not show its buttons
+        for whole in self.parts():
             for part in reversed(list(cells.parts_of(whole))):
                 part.close()
 

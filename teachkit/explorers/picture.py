@@ -12,6 +12,10 @@ import plotly.graph_objects as go
 import traitlets
 from plotly.offline import get_plotlyjs
 
+from teachkit.explorers.controls import shared
+from teachkit.plots import Picture
+from teachkit.plots.arrange import arrange
+
 STATIC = Path(__file__).parent / "static"
 ALERT_STYLE = "padding: 1em; color: #7a1020; background: #fdecee; border-left: 4px solid #b2182b"
 
@@ -44,7 +48,7 @@ class Library(anywidget.AnyWidget):
 @cache
 def library() -> Library:
     """The kernel's only Library. It weighs 5 MB, so every picture shares it."""
-    return Library(layout={"display": "none"})
+    return shared(Library(layout={"display": "none"}))
 
 
 class Painter(anywidget.AnyWidget):
@@ -54,7 +58,7 @@ class Painter(anywidget.AnyWidget):
     message that the kernel sends it from then on.
     """
 
-    _esm = static("clicks.js") + static("canvas.js")
+    _esm = static("clicks.js") + static("paint.js") + static("canvas.js")
     canvas_id = traitlets.Unicode().tag(sync=True)
 
 
@@ -62,6 +66,7 @@ class Canvas(widgets.Box):
     """A figure that is swapped whole, in one message. A FigureWidget takes one for each trace, and flickers."""
 
     json = traitlets.Unicode("{}").tag(sync=True)
+    offered = traitlets.List().tag(sync=True)  # the controls that a click may set
     view = traitlets.Dict().tag(sync=True)  # what the reader changed: "ranges" by axis, and "visible" by trace
 
     def __init__(self) -> None:
@@ -78,30 +83,36 @@ class Canvas(widgets.Box):
         self.on_msg(receive)
 
 
-class Picture(widgets.VBox):
+class Screen(widgets.VBox):
     def __init__(self) -> None:
         self.canvas = Canvas()
         self.problem = widgets.HTML()
+        self.drawn: Picture | go.Figure | None = None
         self.figure: go.Figure | None = None
         super().__init__([library(), self.problem, self.canvas], layout={"flex": "none"})
 
-    def draw(self, plot: Callable[[], go.Figure]) -> None:
+    def draw(self, plot: Callable[[], Picture | go.Figure]) -> None:
         try:
-            figure = plot()
+            drawn = plot()
+            figure = arrange(drawn) if isinstance(drawn, Picture) else drawn
+            as_json = figure.to_json()
         except Exception as error:  # Jupyter would hide it in a log, and leave the old picture up
             self.fail(error)
             return
+        self.drawn = drawn
         self.figure = figure
         self.problem.value = ""
         self.canvas.layout.display = None
         with self.canvas.hold_sync():
-            self.canvas.json = figure.to_json()
+            self.canvas.json = as_json
             self.canvas.view = {}
 
     def fail(self, error: Exception) -> None:
+        self.drawn = None
         self.figure = None
         self.canvas.layout.display = "none"
-        message = f"{type(error).__name__}: {escape(str(error))}"
+        is_for_the_reader = isinstance(error, ValueError)
+        message = escape(str(error) if is_for_the_reader else f"{type(error).__name__}: {error}")
         self.problem.value = f'<div role="alert" style="{ALERT_STYLE}">{message}</div>'
 
     def as_on_screen(self) -> go.Figure:

@@ -36,6 +36,8 @@ HIGHLIGHT = 0.88  # a colour as light as this stands behind text, however vivid 
 @cache
 def dark_colour(colour: str) -> str:
     """A CSS colour's counterpart on a dark page."""
+    if colour == theme.CLEAR:
+        return colour
     translucent = re.fullmatch(r"rgba\((.*),(.*)\)", colour)
     rgb = np.array(ImageColor.getrgb(f"rgb({translucent[1]})" if translucent else colour)[:3]) / 255
     lightness, *hue = OKLAB_FROM_CONES @ np.cbrt(CONES_FROM_RGB @ rgb**GAMMA)

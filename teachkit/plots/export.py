@@ -63,7 +63,7 @@ def page_of(figure: go.Figure) -> dict[str, float] | None:
     return (figure.layout.meta or {}).get("page")
 
 
-def render(figures: Mapping[Path, Picture], pixels: int = 1500) -> dict[Path, bytes]:
+def render(figures: Mapping[Path, Picture], pixels: int | None = 1500) -> dict[Path, bytes]:
     """The contents of each file. `pixels` is the width of a PNG or GIF that has not been given a size."""
     images = {path: figure for path, figure in figures.items() if path.suffix in IMAGE_SUFFIXES}
     files = render_images(images, pixels) if images else {}
@@ -77,7 +77,7 @@ def render(figures: Mapping[Path, Picture], pixels: int = 1500) -> dict[Path, by
     return files
 
 
-def render_images(figures: Mapping[Path, Picture], pixels: int) -> dict[Path, bytes]:
+def render_images(figures: Mapping[Path, Picture], pixels: int | None) -> dict[Path, bytes]:
     """One browser draws them all. Without `mathjax=False` it would wait for the network."""
     import kaleido
 
@@ -98,10 +98,10 @@ def render_images(figures: Mapping[Path, Picture], pixels: int) -> dict[Path, by
         return files
 
 
-def options(figure: go.Figure, kind: str, pixels: int) -> dict[str, object]:
+def options(figure: go.Figure, kind: str, pixels: int | None) -> dict[str, object]:
     """Kaleido gives a PDF margins of a fixed size, and crops its foot to fit. On a larger page they take little."""
     width = figure.layout.width
-    scales = {"png": pixels / width, "pdf": 4, "svg": 1}
+    scales = {"png": (pixels or width) / width, "pdf": 4, "svg": 1}
     if page := page_of(figure):
         scales |= {"png": page["width"] * page["dpi"] / width, "svg": page["width"] * 96 / width}
     return {"format": kind, "width": width, "height": figure.layout.height, "scale": scales[kind]}
@@ -149,7 +149,12 @@ def has_font(family: str) -> bool:
 
 def write(figures: Mapping[Path, Picture], force: bool = False) -> None:
     check(list(figures), force)
-    for path, data in render(figures).items():
+    store(render(figures))
+
+
+def store(contents: Mapping[Path, bytes]) -> None:
+    """Writes the files, and notes in the ledger that they are ours."""
+    for path, data in contents.items():
         old = [digest(path.read_bytes())] if path.exists() else []
         files = ledger(path.parent) | {path.name: [*old, digest(data)]}  # either may be there after a kill
         storage.save_json(path.parent / LEDGER, "figures", {"files": files})

@@ -11,6 +11,34 @@ import plotly.graph_objects as go
 
 Part = dict[str, Any]  # a trace, an axis, a shape or an annotation, as plotly takes it
 
+# A colour is named by what it means
+METHOD = "#007c83"  # the paper's method, and what it reads
+RIVAL = "#b87800"  # the method that it must beat
+DENSE = "#4a6491"  # the costly thing that does it all: full BPTT, or dense attention
+GRADIENT = "#1e8e4a"  # gradient, or credit
+SINK = "#7a4fc9"  # weight that is wasted on a sink or a blank
+WRONG = "#c8372d"
+INK = "#1b2838"
+GREY = "#66727d"
+LIGHT = "#c5ced6"
+PALE = "#eef1f4"
+PAPER = "#ffffff"
+CLEAR = "rgba(0,0,0,0)"
+DARK = {  # each colour's counterpart on a dark page
+    METHOD: "#3cc4c9",
+    RIVAL: "#e8b04a",
+    DENSE: "#93aee0",
+    GRADIENT: "#5fd088",
+    SINK: "#b79af2",
+    WRONG: "#ff8378",
+    INK: "#e6ebf0",
+    GREY: "#9aa6b1",
+    LIGHT: "#4a545e",
+    PALE: "#262b31",
+    PAPER: "#131416",
+}
+TEXT = 13  # pixels
+
 BLUE = "#1a3956"
 TEAL = "#006970"
 ORANGE = "#d55e00"
@@ -18,10 +46,6 @@ GOLD = "#e69f00"
 SKY = "#56b4e9"
 RED = "#b2182b"
 PINK = "#cc79a7"
-INK = "#22303c"
-GREY = "#66727d"
-LIGHT = "#c5ced6"
-PALE = "#f0f3f6"
 CREAM = "#fdf3d9"  # for a band that marks a place
 PALETTE = (BLUE, GOLD, TEAL, ORANGE, SKY, PINK, GREY, "#000000")  # after Okabe and Ito, for colour-blind readers
 SHADES = [[0, "#ffffff"], [0.15, "#bfe2e0"], [0.55, TEAL], [1, "#0d2235"]]
@@ -32,17 +56,18 @@ AXIS = {
     "gridcolor": PALE,
     "zerolinecolor": LIGHT,
     "linecolor": LIGHT,
+    "ticks": "",
     "title": {"standoff": 6, "font": {"size": 13}},
     "automargin": True,
 }
 TEMPLATE = {
     "layout": {
         "font": {"family": "Helvetica, Arial, sans-serif", "size": 13, "color": INK},
-        "paper_bgcolor": "white",
-        "plot_bgcolor": "white",
+        "paper_bgcolor": PAPER,
+        "plot_bgcolor": CLEAR,
         "xaxis": AXIS,
         "yaxis": AXIS | {"ticklabelstandoff": 4},  # clear of the x axis's first label
-        "hoverlabel": {"bgcolor": "white"},
+        "hoverlabel": {"bgcolor": PAPER, "font": {"color": INK}},
         "modebar": {"orientation": "v"},
     }
 }
@@ -205,8 +230,46 @@ def shape(kind: str, x: tuple[float, float], y: tuple[float, float], line: Part,
 
 def outlined(colour: str) -> Part:
     """The look of a bar that a paper reports. Hatching would turn into a bitmap in a PDF."""
-    red, green, blue = bytes.fromhex(colour[1:])
-    return {"color": f"rgba({red}, {green}, {blue}, 0.3)", "line": stroke(colour, 2)}
+    return {"color": tint(colour, 0.3), "line": stroke(colour, 2)}
+
+
+def channels(colour: str) -> str:
+    return ",".join(str(channel) for channel in bytes.fromhex(colour[1:]))
+
+
+def tint(colour: str, strength: float) -> str:
+    """A colour that the page shows through, from nothing at 0 to solid at 1."""
+    return f"rgba({channels(colour)},{strength:.2f})"
+
+
+def shades(colour: str) -> list[list[Any]]:
+    """A heatmap's scale, from the page's colour to this one."""
+    return [[0, PAPER], [1, colour]]
+
+
+def coloured(words: str, colour: str) -> str:
+    return f'<span style="color:{colour}"><b>{words}</b></span>'
+
+
+def note(words: str, colour: str = INK, size: float = TEXT, **place: Any) -> Part:
+    return {"text": words, "showarrow": False, "font": {"size": size, "color": colour}, **place}
+
+
+def dark_spellings() -> dict[str, str]:
+    """What to replace in a figure for a dark page: each colour, and the start of its tints."""
+    return DARK | {f"rgba({channels(light)},": f"rgba({channels(dark)}," for light, dark in DARK.items()}
+
+
+def darkened(part: Any, is_colour: bool = False) -> Any:
+    """A figure's dictionary, or a part of it, in the colours for a dark page."""
+    if isinstance(part, dict):
+        return {key: darkened(value, "color" in key) for key, value in part.items()}
+    if isinstance(part, list | tuple):
+        return [darkened(each, is_colour) for each in part]
+    if isinstance(part, str) and (is_colour or "<span" in part):
+        for light, dark in dark_spellings().items():
+            part = part.replace(light, dark)
+    return part
 
 
 def ticks(values: Any, texts: Any = None) -> Part:

@@ -1,7 +1,6 @@
 // Draws one plotly figure. It tells Python about clicks, zooms and hidden series, and sends it a still picture.
 
-const CONFIG = { displaylogo: false, modeBarButtons: [["zoom2d", "pan2d", "resetScale2d"]] };
-const STILL_WIDTH = 950;
+const STILL_WIDTH = 940;
 const STILL_DELAY = 2000; // milliseconds without a change, so that taking a still never slows a control
 const SMALLEST_SHARE = 0.85; // of its own height, to which a figure shrinks to fit the window
 
@@ -9,13 +8,14 @@ function plotlyLoaded() {
   return globalThis.Plotly ?? new Promise((resolve) => addEventListener("teachkit-plotly", resolve, { once: true }));
 }
 
-// The height at which the figure and its controls fit the window together.
-function fittingHeight(plot, ownHeight) {
-  const frame = plot.closest(".teachkit-frame");
-  const controls = plot.getBoundingClientRect().top - frame.getBoundingClientRect().top + frame.scrollTop;
-  if (document.fullscreenElement === frame) return Math.floor(innerHeight - controls - 16);
+// The room in which the figure and its controls fit the window together.
+function roomFor(el, ownHeight) {
+  const frame = el.closest(".teachkit-frame");
+  const controls = el.getBoundingClientRect().top - frame.getBoundingClientRect().top + frame.scrollTop;
+  const width = el.offsetWidth;
+  if (document.fullscreenElement === frame) return { width, height: innerHeight - controls - 16, scale: Infinity };
   const area = frame.closest(".jp-Notebook")?.clientHeight ?? Infinity;
-  return Math.floor(Math.max(SMALLEST_SHARE * ownHeight, Math.min(ownHeight, area - controls - 12)));
+  return { width, height: Math.max(SMALLEST_SHARE * ownHeight, area - controls - 12), scale: 1 };
 }
 
 // Run All leaves the reader at a notebook's last cell. The first picture takes them back up.
@@ -43,7 +43,7 @@ function returnFromTheFoot(frame) {
 
 async function render({ model: painter, el }) {
   const model = await painter.widget_manager.get_model(painter.get("canvas_id"));
-  const plot = el.appendChild(document.createElement("div"));
+  const plot = el.appendChild(document.createElement("div")).appendChild(document.createElement("div"));
   let figure, ownHeight, drawnSize, stillTimer;
 
   function report(change) {
@@ -52,6 +52,8 @@ async function render({ model: painter, el }) {
   }
 
   function listen() {
+    const canSet = (values) => model.get("offered").some((name) => name in values);
+    followPointer(plot, (sets) => model.send({ sets }), canSet);
     onPointClick(plot, (point) => {
       const click = { trace: point.data.name ?? "", x: point.x, y: point.y, data: point.customdata ?? null };
       model.send({ click });
@@ -68,15 +70,11 @@ async function render({ model: painter, el }) {
 
   function draw() {
     if (!el.offsetWidth || !figure.layout) return;
-    const size = { width: el.offsetWidth, height: fittingHeight(plot, ownHeight) };
-    if (drawnSize === JSON.stringify(size)) return;
+    const room = roomFor(el, ownHeight);
+    if (drawnSize === JSON.stringify(room)) return;
     const isNew = !plot.on;
-    drawnSize = JSON.stringify(size);
-    plot.style.height = `${size.height}px`;
-    const { legend, height = ownHeight } = figure.layout;
-    if (legend?.yref === "container") legend.y = 1 - ((1 - legend.y) * height) / size.height; // as far from the top
-    figure.layout = { ...figure.layout, ...size };
-    Plotly.react(plot, figure.data, figure.layout, CONFIG);
+    drawnSize = JSON.stringify(room);
+    paint(plot, figure, room);
     if (!isNew) return;
     listen();
     returnFromTheFoot(plot.closest(".teachkit-frame"));
@@ -90,7 +88,7 @@ async function render({ model: painter, el }) {
 
   function load(stillDelay) {
     figure = JSON.parse(model.get("json"));
-    ownHeight = figure.layout?.height ?? 420;
+    ownHeight = figure.layout?.height ?? 450;
     drawnSize = null;
     draw();
     clearTimeout(stillTimer);

@@ -1,0 +1,112 @@
+"""The kinds of control that an explorer can have."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
+import ipywidgets as widgets
+import traitlets
+
+SLIDER_WIDTH = 200  # pixels: four fit side by side in a window 1024 wide
+Options = list[tuple[str, Any]]  # the label and the value of each position
+
+
+def look(width: int | None = None) -> dict[str, Any]:
+    """The options that give a control its width, and show its whole description."""
+    layout = {"width": f"{width}px" if width else "auto", "margin": "1px 12px 1px 0"}
+    return {"layout": layout, "style": {"description_width": "initial"}}
+
+
+def slider(description: str, options: Iterable[Any], value: Any, width: int | None = None) -> widgets.SelectionSlider:
+    """`options` are values, or (label, value) pairs. By default, a long description makes the slider wider."""
+    width = width or SLIDER_WIDTH + 6 * max(0, len(description) - 8)
+    return widgets.SelectionSlider(description=description, options=list(options), value=value, **look(width))
+
+
+def choice(description: str, options: Iterable[Any], value: Any) -> widgets.Dropdown:
+    return widgets.Dropdown(description=description, options=list(options), value=value, **look())
+
+
+def by_label(labels: dict[str, str]) -> Options:
+    """The options of a menu, from the label of each value."""
+    return [(label, value) for value, label in labels.items()]
+
+
+def toggle(description: str, value: bool) -> widgets.Checkbox:
+    return widgets.Checkbox(value, description=description, indent=False, **look())
+
+
+class Hidden(widgets.ValueWidget):
+    """A control that only clicks and presets move. It takes any value, and the site holds its `options`."""
+
+    def __init__(self, value: Any, stored: Iterable[Any] = ()) -> None:
+        super().__init__(value=value)
+        self.options = list(stored)
+
+
+class Text(widgets.HBox, widgets.ValueWidget):
+    """A box to type in. With a button, the text counts once that is pressed. The site offers `stored` as a menu."""
+
+    value = traitlets.Unicode()
+    disabled = traitlets.Bool()
+
+    def __init__(
+        self, description: str, value: str, stored: Iterable[str] = (), lines: int = 1, button: str = ""
+    ) -> None:
+        if lines == 1:
+            self.draft = widgets.Text(value, description=description, **look(7 * len(description) + 140))
+        else:
+            self.draft = widgets.Textarea(value, placeholder=description, rows=lines, layout={"flex": "1"})
+        super().__init__([self.draft], value=value, layout={"flex": "none" if lines == 1 else "1 1 100%"})
+        self.description = description
+        self.options = list(stored.items()) if isinstance(stored, Mapping) else list(stored)
+        traitlets.dlink((self, "value"), (self.draft, "value"))
+        traitlets.dlink((self, "disabled"), (self.draft, "disabled"))
+        if button:
+            self.button = widgets.Button(description=button, layout={"width": "auto"})
+            self.button.on_click(lambda _: setattr(self, "value", self.draft.value))
+            self.children += (self.button,)
+        else:
+            traitlets.dlink((self.draft, "value"), (self, "value"))
+
+
+hidden = Hidden
+text = Text
+
+
+def shared(control: widgets.ValueWidget) -> widgets.ValueWidget:
+    """Marks a control that several explorers hold. It outlives each of them, and their presets leave it alone."""
+    control.is_shared = True
+    return control
+
+
+def is_shared(widget: widgets.Widget) -> bool:
+    return getattr(widget, "is_shared", False)
+
+
+def options_of(control: widgets.ValueWidget) -> Options:
+    """A control that takes any value lists those that it was given, and the one that it holds."""
+    if isinstance(control, widgets.Checkbox):
+        return [("off", False), ("on", True)]
+    if isinstance(control, widgets.IntSlider):
+        return [(str(value), value) for value in range(control.min, control.max + 1, control.step)]
+    options = [each if isinstance(each, tuple) else (str(each), each) for each in getattr(control, "options", [])]
+    holds_one = any(value == control.value for _, value in options)
+    return options if holds_one else [(str(control.value), control.value), *options]
+
+
+def nearest(control: widgets.ValueWidget, clicked: Any) -> Any:
+    """The value that a click gives a control. A place on an axis goes to the nearest number that it offers."""
+    if isinstance(control, Hidden):
+        return round(clicked) if type(control.value) is int and isinstance(clicked, float) else clicked
+    numbers = [value for _, value in options_of(control) if isinstance(value, Real)]
+    return min(numbers, key=lambda number: abs(number - clicked)) if numbers and isinstance(clicked, Real) else clicked
+
+
+def move(control: widgets.ValueWidget, name: str, value: Any) -> None:
+    """Sets a control. Left to itself, a slider would take the nearest value in its range without a word."""
+    with suppress(traitlets.TraitError):
+        control.value = value
+    if control.value != value:
+        raise ValueError(f"{name} must be a value that its control offers, such as {control.value!r}, got {value!r}")
