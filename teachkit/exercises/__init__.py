@@ -1,41 +1,61 @@
 """Checks the lessons' exercises. A function's name says which exercise it answers."""
 
-from collections.abc import Callable
+from functools import wraps
 from types import SimpleNamespace
 from typing import Any
 
 from teachkit import checks
-from teachkit.exercises import build_sab, build_sas, ladder, sab, sas
-from teachkit.exercises.judge import RIGHT, Exercise, judge
-from teachkit.exercises.ladder import load_triton
+from teachkit.exercises import build_sab, build_sas, ladder, sab, sas, speed
+from teachkit.exercises.exercise import Answer, Exercise
+from teachkit.exercises.judge import RIGHT, Verdict, judge
+from teachkit.exercises.launching import load_triton
 
 __all__ = ["assemble", "check", "load_triton", "verdict"]
 
 EXERCISES: dict[str, Exercise] = {
-    **sab.EXERCISES,
-    **build_sab.EXERCISES,
-    **sas.EXERCISES,
-    **build_sas.EXERCISES,
-    **ladder.EXERCISES,
+    name: exercise
+    for module in (sab, build_sab, sas, build_sas, speed, ladder)
+    for name, exercise in module.EXERCISES.items()
 }
 
 
-def verdict(answer: Callable[..., Any]) -> str:
+def verdict(answer: Answer) -> str:
     """What there is to say about the answer: that it is right, or what is wrong with it."""
-    name = getattr(answer, "__name__", repr(answer))
-    checks.one_of(EXERCISES, exercise=name)
-    return judge(answer, EXERCISES[name])
+    return judged(answer).text
 
 
-def check(answer: Callable[..., Any]) -> None:
+def check(answer: Answer) -> None:
     print(verdict(answer))
 
 
-def assemble(*answers: Callable[..., Any]) -> SimpleNamespace:
+def assemble(*answers: Answer) -> SimpleNamespace:
     """The answers as attributes. The course's version stands in for each that is not right yet, and this says so."""
     pieces = {}
     for answer in answers:
         right = verdict(answer) == RIGHT
         pieces[answer.__name__] = answer if right else EXERCISES[answer.__name__].right
         print(f"{answer.__name__}: {'yours' if right else 'the course’s, until yours passes its check'}")
-    return SimpleNamespace(**pieces)
+    return SimpleNamespace(**{name: joined(piece, EXERCISES[name], pieces) for name, piece in pieces.items()})
+
+
+def judged(answer: Answer) -> Verdict:
+    name = getattr(answer, "__name__", repr(answer))
+    checks.one_of(EXERCISES, exercise=name)
+    return judge(joined(answer, EXERCISES[name], {}), EXERCISES[name])
+
+
+def joined(answer: Answer, exercise: Exercise, pieces: dict[str, Answer]) -> Answer:
+    """The answer, made to call these pieces, or else the course's, whatever its notebook has under their names."""
+    used = {name: joined(pieces.get(name, EXERCISES[name].right), EXERCISES[name], pieces) for name in exercise.uses}
+    names = getattr(answer, "__globals__", {})
+
+    @wraps(answer)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        own = {name: names[name] for name in used if name in names}
+        names.update(used)
+        try:
+            return answer(*arguments, **keywords)
+        finally:
+            names.update(own)
+
+    return call if used else answer

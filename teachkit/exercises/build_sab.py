@@ -1,161 +1,222 @@
-"""The pieces from which a reader builds SAB. The right answer to each is what the package computes."""
+"""The pieces from which a reader builds SAB. Their cases are in float64, since a gradient near a tie is large."""
 
-import copy
-from collections.abc import Callable
 from random import Random
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from teachkit import sab
-from teachkit.exercises.judge import Answer, Case, Exercise, Mistake
+from teachkit.exercises.exercise import Answer, Case, Exercise, Mistake, Trial, slips
 
 BATCH = 2
 INPUTS = 3
 HIDDEN = 6
 
 
-def small_model(random: Random) -> sab.SAB:
-    """Its scores are far apart, so that rounding does not decide what is read."""
-    budgets = {"k_top": random.randint(2, 3), "k_att": random.randint(1, 3), "k_trunc": random.randint(2, 4)}
-    model = sab.SAB(INPUTS, HIDDEN, 4, score_size=5, backend="reference", **budgets)  # type: ignore[arg-type]
-    for parameter in model.parameters():
-        torch.nn.init.normal_(parameter, std=0.7)
-    return model
-
-
-def some_memory(random: Random) -> Tensor:
-    return torch.randn(BATCH, random.choice([0, 1, 3, 5, 7]), HIDDEN)
-
-
 def score_memories(model: sab.SAB, provisional: Tensor, memory: Tensor) -> Tensor:
-    return sab.SAB.score(model, provisional, model.score_memory(memory))
+    hidden = model.score_memory(memory) + model.score_query(provisional)[:, None]  # [batch, memories, score_size]
+    return model.score_out(torch.tanh(hidden))[:, :, 0]
 
 
-def score_without_tanh(model: sab.SAB, provisional: Tensor, memory: Tensor) -> Tensor:
-    return model.score_out(model.score_memory(memory) + model.score_query(provisional)[:, None])[..., 0]
-
-
-def weigh_over_the_batch(scores: Tensor, k_top: int) -> Tensor:
-    if scores.shape[1] == 0:
-        return scores
-    excess = (scores - scores.topk(min(k_top + 1, scores.shape[1])).values[:, -1:]).relu()
-    return excess / excess.sum().clamp(min=1e-12)
+def weigh_memories(scores: Tensor, k_top: int) -> Tensor:
+    threshold = scores.topk(min(k_top + 1, scores.shape[1])).values[:, -1:]  # [batch, 1]
+    excess = (scores - threshold).relu()
+    total = excess.sum(1, keepdim=True)
+    return excess / torch.where(total > 0, total, 1)
 
 
 def sab_step(model: sab.SAB, x: Tensor, h: Tensor, c: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    step = model.step(x, sab.State(h, c, memory, model.key(memory)))
-    return model.readout(torch.cat([step.h, step.s], -1)), step.h, step.c
-
-
-def step_that_keeps_the_provisional_state(model: sab.SAB, x: Tensor, h: Tensor, c: Tensor, memory: Tensor) -> Any:
-    return sab_step(model, x, h, c, memory)[0], *model.cell(x, (h, c))
-
-
-def step_case(random: Random) -> Case:
-    h, c = torch.randn(2, BATCH, HIDDEN)
-    return small_model(random), torch.randn(BATCH, INPUTS), h, c, some_memory(random)
+    provisional, new_c = model.cell(x, (h, c))
+    weights = weigh_memories(score_memories(model, provisional, memory), model.k_top)  # type: ignore[arg-type]
+    s = (weights[:, :, None] * memory).sum(1)  # [batch, hidden]
+    h = provisional + s
+    return model.readout(torch.cat([h, s], 1)), h, new_c
 
 
 def run_sab(model: sab.SAB, x: Tensor) -> Tensor:
-    return model(x).outputs
+    h, c, memory, *_ = model.initial_state(len(x))
+    outputs = []
+    for step, x_step in enumerate(x.unbind(1), 1):
+        if model.cuts_before(step):
+            h = h.detach()
+            c = c.detach()
+        output, h, c = sab_step(model, x_step, h, c, memory)
+        outputs.append(output)
+        if step % model.k_att == 0:
+            memory = torch.cat([memory, h[:, None]], 1)
+    return torch.stack(outputs, 1)
 
 
-def faulty_run(
-    cuts_before: Callable[[int, int], bool] = lambda step, k_trunc: (step - 1) % k_trunc == 0,
-    stores_at: Callable[[int, int], bool] = lambda step, k_att: step % k_att == 0,
-    stored: Callable[[Tensor], Tensor] = lambda h: h,
-    carried: Callable[[Tensor], Tensor] = Tensor.detach,  # what becomes of c at a cut
-) -> Answer:
-    """The loop over time, with one of its decisions made wrongly."""
+def with_float64_zeros(answer: Answer) -> Answer:
+    """The loop starts from zeros of its own making, and may leave their type to PyTorch."""
 
-    def run(model: Any, x: Tensor) -> Tensor:
-        h, c, memory, *_ = model.initial_state(len(x))
-        outputs = []
-        for step, x_step in enumerate(x.unbind(1), 1):
-            if cuts_before(step, model.k_trunc):
-                h = h.detach()
-                c = carried(c)
-            output, h, c = sab_step(model, x_step, h, c, memory)
-            outputs.append(output)
-            if stores_at(step, model.k_att):
-                memory = torch.cat([memory, stored(h)[:, None]], 1)
-        return torch.stack(outputs, 1)
+    def run(model: sab.SAB, x: Tensor) -> Tensor:
+        usual = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float64)
+        try:
+            return answer(model, x)
+        finally:
+            torch.set_default_dtype(usual)
 
     return run
 
 
-def outputs_and_credit(answer: Answer, case: Case) -> Any:
-    """The cuts change no output, so the gradient of the last output is compared too. In float64, as it can be large."""
-    model = copy.deepcopy(case[0]).double()
-    x = case[1].double().requires_grad_()
-    usual = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)  # for the zeros that an answer starts from
-    try:
-        outputs = answer(model, x)
-    finally:
-        torch.set_default_dtype(usual)
-    if not isinstance(outputs, Tensor) or outputs.shape[:2] != x.shape[:2] or not outputs.requires_grad:
-        return outputs
-    return outputs, torch.autograd.grad(outputs[:, -1].sum(), x)[0]
+def one_unit_model(k_top: int, w3: float = 2) -> sab.SAB:
+    """A state is one number. W2 is 0.5, and every other parameter but W3 is 1."""
+    with torch.random.fork_rng(devices=[]):
+        model = sab.SAB(1, 1, 1, k_top=k_top, k_att=2, k_trunc=3).double()
+    for name, parameter in model.named_parameters():
+        torch.nn.init.constant_(parameter, {"score_query.weight": 0.5, "score_out.weight": w3}.get(name, 1))
+    return model
 
+
+def random_model(random: Random) -> sab.SAB:
+    model = sab.SAB(INPUTS, HIDDEN, 4, random.randint(2, 3), random.randint(1, 3), random.randint(2, 4), score_size=5)
+    for parameter in model.parameters():
+        torch.nn.init.normal_(parameter, std=0.7)
+    return model.double()
+
+
+def exact(*rows: object) -> Tensor:
+    return torch.tensor(rows, dtype=torch.float64)
+
+
+def noise(*shape: int) -> Tensor:
+    return torch.randn(shape, dtype=torch.float64)
+
+
+def step_case(random: Random) -> Case:
+    memory = noise(BATCH, random.choice([1, 3, 5, 7]), HIDDEN)
+    return random_model(random), noise(BATCH, INPUTS), noise(BATCH, HIDDEN), noise(BATCH, HIDDEN), memory
+
+
+MEMORY = exact([[-1], [0], [1]])
+SCORER = "a state is one number, W1 = 1, W2 = 0.5 and W3 = 2"
+EMPTY = "At the first steps the memory is empty, and has the shape [batch, 0, hidden_size]."
+ONE_JUMP = Trial(  # its states rise, and its scorer prefers the lowest
+    (one_unit_model(k_top=1, w3=-1), exact([[-1]] * 8)),
+    "8 steps with k_att = 2 and k_trunc = 3, where every read is of the memory from step 2",
+)
+SAME_OUTPUTS = "The outputs are right, but"
 
 EXERCISES = {
     "score_memories": Exercise(
         score_memories,
         "a tensor [batch, memories]",
-        lambda random: (
-            small_model(random),
-            torch.randn(BATCH, HIDDEN),
-            torch.randn(BATCH, random.randint(1, 5), HIDDEN),
-        ),
-        mistakes=[
-            Mistake(score_without_tanh, "You left out the tanh. Without it, ĥ adds the same amount to every score."),
-            Mistake(lambda *case: score_memories(*case)[..., None], "Nearly. Drop the last axis, which has size 1."),
+        lambda random: (random_model(random), noise(BATCH, HIDDEN), noise(BATCH, random.randint(1, 5), HIDDEN)),
+        [
+            Trial((one_unit_model(2), exact([1]), MEMORY), f"{SCORER}; ĥ = 1, and the memories are -1, 0 and 1"),
+            Trial((one_unit_model(2), exact([1]), MEMORY[:, :0]), "no memories", EMPTY),
         ],
+        slips(
+            score_memories,
+            ("torch.tanh(hidden)", "hidden", "You left out the tanh. Without it, ĥ adds the same to every score."),
+            ("[:, :, 0]", "", "Nearly. Drop the last axis, which has size 1."),
+            ("[:, :, 0]", ".squeeze()", "`squeeze()` also drops a batch of 1, or a lone memory. Use `squeeze(-1)`."),
+            (
+                "score_memory(memory) + model.score_query",
+                "score_query(memory) + model.score_memory",
+                "You swapped W1 and W2. `score_memory` takes the memories, and `score_query` takes ĥ.",
+            ),
+        ),
+        gradients=True,
+        parts=["the scores"],
+        axis="memory",
     ),
     "weigh_memories": Exercise(
-        sab.threshold_weights,
+        weigh_memories,
         "a tensor [batch, memories]",
-        lambda random: (2 * torch.randn(BATCH, random.randint(0, 8)), random.randint(1, 4)),
+        lambda random: (2 * noise(BATCH, random.randint(5, 8)), random.randint(1, 4)),
         [
-            (torch.tensor([[4.0, 3.0, 1.0, 0.0], [0.0, 2.0, 5.0, 1.0]]), 2),
-            (torch.tensor([[4.0, 3.0, 1.0]]), 5),
-            (torch.tensor([[2.0, 2.0, 2.0]]), 2),
-            (torch.tensor([[0.004, 0.003, 0.001, 0.0]]), 2),
+            (exact([0, 1, 3, 4]), 2),
+            Trial((exact([0, 1, 3, 4], [5, 2, 0, 1]), 2), pointer="Each row has its own threshold, and its own sum."),
+            Trial((exact([1, 3, 4]), 5), pointer="With k_top memories or fewer, the threshold is the lowest score."),
+            Trial((exact([]), 2), pointer="With no memories, return the empty scores as they are."),
+            Trial((exact([2]), 2), pointer="Nothing is above the threshold. Never divide by a sum of 0: put 1 for it."),
+            Trial((exact([2, 2, 2]), 2), pointer="When all scores tie, all weights are 0.", gradient_of=None),
+            Trial(
+                (exact([0, 1e-4, 3e-4, 4e-4]), 2),
+                pointer="Close scores must give weights that sum to 1 too. Add no small number to the sum.",
+            ),
         ],
-        [Mistake(weigh_over_the_batch, "You divided by the sum of the whole batch. Each row has its own sum.")],
+        slips(
+            weigh_memories,
+            ("- threshold", "- threshold.detach()", "Do not detach the threshold: the memory that sets it learns too."),
+            ("total, 1)", "total.detach(), 1)", "Do not detach the sum: raising one weight lowers the others."),
+            ("k_top + 1", "k_top", "Your threshold is the k_top-th largest score. Take the next one down."),
+            ("(scores - threshold).relu()", "scores * (scores > threshold)", "Subtract the threshold from the scores."),
+            (".relu()", "", "A score below the threshold gets weight 0. Use `relu`."),
+            (
+                " / torch.where(total > 0, total, 1)",
+                "",
+                "Those are the amounts above the threshold. Divide by their sum.",
+            ),
+        ),
+        gradients=True,
+        parts=["the weights"],
+        axis="memory",
     ),
     "sab_step": Exercise(
         sab_step,
         "three tensors: the output, h and c",
         step_case,
-        mistakes=[Mistake(step_that_keeps_the_provisional_state, "Return h = ĥ + s, and not the provisional state ĥ.")],
+        [
+            Trial(
+                (one_unit_model(2), *exact([[0]], [[0]], [[0]]), MEMORY),
+                f"{SCORER}; x, h and c are 0, the memories are -1, 0 and 1, and the output is h + s + 1",
+            ),
+            Trial((one_unit_model(2), *exact([[0]], [[0]], [[0]]), MEMORY[:, :0]), "no memories", EMPTY),
+        ],
+        slips(
+            sab_step,
+            ("provisional + s", "provisional", "You did not add the summary to the state. The new h is ĥ + s."),
+            ("provisional + s", "h + s", "Add the summary to the provisional state ĥ, and not to the old h."),
+            ("h, new_c\n", "provisional, new_c\n", "Return h = ĥ + s, and not the provisional state ĥ."),
+            ("h, new_c\n", "h, c\n", "Return the new c that the cell gave you, and not the old one."),
+            ("h, new_c\n", "new_c, h\n", "Return h before c."),
+            ("[h, s]", "[provisional, s]", "The readout takes the new h = ĥ + s, and not the provisional state ĥ."),
+            ("[h, s]", "[s, h]", "The readout takes h first, and then s."),
+            ("model, provisional,", "model, h,", "Score the memories against the provisional state, not the old h."),
+            ("* memory", "* memory.detach()", "You detach the memories, so no credit can jump back to them."),
+            ("weights[", "weights.detach()[", "You detach the weights, so the scorer gets no gradient."),
+        ),
+        gradients=True,
+        parts=["the output", "h", "c"],
+        uses=["score_memories", "weigh_memories"],
     ),
     "run_sab": Exercise(
         run_sab,
-        "the outputs [batch, time, output_size], with their gradient history",
-        lambda random: (small_model(random), torch.randn(BATCH, random.randint(9, 13), INPUTS)),
-        mistakes=[
-            Mistake(
-                faulty_run(cuts_before=lambda *_: False),
-                "The outputs are right, but the gradient is never cut. Detach h and c when a window starts.",
+        "the outputs [batch, time, output_size]",
+        lambda random: (random_model(random), noise(BATCH, random.randint(9, 11), INPUTS)),
+        [ONE_JUMP],
+        [
+            *slips(
+                run_sab,
+                ("model.cuts_before(step)", "False", f"{SAME_OUTPUTS} the gradient is never cut. Detach h and c."),
+                ("model.cuts_before(step)", "True", f"{SAME_OUTPUTS} you cut at every step, not once in a window."),
+                ("before(step)", "before(step + 1)", f"{SAME_OUTPUTS} your cuts come one step early. Count from 1."),
+                ("before(step)", "before(step - 1)", f"{SAME_OUTPUTS} your cuts come one step late. Cut, then step."),
+                ("c.detach()", "c", f"{SAME_OUTPUTS} the gradient leaks through c. Detach c too."),
+                ("h.detach()", "h", f"{SAME_OUTPUTS} the gradient leaks through h. Detach h too."),
+                ("h[:, None]", "h.detach()[:, None]", f"{SAME_OUTPUTS} you detach the memories as you store them."),
+                (
+                    "c.detach()",
+                    "c.detach(); memory = memory.detach()",
+                    f"{SAME_OUTPUTS} you detach the memories at a cut, so no credit jumps it. Detach only h and c.",
+                ),
+                ("h.detach()", "0 * h.detach()", "A cut keeps the values of h and c. It stops only their gradient."),
+                ("step % model", "(step - 1) % model", "You store the wrong steps. Store k_att, 2 k_att, and so on."),
+                ("step % model.k_att == 0", "True", "You store every step. Store only the multiples of k_att."),
+                ("step % model.k_att == 0", "False", "Your memory stays empty. Keep the result of `torch.cat`."),
+                ("h[:, None]", "c[:, None]", "You store c. A memory is the hidden state h."),
+                ("outputs, 1)", "outputs)", "Your outputs are [time, batch, ...]. Use `torch.stack(outputs, dim=1)`."),
             ),
-            Mistake(
-                faulty_run(cuts_before=lambda step, k_trunc: step % k_trunc == 0),
-                "The outputs are right, but your cuts come one step early. Cut before steps k_trunc + 1, and so on.",
-            ),
-            Mistake(faulty_run(carried=lambda c: c), "The outputs are right, but the gradient leaks. Detach c too."),
-            Mistake(
-                faulty_run(stored=Tensor.detach),
-                "The outputs are right, but you detach the memories, so no credit can jump back to them.",
-            ),
-            Mistake(
-                faulty_run(stores_at=lambda step, k_att: (step - 1) % k_att == 0),
-                "You store the wrong steps. Count from 1, and store steps k_att, 2 k_att, and so on.",
-            ),
+            Mistake(lambda model, x: run_sab(model, x).detach(), f"{SAME_OUTPUTS} they have no gradient at all."),
         ],
-        observe=outputs_and_credit,
+        gradients=True,
+        parts=["the outputs"],
+        axis="step",
+        uses=["score_memories", "weigh_memories", "sab_step"],
+        launch=with_float64_zeros,
     ),
 }

@@ -1,84 +1,128 @@
-"""What an exercise is, and how an answer is compared with the right one and with the usual mistakes."""
+"""Compares an answer's results and gradients with the right answer's, and with those of the usual mistakes."""
 
 import copy
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from numbers import Real
-from random import Random
-from textwrap import shorten
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from teachkit.data import drawing_from
+from teachkit.exercises import wording
+from teachkit.exercises.exercise import Answer, Case, Exercise, Mistake, Trial
 
-Case = tuple[Any, ...]  # the arguments of one call
-Answer = Callable[..., Any]
+__all__ = ["Case", "Exercise", "Mistake"]
 
 RIGHT = "Right."
 NOT_DONE = "Not done yet."
-RANDOM_CASES = 12
 TOLERANCE = 1e-4
 
 
-class Mistake(NamedTuple):
-    answer: Answer
-    message: str
+class WrongAnswerError(Exception):
+    """Its message says what is wrong."""
 
 
-def call(answer: Answer, case: Case) -> Any:
-    return answer(*case)
+class Results(NamedTuple):
+    """What one call gave, each tensor under the name by which a verdict calls it."""
+
+    values: dict[str, Tensor]
+    gradients: dict[str, Tensor]
 
 
-@dataclass(frozen=True)
-class Exercise:
-    right: Answer
-    returns: str  # what an answer should return, in words
-    draw: Callable[[Random], Case]  # a random case; PyTorch's global random numbers are seeded for it too
-    worked: Sequence[Case] = ()  # small enough to do by hand, and so the first to be shown when an answer fails
-    mistakes: Sequence[Mistake] = ()
-    observe: Callable[[Answer, Case], Any] = call  # what is compared
-    launch: Callable[[Answer], Answer] = lambda answer: answer  # makes a reader's answer callable as `right` is
-
-    def cases(self) -> list[Case]:
-        random = Random(0)
-        with drawing_from(torch.Generator().manual_seed(0)):
-            return [*self.worked, *(self.draw(random) for _ in range(RANDOM_CASES))]
-
-    def results(self, answer: Answer) -> list[Any]:
-        """Each call has arguments of its own, which it may change in place."""
-        return [self.observe(answer, copy.deepcopy(case)) for case in self.cases()]
+class Verdict(NamedTuple):
+    text: str
+    trial: Trial | None = None  # the first that failed
+    difference: wording.Difference | None = None
 
 
-class CannotCheckError(Exception):
-    """Its message is the whole verdict."""
+def judge(answer: Answer, exercise: Exercise) -> Verdict:
+    for trial in exercise.trials():
+        expected = observe(exercise, exercise.right, trial)
+        case = wording.case(trial.words, exercise.named(trial.arguments))
+        try:
+            given = observe(exercise, exercise.launch(answer), trial)
+        except NotImplementedError as reason:
+            return Verdict(str(reason) or NOT_DONE)
+        except WrongAnswerError as fault:
+            return Verdict(f"Not yet: {fault}\n{case}", trial)
+        except Exception as error:  # so that Run All goes on to the rest of the lesson
+            return Verdict(f"{wording.raised(error, answer, trial.pointer)}\n{case}")
+        if given.values.keys() != expected.values.keys():
+            count = f"Your answer has {len(given.values)} parts, and should have {len(expected.values)}."
+            return Verdict(f"Not yet: return {exercise.returns}. {count}")
+        difference = differ(given.values, expected.values) or differ(given.gradients, expected.gradients)
+        if difference:
+            in_values = difference.name in given.values
+            pointer = usual_mistake(answer, exercise, trial, in_values) or trial.pointer
+            headline = pointer or wording.headline(difference, in_values, exercise.returns)
+            return Verdict(f"{headline}\n{case}\n{wording.comparison(difference)}", trial, difference)
+    return Verdict(RIGHT)
 
 
-def judge(answer: Answer, exercise: Exercise) -> str:
-    try:
-        given = exercise.results(exercise.launch(answer))
-    except CannotCheckError as reason:
-        return str(reason)
-    except Exception as error:  # so that Run All goes on to the rest of the lesson
-        return f"That raised {type(error).__name__}: {error}"
-    if any(result is None or result is ... for result in given):
-        return NOT_DONE
-    expected = exercise.results(exercise.right)
-    if all(map(agree, given, expected)):
-        return RIGHT
+def usual_mistake(answer: Answer, exercise: Exercise, failed: Trial, in_values: bool) -> str:
+    """The message of the mistake that gives the same results, on the failed case and on every ordinary one."""
+    trials = [failed, *(trial for trial in exercise.trials() if not trial.pointer)]
+
+    def attempt(function: Answer, trial: Trial) -> dict[str, Tensor] | None:
+        try:
+            values, gradients = observe(exercise, function, trial._replace(gradient_of=None) if in_values else trial)
+        except Exception:  # a second fault should not hide the first
+            return None
+        return values | gradients
+
+    given = [(trial, results) for trial in trials if (results := attempt(exercise.launch(answer), trial))]
     for mistake in exercise.mistakes:
-        if all(map(agree, given, exercise.results(mistake.answer))):
+        pairs = ((results, attempt(mistake.answer, trial) or {}) for trial, results in given)
+        if all(ours.keys() == theirs.keys() and not differ(ours, theirs) for ours, theirs in pairs):
             return mistake.message
-    failures = (each for each in zip(exercise.cases(), given, expected, strict=True) if not agree(*each[1:]))
-    return describe_failure(*next(failures), exercise.returns)
+    return ""
+
+
+def differ(given: dict[str, Tensor], expected: dict[str, Tensor]) -> wording.Difference | None:
+    for name, ours in given.items():
+        theirs = expected[name]
+        if ours.shape != theirs.shape or not ours.allclose(theirs, TOLERANCE, TOLERANCE, equal_nan=True):
+            return wording.Difference(name, ours.detach(), theirs.detach())
+    return None
+
+
+@torch.enable_grad()
+def observe(exercise: Exercise, answer: Answer, trial: Trial) -> Results:
+    arguments = copy.deepcopy(trial.arguments)  # so that no call sees what another did to them
+    leaves = leaves_in(exercise.named(arguments)) if exercise.gradients and trial.gradient_of else {}
+    result = answer(*arguments)
+    if result is None or result is ...:
+        raise NotImplementedError
+    tensors = numbers_in(result)
+    if tensors is None:
+        raise WrongAnswerError(f"return {exercise.returns}. You returned {wording.brief(result)}.")
+    numbered = [f"part {number}" for number in range(1, len(tensors) + 1)] if len(tensors) > 1 else ["the result"]
+    values = dict(zip(exercise.parts if len(exercise.parts) == len(tensors) else numbered, tensors, strict=True))
+    if not leaves:
+        return Results(values, {})
+
+    if trial.gradient_of == "the last number":
+        followed = tensors[0].flatten()[-1:].sum()
+    else:
+        numbers = torch.cat([tensor.flatten() for tensor in tensors])
+        followed = (numbers * torch.arange(len(numbers)).cos())[numbers.isfinite()].sum()
+    if followed.requires_grad:
+        followed.backward()
+    gradients = {name: torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for name, leaf in leaves.items()}
+    source = f"{trial.gradient_of} of {next(iter(values))}"
+    return Results(values, {f"the gradient that {name} gets from {source}": each for name, each in gradients.items()})
+
+
+def leaves_in(arguments: dict[str, Any]) -> dict[str, Tensor]:
+    """The tensors whose gradients are compared: the arguments, and then the parameters of a model."""
+    leaves = {name: each.requires_grad_() for name, each in arguments.items() if is_float(each)}
+    return leaves | dict(arguments["model"].named_parameters("model") if "model" in arguments else ())
 
 
 def numbers_in(result: Any) -> list[Tensor] | None:
     """A result as tensors: one for a number, a list or a tensor, and one for each part of a tuple of arrays."""
     if isinstance(result, Tensor | np.ndarray | Real | range):
-        return [torch.as_tensor(result).detach().double()]
+        return [torch.as_tensor(result, dtype=torch.float64)]
     if not isinstance(result, list | tuple):
         return None
     parts = [numbers_in(each) for each in result]
@@ -86,50 +130,9 @@ def numbers_in(result: Any) -> list[Tensor] | None:
         return None
     tensors = [tensor for part in parts for tensor in part or ()]
     if all(tensor.ndim == 0 for tensor in tensors):
-        return [torch.tensor([float(tensor) for tensor in tensors], dtype=torch.float64)]
+        return [torch.stack(tensors) if tensors else torch.zeros(0, dtype=torch.float64)]
     return tensors
 
 
-def shapes_in(result: Any) -> list[list[int]] | None:
-    tensors = numbers_in(result)
-    return None if tensors is None else [list(tensor.shape) for tensor in tensors]
-
-
-def agree(given: Any, expected: Any) -> bool:
-    if shapes_in(given) != shapes_in(expected):
-        return False
-    pairs = zip(numbers_in(given) or (), numbers_in(expected) or (), strict=True)
-    return all(torch.allclose(ours, theirs, rtol=TOLERANCE, atol=TOLERANCE) for ours, theirs in pairs)
-
-
-def describe_failure(case: Case, given: Any, expected: Any, returns: str) -> str:
-    shapes = shapes_in(given)
-    if shapes is None:
-        return f"Not yet: return {returns}. You returned {brief(given)}."
-    if shapes != shapes_in(expected) and not isinstance(expected, list):
-        return f"Not yet: return {returns}. It should be {shape_of(expected)}, and yours is {shape_of(given)}."
-    arguments = ", ".join(map(brief, case))
-    if any(tensor.isnan().any() for tensor in numbers_in(given) or ()):
-        return f"Not yet: for ({arguments}) your result holds NaN. Look for 0 / 0, or for ∞ − ∞."
-    if max(tensor.numel() for tensor in numbers_in(expected) or ()) > SHOWN:
-        return f"Not yet: the shape is right, and the numbers are not, for ({arguments})."
-    return f"Not yet: for ({arguments}) you give {brief(given)}, and it should be {brief(expected)}."
-
-
-SHOWN = 12  # numbers; a larger tensor is described by its shape
-
-
-def shape_of(result: Any) -> str:
-    words = [f"a tensor of shape {shape}" if shape else "a single number" for shape in shapes_in(result) or ()]
-    return " and ".join(words)
-
-
-def brief(value: Any) -> str:
-    if isinstance(value, torch.nn.Module):
-        return "model"
-    if isinstance(value, Tensor):
-        small = value.numel() <= SHOWN
-        return str(value.detach().double().round(decimals=4).tolist()) if small else f"tensor{list(value.shape)}"
-    if isinstance(value, tuple):
-        return f"({', '.join(map(brief, value))})"
-    return shorten(repr(value), 80)
+def is_float(argument: Any) -> bool:
+    return isinstance(argument, Tensor) and argument.is_floating_point()

@@ -1,203 +1,244 @@
 """The kernel exercises. Each rung can be answered by a Triton kernel, or by a PyTorch function for one program."""
 
-import os
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from importlib.util import find_spec
+from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from teachkit import backends
-from teachkit.exercises.judge import Answer, CannotCheckError, Case, Exercise, Mistake
+from teachkit.exercises import launching
+from teachkit.exercises.exercise import Answer, Case, Exercise, Trial, slips
+from teachkit.exercises.judge import WrongAnswerError
 
-BLOCK = 16
+BLOCK = 4
 DIM = 8
-SLOTS = 3  # selected blocks for each query
-SIZES = {"BLOCK": BLOCK, "DIM": DIM, "SLOTS": SLOTS}
-SPARE = 1000.0  # lies beyond the end of each input, so that a load without a mask gives a wrong answer, not a crash
-UNWRITTEN = -12345.0  # fills an output before the kernel runs
 NO_TRITON = "Triton is not installed here, so this kernel cannot run. Write the PyTorch version of this rung."
-
-
-def load_triton() -> tuple[Any, Any]:
-    """`triton` and `triton.language`, set to run on the CPU. Without Triton, stand-ins that let a kernel be defined."""
-    if find_spec("triton") is None:
-        return SimpleNamespace(jit=lambda function: function), SimpleNamespace(constexpr=int)
-    if "triton" in sys.modules and not backends.interpreting():
-        raise RuntimeError("Triton was imported for a GPU, and cannot change: restart Python, and call this first")
-    os.environ["TRITON_INTERPRET"] = "1"
-    import triton.language
-
-    return triton, triton.language
 
 
 @dataclass(frozen=True)
 class Rung:
-    """A kernel takes (inputs..., outputs..., time, SIZES...). A tile function takes (program, inputs..., BLOCK)."""
+    """A kernel takes (inputs..., outputs..., time, sizes...). A tile function takes (program, inputs..., BLOCK)."""
 
     exercise: Exercise  # whose answers take the inputs, and return what all the programs write
-    programs: Callable[..., int]  # how many run, given the inputs
-    time_axis: int  # the input whose length is `time`
-    sizes: tuple[str, ...] = ("BLOCK", "DIM")
-    mistakes_of_kernels: list[Mistake] = field(default_factory=list)
+    per_query: bool = False  # whether a program looks after a query, or else a block
+
+    def programs(self, inputs: Case) -> int:
+        return len(inputs[0]) if self.per_query else len(inputs[-1].split(BLOCK))
+
+    def tensors(self, inputs: Case) -> dict[str, Tensor]:
+        """The kernel's arguments: copies of the inputs, and outputs that are still blank."""
+        expected = self.exercise.right(*inputs)
+        outputs = zip(("out", "lse"), expected if isinstance(expected, tuple) else [expected], strict=False)
+        blank = {name: torch.full_like(each, torch.nan) for name, each in outputs}
+        return self.exercise.named(tuple(each.clone() for each in inputs)) | blank
+
+    def run(self, kernel: Any, inputs: Case) -> tuple[dict[str, Tensor], list[launching.Touched]]:
+        tensors = self.tensors(inputs)
+        sizes = [len(tensors["x"]), BLOCK] if "x" in tensors else [len(tensors["k"]), BLOCK, DIM]
+        slots = tensors["blocks"].shape[1:] if "blocks" in tensors else []
+        return tensors, launching.launch(kernel, self.programs(inputs), tensors, *sizes, *slots)
 
     def run_kernel(self, kernel: Any, *inputs: Tensor) -> Any:
-        if find_spec("triton") is None:
-            raise CannotCheckError(NO_TRITON)
+        if not launching.has_triton():
+            raise NotImplementedError(NO_TRITON)
         if not hasattr(kernel, "fn"):
-            raise CannotCheckError("Put @triton.jit above the function, to make it a kernel.")
-        expected = self.exercise.right(*inputs)
-        outputs = [
-            torch.full_like(each, UNWRITTEN) for each in (expected if isinstance(expected, tuple) else [expected])
-        ]
-        roomy = [with_room(each) for each in (*inputs, *outputs)]
-        kernel[(self.programs(*inputs),)](*roomy, len(inputs[self.time_axis]), *(SIZES[name] for name in self.sizes))
-        written = roomy[len(inputs) :]
-        if all((each == UNWRITTEN).all() for each in written):
-            return ...
-        return tuple(written) if isinstance(expected, tuple) else written[0]
+            raise WrongAnswerError("put @triton.jit above the function, to make it a kernel.")
+        tensors, touched = self.run(kernel, inputs)
+        outputs = list(tensors)[len(inputs) :]
+        if not any(touched):
+            raise NotImplementedError
+        if not any(each["out"] or each["lse"] for each in touched):
+            raise WrongAnswerError("your kernel stores nothing. A kernel cannot `return` its result: use `tl.store`.")
+        for name, tensor in tensors.items():
+            offsets = set().union(*(each[name] for each in touched))
+            if strays := sorted(offsets - set(range(tensor.numel()))):
+                cure = "Check the addresses that you store to." if name in outputs else "Mask the load."
+                raise WrongAnswerError(
+                    f"you reach {name} + {strays[0]}, but {name} has {tensor.numel()} numbers. {cure}"
+                )
+            if name in outputs and (unwritten := sorted(set(range(tensor.numel())) - offsets)):
+                raise WrongAnswerError(
+                    f"no program stores anything at {name} + {unwritten[0]}, so it is never written."
+                )
+        return [tensors[name] for name in outputs]
 
     def run_tiles(self, tile: Answer, *inputs: Tensor) -> Any:
-        results = [tile(program, *inputs, BLOCK) for program in range(self.programs(*inputs))]
+        results = [tile(program, *inputs, BLOCK) for program in range(self.programs(inputs))]
         if all(isinstance(each, tuple) for each in results):
             return tuple(stacked(parts) for parts in zip(*results, strict=True))
         return stacked(results)
 
     def exercises(self, name: str) -> dict[str, Exercise]:
         def launcher(run: Answer) -> Callable[[Answer], Answer]:
-            return lambda answer: lambda *inputs: run(answer, *inputs)
+            return lambda answer: partial(run, answer)
 
-        mistakes = [*self.exercise.mistakes, *self.mistakes_of_kernels]
         return {
-            f"{name}_kernel": replace(self.exercise, launch=launcher(self.run_kernel), mistakes=mistakes),
+            f"{name}_kernel": replace(self.exercise, launch=launcher(self.run_kernel)),
             f"{name}_tile": replace(self.exercise, launch=launcher(self.run_tiles)),
         }
 
 
-def with_room(tensor: Tensor) -> Tensor:
-    """A copy at the start of a larger buffer."""
-    buffer = torch.full([tensor.numel() + 4 * BLOCK * DIM], SPARE if tensor.is_floating_point() else 0).to(tensor)
-    return buffer[: tensor.numel()].view_as(tensor).copy_(tensor)
-
-
 def stacked(results: Any) -> Any:
     """The programs' results as one tensor, or else the first that is no number or tensor."""
-    odd = [each for each in results if not isinstance(each, Tensor | float)]
-    return odd[0] if odd else torch.stack([torch.as_tensor(each) for each in results])
+    if odd := [each for each in results if not isinstance(each, Tensor | float)]:
+        return odd[0]
+    tensors = [torch.as_tensor(each) for each in results]
+    if len({each.shape for each in tensors}) > 1:
+        counts = f"the first program returns {tensors[0].numel()} numbers, and the last returns {tensors[-1].numel()}"
+        raise WrongAnswerError(f"{counts}. A tile has a fixed size, so pad the last block's logits with -inf.")
+    return torch.stack(tensors)
 
 
-def blocks_in(tokens: Tensor) -> int:
-    return -(-len(tokens) // BLOCK)
+def block_sum(x: Tensor) -> Tensor:
+    return torch.stack([tile.sum() for tile in x.split(BLOCK)])
 
 
-def awkward_length(random: Random) -> int:
-    return BLOCK * random.randint(2, 3) + random.randint(1, BLOCK - 1)
+def block_logits(q: Tensor, k: Tensor) -> Tensor:
+    return pad(k @ q / DIM**0.5, (0, -len(k) % BLOCK), value=-torch.inf).view(-1, BLOCK)
 
 
-def in_blocks(by_token: Tensor, filling: float) -> Tensor:
-    """[time] -> [blocks, BLOCK]."""
-    return torch.nn.functional.pad(by_token, (0, -len(by_token) % BLOCK), value=filling).view(-1, BLOCK)
-
-
-def block_logits(q: Tensor, k: Tensor, filling: float = -torch.inf) -> Tensor:
-    return in_blocks(k @ q / DIM**0.5, filling)
-
-
-def block_attention(q: Tensor, k: Tensor, v: Tensor, filling: float = -torch.inf) -> tuple[Tensor, Tensor]:
-    logits = block_logits(q, k, filling)  # [blocks, BLOCK]
-    values = torch.nn.functional.pad(v, (0, 0, 0, -len(v) % BLOCK)).view(-1, BLOCK, DIM)
+def block_attention(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+    logits = pad(k @ q / DIM**0.5, (0, -len(k) % BLOCK), value=-torch.inf).view(-1, BLOCK)
+    values = pad(v, (0, 0, 0, -len(v) % BLOCK)).view(-1, BLOCK, DIM)
     return (logits.softmax(1)[:, None] @ values)[:, 0], logits.logsumexp(1)
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | float = 0) -> Tensor:
-    return (q @ k.T / DIM**0.5 + bias).softmax(-1) @ v
-
-
-def mean_of_blocks(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    return torch.stack([block_attention(query, k, v)[0].mean(0) for query in q])
+def online_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    peak = torch.full([len(q), 1], -torch.inf)
+    total = mixed = torch.zeros(len(q), 1)
+    for keys, values in zip(k.split(BLOCK), v.split(BLOCK), strict=True):
+        logits = q @ keys.T / DIM**0.5  # [queries, BLOCK]
+        new_peak = peak.maximum(logits.amax(1, keepdim=True))
+        shrink = (peak - new_peak).exp()
+        terms = (logits - new_peak).exp()
+        total = total * shrink + terms.sum(1, keepdim=True)
+        mixed = mixed * shrink + terms @ values
+        peak = new_peak
+    return mixed / total
 
 
 def gated_attention(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, log_gates: Tensor) -> Tensor:
-    by_block = torch.full([len(q), blocks_in(k)], -torch.inf).scatter(1, blocks, log_gates)
-    return attention(q, k, v, by_block.repeat_interleave(BLOCK, 1)[:, : len(k)])
+    by_block = torch.full([len(q), len(k.split(BLOCK))], -torch.inf).scatter(1, blocks, log_gates)
+    by_token = by_block.repeat_interleave(BLOCK, 1)[:, : len(k)]
+    return (q @ k.T / DIM**0.5 + by_token).softmax(-1) @ v
 
 
 def attention_case(random: Random, *queries: int) -> Case:
-    """The logits are large enough that an exponential overflows unless the highest is subtracted first."""
-    k, v = torch.randn(2, awkward_length(random), DIM)
-    return random.choice([1, 1, 60]) * torch.randn(*queries, DIM), k, v
+    k, v = torch.randn(2, random.randint(2 * BLOCK + 1, 4 * BLOCK), DIM)
+    return torch.randn(*queries, DIM), k, v
 
 
 def selection_case(random: Random) -> Case:
     q, k, v = attention_case(random, 2)
-    blocks = torch.tensor([random.sample(range(blocks_in(k)), SLOTS) for _ in q])
-    return q, k, v, blocks, -3 * torch.rand(len(q), SLOTS)
+    blocks = torch.tensor([random.sample(range(len(k.split(BLOCK))), 2) for _ in q])
+    return q, k, v, blocks, -3 * torch.rand(len(q), 2)
 
 
-BEYOND_THE_END = "Places beyond the last token have a logit of 0 in your answer. They need -inf."
+def six_tokens(*queries: int, more: Case = (), words: str = "") -> list[Trial]:
+    """A case whose output is its attention weights, and the same with logits that an exponential cannot hold."""
+
+    def case(logits: list[float]) -> Case:
+        k = torch.tensor(logits)[:, None].repeat(1, DIM) / DIM**0.5
+        return torch.ones(*queries, DIM), k, torch.eye(len(logits), DIM), *more
+
+    overflow = "The exponential of a large logit overflows. Subtract the peak, the highest logit so far, before `exp`."
+    return [
+        Trial(case([0, 1, 0, 1, 2, 1]), f"logits 0, 1, 0, 1 | 2, 1 in blocks of 4{words}, and one-hot values"),
+        Trial(case([0, 100, 0, 1, 2, 1]), f"logits 0, 100, 0, 1 | 2, 1 in blocks of 4{words}", overflow),
+    ]
+
+
+NOT_PADDED = ("value=-torch.inf", "value=0", "Places beyond the last token have a logit of 0. They need -inf.")
+NOT_SCALED = (" / DIM**0.5", "", "Nearly. Divide q·k by the square root of DIM.")
+LSE = "The output is right, but the log-sum-exp is not."
 RUNGS = {
     "block_sum": Rung(
-        Exercise(lambda x: in_blocks(x, 0).sum(1), "one number", lambda random: (torch.randn(awkward_length(random)),)),
-        programs=blocks_in,
-        time_axis=0,
-        sizes=("BLOCK",),
-        mistakes_of_kernels=[
-            Mistake(lambda x: in_blocks(x, SPARE).sum(1), "The last program reads past the end of x. Mask the load.")
-        ],
+        Exercise(
+            block_sum,
+            "one number",
+            lambda random: (torch.randn(random.randint(BLOCK + 1, 4 * BLOCK)),),
+            [Trial((torch.arange(1.0, 7),), "x is 1, 2, 3, 4 | 5, 6 in blocks of 4")],
+            parts=["the sums"],
+            axis="block",
+        )
     ),
     "block_logits": Rung(
         Exercise(
             block_logits,
             "BLOCK logits",
             lambda random: attention_case(random)[:2],
-            mistakes=[
-                Mistake(lambda q, k: block_logits(q, k, filling=0), BEYOND_THE_END),
-                Mistake(lambda q, k: block_logits(q * DIM**0.5, k), "Nearly. Divide by the square root of DIM."),
-            ],
-        ),
-        programs=lambda q, k: blocks_in(k),
-        time_axis=1,
+            [Trial(six_tokens()[0].arguments[:2], "6 keys in blocks of 4")],
+            slips(block_logits, NOT_PADDED, NOT_SCALED),
+            parts=["the logits"],
+            axis="token",
+        )
     ),
     "block_attention": Rung(
         Exercise(
             block_attention,
             "the block's output, and its log-sum-exp",
             attention_case,
-            mistakes=[Mistake(lambda *case: block_attention(*case, filling=0), BEYOND_THE_END)],  # type: ignore[misc]
-        ),
-        programs=lambda q, k, v: blocks_in(k),
-        time_axis=1,
+            six_tokens(),
+            slips(
+                block_attention,
+                NOT_PADDED,
+                NOT_SCALED,
+                ("logits.softmax(1)", "(logits - logits.amax(1, True)).exp()", "Divide the output by the terms' sum."),
+                ("logsumexp(1)", "logsumexp(1) - logits.amax(1)", f"{LSE} Add back the peak that you subtracted."),
+                ("logsumexp(1)", "logsumexp(1).exp()", f"{LSE} Take the logarithm of the sum."),
+                (
+                    "logits.logsumexp(1)",
+                    "(logits.logsumexp(1) - logits.amax(1)).exp()",
+                    f"{LSE} It is peak + log(sum).",
+                ),
+            ),
+            parts=["the output", "the log-sum-exp"],
+        )
     ),
     "online_attention": Rung(
         Exercise(
-            attention,
+            online_attention,
             "the query's output, DIM numbers",
             lambda random: attention_case(random, 2),
-            mistakes=[Mistake(mean_of_blocks, "You averaged the blocks' outputs. Some blocks hold more attention.")],
+            six_tokens(1),
+            slips(
+                online_attention,
+                NOT_SCALED,
+                (" * shrink", "", "When the peak rises, shrink both of the old sums by exp(old peak − new peak)."),
+                ("total * shrink", "total", "You shrink `mixed` when the peak rises. Shrink `total` too."),
+                ("mixed * shrink", "mixed", "You shrink `total` when the peak rises. Shrink `mixed` too."),
+                ("mixed / total", "mixed", "At the end, divide `mixed` by `total`."),
+                ("        peak = new_peak", "", "Keep the new peak for the next tile."),
+            ),
+            parts=["the output"],
+            axis="token",
         ),
-        programs=lambda q, k, v: len(q),
-        time_axis=1,
+        per_query=True,
     ),
     "gated_attention": Rung(
         Exercise(
             gated_attention,
             "the query's output, DIM numbers",
             selection_case,
-            mistakes=[
-                Mistake(
-                    lambda q, k, v, blocks, log_gates: gated_attention(q, k, v, blocks, 0 * log_gates),
-                    "That is sparse attention with no gates. Add each block's log-gate to its logits.",
-                )
-            ],
+            six_tokens(1, more=(torch.tensor([[1, 0]]), torch.tensor([[-2.0, -1]])), words=" with log-gates -1 | -2"),
+            slips(
+                gated_attention,
+                NOT_SCALED,
+                ("blocks, log_gates)", "blocks, 0.0)", "That is attention with no gates. Add each block's log-gate."),
+                (
+                    "(1, blocks,",
+                    "(1, torch.arange(2).expand_as(blocks),",
+                    "A slot is not a block: look it up in `blocks`.",
+                ),
+            ),
+            parts=["the output"],
+            axis="token",
         ),
-        programs=lambda q, *_: len(q),
-        time_axis=1,
-        sizes=("BLOCK", "DIM", "SLOTS"),
+        per_query=True,
     ),
 }
 EXERCISES = {key: each for name, rung in RUNGS.items() for key, each in rung.exercises(name).items()}
