@@ -3,7 +3,6 @@
 import math
 import platform
 from collections.abc import Callable, Iterator
-from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from itertools import chain, product
@@ -56,7 +55,6 @@ def sas_decode(backend: str, device: str) -> list[Tensor]:
 KERNELS: dict[str, Callable[[str, str], list[Tensor]]] = {
     "SAB": sab_pass,
     "SAS training": sas_training,
-    "SAS training with full scope": partial(sas_training, time=523, scope="full"),
     "SAS decode": sas_decode,
 }
 

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from teachkit import checks
-from teachkit.sas import attention, fused, shapes
+from teachkit.backends import shapes
+from teachkit.sas import attention
 from teachkit.sas.attention import SCOPES, attention_logits, gated_softmax, in_scope, per_token, positions, softmax_gate
-from teachkit.sas.gates import MASKABLE, GateFunction, history_gates, of_blocks
+from teachkit.sas.gates import MASKABLE, GateFunction, history_gates, of_blocks, select
 
 
 def sigmoid_gate(scores: Tensor, top_k: int) -> Tensor:
@@ -19,6 +20,8 @@ def sigmoid_gate(scores: Tensor, top_k: int) -> Tensor:
 
 def raw_gate(scores: Tensor, top_k: int) -> Tensor:
     """g = e^s: the scores are added to the logits as they are."""
+    if scores.is_mps:  # which has no float64
+        return scores.clamp(max=88).exp()
     return scores.double().clamp(max=700).exp()  # float32 would overflow at a score of 89
 
 
@@ -108,7 +111,7 @@ def ablated_weights(
         taking_part = as_mask(blocks, history, gates)
         weights = outer(attention_logits(q, k), by_token(taking_part), by_token(gates))
     else:
-        best = fused.select(scores, history, top_k, pinned, backend) if scope == "full" else blocks
+        best = select(scores, history, top_k, pinned, backend) if scope == "full" else blocks
         hard = as_mask(best, history, gates)
         soft = (gates - gates.detach()) * as_mask(blocks, history, gates)
         weights = straight_through(attention_logits(q, k), by_token(hard), by_token(soft))

@@ -7,14 +7,19 @@ q is [batch, heads, queries, dim]; k and v are [batch, kv_heads, time, dim];
 scores is [batch, kv_heads, queries, blocks]. The queries are the last of the `time` positions.
 """
 
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from teachkit import checks
-from teachkit.sas import fused, shapes
-from teachkit.sas.gates import MASKABLE, GateFunction, at_least_float32, history_gates, of_blocks
+from teachkit.backends import sas_select, sas_training, shapes
+from teachkit.sas.gates import MASKABLE, GateFunction, at_least_float32, history_gates, of_blocks, select
 
+Attention = TypeVar("Attention", bound=Callable[..., Tensor])
 SCOPES = ("sparse", "full", "noise")
 
 
@@ -37,6 +42,37 @@ def gated_softmax(logits: Tensor, log_gates: Tensor) -> Tensor:
     return (logits + log_gates).softmax(-1)
 
 
+def checked_and_fused(attention: Attention) -> Attention:
+    """Checks the arguments. On a GPU, and for the paper's own gate and scope, one kernel then selects and gates."""
+
+    @wraps(attention)
+    def call(
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        scores: Tensor,
+        block_size: int = 64,
+        top_k: int = 32,
+        backend: str = "auto",
+        **options: Any,
+    ) -> Tensor:
+        shapes.check_attention(q, k, v, scores, block_size, top_k)
+        if not (sas_select.has_softmax_kernel(backend, scores) and is_as_published(top_k, **options)):
+            return attention(q, k, v, scores, block_size, top_k, backend, **options)
+        history = positions(q, k) // block_size
+        blocks, log_gates = sas_select.SoftmaxSelection.apply(scores, history, top_k, bool(options.get("pinned")))
+        return block_attention(q, k, v, blocks, log_gates, block_size, backend)
+
+    return cast(Attention, call)
+
+
+def is_as_published(top_k: int, pinned: bool = False, gate: GateFunction = softmax_gate, scope: str = "sparse") -> bool:
+    """Whether the gate kernel gives these options' answer. It tries the gate, since a reader may have edited it."""
+    scores = torch.linspace(-30, 30, 9, device="cpu")
+    return scope == "sparse" and gate is softmax_gate and torch.equal(gate(scores, top_k), scores.softmax(-1))
+
+
+@checked_and_fused
 def gated_attention(
     q: Tensor,
     k: Tensor,
@@ -51,15 +87,11 @@ def gated_attention(
     scope: str = "sparse",
 ) -> Tensor:
     """Training: softmax(q Kᵀ + log g) V over the selected blocks. The loss reaches the scores through log g."""
-    shapes.check_attention(q, k, v, scores, block_size, top_k)
     history = positions(q, k) // block_size  # how many blocks come before each query's own
-    if fused.has_gate_kernel(gate, scope, scores, backend):  # on a GPU, one kernel does the three lines after `else`
-        blocks, log_gates = fused.select_with_gates(scores, history, top_k, pinned)
-    else:
-        blocks = in_scope(scores, history, top_k, scope, pinned, backend)  # [batch, kv_heads, queries, top_k]
-        gates = history_gates(gate, scores, history, top_k, pinned)  # [batch, kv_heads, queries, blocks]
-        log_gates = safe_log(of_blocks(gates, blocks))  # [batch, kv_heads, queries, top_k]
-    return block_attention(q, k, v, blocks, log_gates, block_size, backend)
+    gates = history_gates(gate, scores, history, top_k, pinned)  # g = softmax(s), over the history
+    blocks = in_scope(scores, history, top_k, scope, pinned, backend)  # the top_k best blocks
+    log_gates = safe_log(of_blocks(gates, blocks))  # log g, of those blocks
+    return block_attention(q, k, v, blocks, log_gates, block_size, backend)  # softmax(q Kᵀ + log g) V
 
 
 def sparse_attention(
@@ -76,7 +108,7 @@ def sparse_attention(
     """Inference: the same blocks with no gates. Only the ranking matters, so the scores get no gradient."""
     shapes.check_attention(q, k, v, scores, block_size, top_k)
     history = positions(q, k) // block_size
-    blocks = fused.select(scores, history, top_k, pinned, backend)
+    blocks = select(scores, history, top_k, pinned, backend)
     return block_attention(q, k, v, blocks, None, block_size, backend)
 
 
@@ -87,7 +119,7 @@ def in_scope(scores: Tensor, history: Tensor, top_k: int, scope: str, pinned: bo
         return torch.arange(scores.shape[-1], device=scores.device).expand_as(scores)
     if scope == "noise":
         scores = scores - torch.empty_like(scores).exponential_().log()  # Gumbel noise: a draw from softmax(s)
-    return fused.select(scores, history, top_k, pinned, backend)
+    return select(scores, history, top_k, pinned, backend)
 
 
 def block_attention(
@@ -104,11 +136,11 @@ def block_attention(
     An entry that is not in the query's history, such as -1, is an empty slot.
     """
     shapes.check_selection(q, k, v, blocks, log_gates, block_size)
-    package = fused.training_package(backend, q)
+    package = sas_training.package(backend, q)
     if package is None:
         return mix(block_weights(q, k, blocks, log_gates, block_size), v)
     slots, slot_log_gates = with_own_block(q, k, blocks, log_gates, block_size)
-    return fused.attend(package, q, k, v, slots, slot_log_gates, block_size)  # the same, with no [queries, time] matrix
+    return sas_training.attend(package, q, k, v, slots, slot_log_gates, block_size)  # with no [queries, time] matrix
 
 
 def block_weights(q: Tensor, k: Tensor, blocks: Tensor, log_gates: Tensor | None, block_size: int) -> Tensor:

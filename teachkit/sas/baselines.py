@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from teachkit.sas import dense, fused, shapes
+from teachkit import checks
+from teachkit.backends import shapes
 from teachkit.sas.attention import attention_logits, attention_weights, positions
 from teachkit.sas.gates import gated_blocks, log_gates
 from teachkit.sas.selector import Rotary, Selector, rotate
@@ -16,6 +17,7 @@ FIXED = ("quest", "window", "first-and-window", "streaming", "oracle")  # the me
 PINNED = ("quest", "first-and-window", "oracle")  # the methods that pin the first block unless told not to
 SINK_TOKENS = 4  # the first tokens, which StreamingLLM always reads
 STREAMING_QUERIES = 128  # how many queries `streaming_attention` takes at a time
+PEAK_QUERIES = 64  # and `peak_attention` on a CPU: their weights then stay in its cache
 
 
 class Window(Selector):
@@ -127,10 +129,16 @@ def in_blocks(by_token: Tensor, block_size: int) -> Tensor:
 def peak_attention(q: Tensor, k: Tensor, block_size: int, backend: str = "auto") -> Tensor:
     """Dense attention's largest weight in each block, over a group's heads. The oracle takes the Top-K of this."""
     shapes.check_common(q, k, k, block_size)
-    if dense.serves(fused.training_package(backend, q), k):
-        return dense.peaks(q, k, block_size)
-    weights = in_blocks(attention_weights(q, k), block_size)  # [batch, kv_heads, group, queries, blocks, block_size]
-    return weights.amax(-1).amax(2)
+    checks.one_of(checks.BACKENDS, backend=backend)  # it has no kernel, so every backend runs these lines
+    blocks = -(-k.shape[2] // block_size)
+    parts = []
+    seen = k.shape[2] - q.shape[2]
+    for queries in q.split(PEAK_QUERIES if q.is_cpu else q.shape[2], 2):
+        seen += queries.shape[2]
+        weights = attention_weights(queries, k[:, :, :seen]).amax(2)  # [batch, kv_heads, queries, seen]
+        peaks = in_blocks(weights, block_size).amax(-1)
+        parts.append(pad(peaks, (0, blocks - peaks.shape[-1])))
+    return torch.cat(parts, 2)
 
 
 def distillation_loss(

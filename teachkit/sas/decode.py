@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from teachkit import backends
-from teachkit.sas import families, fused, gates, shapes
+from teachkit.backends import sas_decode, shapes
+from teachkit.sas import gates
 from teachkit.sas.selector import score_blocks
 
 
@@ -51,12 +52,12 @@ def step(
 ) -> Tensor:
     """Score, select, attend. A selector whose score is not a plain product passes the `scores` that it has made."""
     inputs = (q, k, v, gate_query) if scores is None else (q, k, v)
-    package = fused.decode_package(backend, *inputs)
+    package = sas_decode.package(backend, *inputs)
     arguments = (q, k, v, gate_query, summaries, extents, block_size, top_k, pinned)
     if package is not None and torch.compiler.is_compiling():
         return torch.ops.teachkit.sas_decode_step(*arguments, backend, scores)  # this function, kept whole
-    if package == "cpu" and scores is None and families.cpu_decode().can_fuse(summaries):
-        return families.cpu_decode().fused_step(*arguments)  # the lines below, as one kernel
+    if scores is None and (fused_step := sas_decode.fused_step(package, summaries)):
+        return fused_step(*arguments)  # the lines below, as one kernel
 
     stages = stages_of(package)
     if scores is None:
@@ -91,15 +92,13 @@ class ReferenceStages:
         return dense_decode(q, k[rows, heads, tokens], v[rows, heads, tokens], visible[:, :, None])
 
 
-def stages_of(package: str | None) -> families.DecodeStages:
-    if package is None:
-        return ReferenceStages()
-    return families.cpu_decode() if package == "cpu" else families.gpu_decode()
+def stages_of(package: str | None) -> sas_decode.DecodeStages:
+    return ReferenceStages() if package is None else sas_decode.stages(package)
 
 
-def stages_for(backend: str, *inputs: Tensor) -> families.DecodeStages:
+def stages_for(backend: str, *inputs: Tensor) -> sas_decode.DecodeStages:
     """The stages that `backend` runs on these tensors."""
-    return stages_of(fused.decode_package(backend, *inputs))
+    return stages_of(sas_decode.package(backend, *inputs))
 
 
 def history_of(extents: Tensor, block_size: int) -> Tensor:

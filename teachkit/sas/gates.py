@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from teachkit.backends import sas_select
+
 GateFunction = Callable[[Tensor, int], Tensor]  # (scores [..., history], top_k) -> gates [..., history]
 
 # The gate functions that ignore a block with a very low score. One call of these serves histories of every length.
@@ -26,8 +28,10 @@ def top_blocks(scores: Tensor, top_k: int) -> Tensor:
     return (standing * blocks - index).topk(count).indices  # torch.topk alone breaks ties as it likes
 
 
-def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool = False) -> Tensor:
+def select(scores: Tensor, history: Tensor, top_k: int, pinned: bool = False, backend: str = "reference") -> Tensor:
     """The best top_k blocks of the history, [..., min(top_k, blocks)]. A shorter history leaves slots of -1."""
+    if package := sas_select.package(backend, scores):
+        return torch.ops.teachkit.sas_select(scores.detach(), history, top_k, bool(pinned), package)
     index = torch.arange(scores.shape[-1], device=scores.device)
     scores = scores.detach().masked_fill(index >= history[..., None], -torch.inf)
     scores = scores.masked_fill(index < int(pinned), torch.inf)

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from teachkit import checks
-from teachkit.sas import shapes
+from teachkit.backends import shapes
 from teachkit.sas.gates import at_least_float32
 
-Rotary = tuple[Tensor, Tensor]  # the backbone's cos and sin at each position, [batch or 1, time, gate_dim]
+Rotary = tuple[Tensor, Tensor]  # the backbone's cos and sin at each position, [batch or 1, time, gate_dim or fewer]
 
 
 class Selector(nn.Module, ABC):
@@ -82,7 +82,8 @@ class AttnGate(Selector):
         checks.shape("k", k, batch=len(q), kv_heads=kv_heads, time=q.shape[2], dim=dim)
         checks.same("device", **{"the selector": self.key_weight, "q": q, "k": k})
         for table in rotary or ():
-            checks.shape("rotary", table, batch=None, time=q.shape[2], gate_dim=gate_dim)
+            checks.shape("rotary", table, batch=None, time=q.shape[2], gate_dim=None)
+            checks.between(0, gate_dim, **{"rotary's last size": table.shape[2]})
         return super().forward(q, k, rotary)
 
     @torch.no_grad()
@@ -106,6 +107,9 @@ def rotate(x: Tensor, rotary: Rotary | None, every: int = 1) -> Tensor:
     if rotary is None:
         return x
     cos, sin = rotary
+    turned = cos.shape[-1]
+    if turned < x.shape[-1]:  # a partial RoPE leaves the last dimensions as they are
+        return torch.cat([rotate(x[..., :turned], rotary, every), x[..., turned:]], -1)
     places = slice(0, x.shape[2] * every, every)
     first, second = x.chunk(2, -1)
     quarter_turn = torch.cat([-second, first], -1)

@@ -12,7 +12,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from teachkit import backends, sab, sas
-from teachkit.sas import fused
+from teachkit.backends.sas_select import SoftmaxSelection
 from teachkit_kernels.gpu import sab_kernels, sas_decode, sas_select, sas_summaries, sas_training
 
 SAB_CASES = [  # the last has every size at 1, which Triton turns into constants
@@ -83,7 +83,7 @@ def run_sas():
         sas_summaries.update_summaries(k, torch.tensor([[0, 9]]), table, table, weight, weight[0, 0], summaries)
     for count in (512, 8192):  # 32K and 512K tokens
         scores = torch.zeros(1, 1, 2, count, requires_grad=True)
-        fused.select_with_gates(scores, torch.tensor([9, 9]), 32, pinned=False)[1].sum().backward()
+        SoftmaxSelection.apply(scores, torch.tensor([9, 9]), 32, False)[1].sum().backward()
     for count in (8192, 20000):  # the longest row that is held in registers, and a longer one
         sas_select.select(torch.zeros(1, 8, count), torch.tensor([[0, 9]]), 64, 32)
     one = torch.zeros(1, 1, 1, 1, requires_grad=True)  # sizes of 1, which Triton turns into constants

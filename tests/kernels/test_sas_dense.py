@@ -1,19 +1,18 @@
-"""The CPU's kernels for passes that read every block, against the float64 reference."""
+"""The CPU's path for full scope, against the float64 reference."""
 
 import pytest
 import torch
 from torch.testing import assert_close
 
 from teachkit import sas
-from teachkit.sas import baselines, dense
+from teachkit.backends import sas_dense
 
 SHAPES = [(150, 150, 16, 3, 64), (150, 70, 20, 2, 70), (9, 1, 4, 1, 3), (5, 5, 8, 2, 16)]
-shapes = pytest.mark.parametrize(("time", "queries", "block_size", "group", "dim"), SHAPES)
 
 
 @pytest.fixture(autouse=True)
 def at_any_length(monkeypatch):
-    monkeypatch.setattr(dense, "SHORTEST", 1)
+    monkeypatch.setattr(sas_dense, "SHORTEST", 1)
     monkeypatch.setattr("teachkit_kernels.cpu.sas_training.forward", None)  # so that it cannot serve instead
 
 
@@ -29,30 +28,23 @@ def everything(attention, tensors, *settings, **options):
     return [each.double() for each in (out, *torch.autograd.grad(out, tensors, tensors[0].detach()))]
 
 
-@shapes
-@pytest.mark.parametrize(("threads", "options"), [(1, {}), (3, {"pinned": True, "gate": lambda s, _: s.relu()})])
-def test_full_scope_on_the_cpu(monkeypatch, time, queries, block_size, group, dim, threads, options):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+@pytest.mark.parametrize(("time", "queries", "block_size", "group", "dim"), SHAPES)
+@pytest.mark.parametrize("options", [{}, {"pinned": True, "gate": lambda s, _: s.relu()}])
+def test_full_scope_on_the_cpu(time, queries, block_size, group, dim, options):
     tensors = case(time, queries, block_size, group, dim)
     truth = everything(sas.gated_attention, [each.double() for each in tensors], block_size, 2, "reference", **options)
     assert_close(everything(sas.gated_attention, tensors, block_size, 2, "cpu", **options), truth, rtol=1e-4, atol=1e-4)
-
-
-@shapes
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_peaks_on_the_cpu(time, queries, block_size, group, dim, dtype):
-    q, k, _, _ = (each.to(dtype) for each in case(time, queries, block_size, group, dim))
-    truth = baselines.peak_attention(q.double(), k.double(), block_size, "reference")
-    assert_close(baselines.peak_attention(q, k, block_size, "cpu"), truth.float())
-
-
-def test_peaks_refuse_shapes_that_the_cpu_kernel_would_overrun():
-    q, k, _, _ = case(9, 9, 4, 2, 16)
-    with pytest.raises(ValueError, match="q must have from 1 to 5 positions"):
-        baselines.peak_attention(q, k[:, :, :5], 4)
 
 
 def test_full_scope_compiles_as_one_graph_on_the_cpu():
     tensors = [each.bfloat16() for each in case(9, 9, 4, 2, 16)]
     compiled = torch.compile(sas.gated_attention, backend="aot_eager", fullgraph=True)
     assert_close(everything(compiled, tensors, 4, 2), everything(sas.gated_attention, tensors, 4, 2))
+
+
+def test_no_attention_weights_are_kept_for_the_backward_pass():
+    tensors = [each.requires_grad_() for each in case(640, 640, 64, 1, 4)]
+    kept = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor.numel()) or tensor, lambda t: t):
+        sas.gated_attention(*tensors, 64, scope="full")
+    assert sum(kept) < 4 * 640**2 / 2  # the weights of its 4 heads

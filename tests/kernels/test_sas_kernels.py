@@ -7,7 +7,8 @@ import torch
 from torch.testing import assert_close
 
 from teachkit import backends, sas
-from teachkit.sas import families, fused
+from teachkit.backends import sas_select
+from teachkit.backends.sas_training import kernels_of
 from teachkit.sas.selector import rotate
 
 CUDA = torch.cuda.is_available()
@@ -64,14 +65,14 @@ def test_training_output_and_all_gradients(backend, time, block_size, top_k, gro
 
 @both
 def test_training_with_batches_few_queries_a_pinned_block_and_several_spans(backend, monkeypatch):
-    monkeypatch.setattr(families.training(backends.PACKAGES[backend]), "span", lambda *_: 16)
+    monkeypatch.setattr(kernels_of(backends.PACKAGES[backend]), "span", lambda *_: 16)
     assert_matches(last_queries(case(backend, 77, 16, 2, 32, batch=2, kv_heads=2), 21), 16, 2, backend, pinned=True)
 
 
 @needs_triton
 @pytest.mark.parametrize("queries_that_fit", [3, 17])
 def test_spans_take_turns_in_a_bounded_workspace(monkeypatch, queries_that_fit):
-    kernels = families.training("gpu")
+    kernels = kernels_of("gpu")
     limit = queries_that_fit * 3 * 2 * (16 * 4 + 4)  # 3 slots and 2 heads, each with 16 numbers and one more
     make_workspace = kernels.Plan.workspace
     sizes = []
@@ -91,7 +92,7 @@ def test_spans_take_turns_in_a_bounded_workspace(monkeypatch, queries_that_fit):
 @needs_triton
 def test_deterministic_algorithms_give_the_same_bits(monkeypatch, request):
     """The interpreter never races, so this also checks the cause: no launch has two spans that add to the same keys."""
-    kernels = families.training("gpu")
+    kernels = kernels_of("gpu")
     make_turns = kernels.Plan.turns
     turns = []
 
@@ -124,7 +125,10 @@ def test_only_the_unedited_softmax_gate_goes_to_the_gate_kernel(monkeypatch):
         return (2 * scores).softmax(-1)
 
     tensors = case("triton", 14, 4, 1, 16)
-    assert fused.has_gate_kernel(sas.softmax_gate, "sparse", tensors[3], "triton")
+    with monkeypatch.context() as patch:
+        patch.setattr(sas_select, "SoftmaxSelection", None)
+        with pytest.raises(AttributeError, match="apply"):
+            everything(tensors, 4, 2, "triton")
     expected = everything(tensors, 4, 2, "reference", gate=edited)
     monkeypatch.setattr(sas.softmax_gate, "__code__", edited.__code__)
     assert_close(everything(tensors, 4, 2, "triton"), expected, rtol=1e-4, atol=3e-5)
@@ -164,9 +168,9 @@ def test_half_precision_is_about_as_close_as_the_readable_path(backend):
 def test_the_largest_error_in_half_precision(monkeypatch, tuned_for_hopper, sharpness):
     """No number is further from float64 than two roundings of the largest number in its tensor."""
     if not CUDA:
-        monkeypatch.setattr(families.training("gpu"), "is_hopper", lambda _: tuned_for_hopper)
+        monkeypatch.setattr(kernels_of("gpu"), "is_hopper", lambda _: tuned_for_hopper)
     elif not tuned_for_hopper:
-        monkeypatch.setattr(families.training("gpu"), "is_hopper", lambda _: False)
+        monkeypatch.setattr(kernels_of("gpu"), "is_hopper", lambda _: False)
     dtype = HALF["triton"]
     q, k, v, scores = last_queries(case("triton", 600, 64, 4, 128, dtype=dtype), 600 if CUDA else 40)
     tensors = [q * sharpness, k, v, scores]

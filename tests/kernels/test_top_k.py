@@ -6,7 +6,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from teachkit.sas import decode, families, fused
+from teachkit.backends.sas_select import SoftmaxSelection
+from teachkit.sas import decode, gates
 
 DEVICES = {"cpu": "cpu", "triton": "cuda" if torch.cuda.is_available() else "cpu"}
 needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="Triton is not installed")
@@ -30,7 +31,7 @@ def by_sorting(row, history, top_k, pinned):
 
 def assert_selects(scores, histories, top_k, pinned, backend):
     device = DEVICES[backend]
-    blocks = fused.select(scores.to(device), torch.tensor(histories, device=device), top_k, pinned, backend)
+    blocks = gates.select(scores.to(device), torch.tensor(histories, device=device), top_k, pinned, backend)
     rows = zip(scores[0, 0].tolist(), histories, strict=True)
     assert blocks[0, 0].sort().values.tolist() == [by_sorting(row, history, top_k, pinned) for row, history in rows]
 
@@ -54,7 +55,7 @@ def test_scores_of_other_dtypes(backend, dtype):
 @needs_triton
 @pytest.mark.parametrize(("top_k", "pinned"), [(1, True), (5, False), (40, True)])
 def test_a_row_that_is_too_long_for_the_registers(monkeypatch, top_k, pinned):
-    monkeypatch.setattr(families.gpu_gates(), "WIDEST", 32)
+    monkeypatch.setattr("teachkit_kernels.gpu.sas_select.WIDEST", 32)
     assert_selects(awkward_scores(75), [75, 3, 70, 64, 75, 65], top_k, pinned, "triton")
 
 
@@ -63,7 +64,7 @@ def test_nan_scores_still_fill_every_slot_with_a_block_of_the_history():
     """Attention reads memory wherever a slot points."""
     scores = torch.tensor([-1, 2**31 - 1], dtype=torch.int32).view(torch.float32)  # the two most extreme NaNs
     scores = scores.to(DEVICES["triton"])[None, None, :, None].expand(1, 1, 2, 9)
-    blocks = fused.select(scores, torch.tensor([8, 8], device=scores.device), 3, False, "triton")
+    blocks = gates.select(scores, torch.tensor([8, 8], device=scores.device), 3, False, "triton")
     assert blocks[0, 0].tolist() == [[0, 1, 2], [0, 1, 2]]
 
 
@@ -82,7 +83,7 @@ def test_the_log_gates_and_their_gradient(pinned):
     histories = [0, 1, 2, 5, 39]
     random = torch.Generator().manual_seed(0)
     scores = (5 * torch.randn(1, 1, 5, 40, generator=random)).to(DEVICES["triton"]).requires_grad_()
-    blocks, log_gates = fused.select_with_gates(scores, torch.tensor(histories, device=scores.device), 3, pinned)
+    blocks, log_gates = SoftmaxSelection.apply(scores, torch.tensor(histories, device=scores.device), 3, pinned)
     expected = torch.zeros_like(log_gates, dtype=torch.float64)
     for query, history in enumerate(histories):
         of_history = scores[0, 0, query, int(pinned) : history].double().log_softmax(0)

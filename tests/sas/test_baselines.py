@@ -99,3 +99,13 @@ def test_capped_gates_are_hard_top_k_once_the_scores_are_decided(pinned):
     scores = torch.full_like(scores, -100).index_fill(-1, torch.tensor([2, 7] if pinned else [2, 5, 7]), 0)
     capped = sas.ablated_attention(q, k, k, scores, 4, 3, "reference", gate="capped", scope="full", pinned=pinned)
     assert_close(capped, sas.sparse_attention(q, k, k, scores, 4, 3, "reference", pinned=pinned))
+
+
+@pytest.mark.parametrize("queries", [150, 70, 1])
+def test_peaks_are_dense_attentions_largest_weights(queries):
+    torch.manual_seed(0)
+    q, k = torch.randn(1, 4, queries, 8), torch.randn(1, 2, 150, 8)
+    future = torch.full((150, 150), -torch.inf).triu(1)[-queries:]
+    weights = (q @ k.repeat_interleave(2, 1).mT / 8**0.5 + future).softmax(-1).unflatten(1, (2, 2))
+    expected = torch.stack([block.amax((2, 4)) for block in weights.split(20, -1)], -1)
+    assert torch.allclose(baselines.peak_attention(q, k, 20), expected)

@@ -44,3 +44,9 @@ def test_bytes_by_hand():
     shape = traffic.Shape(parameters=100, layers=2, kv_heads=3, dim=5, block_size=4, value_bytes=2)
     assert traffic.bytes_per_step(41, 2, None, shape) == {"weights": 200, "K and V": 2 * 41 * 120, "summaries": 0}
     assert traffic.bytes_per_step(41, 2, 8, shape) == {"weights": 200, "K and V": 2 * 12 * 120, "summaries": 10 * 120}
+
+
+def test_a_partial_rope_turns_only_the_first_dimensions():
+    quarter_turn = (torch.zeros(1, 1, 2), torch.ones(1, 1, 2))
+    x = torch.tensor([1.0, 2.0, 3.0, 4.0]).view(1, 1, 1, 4)
+    assert sas.rotate(x, quarter_turn).flatten().tolist() == [-2, 1, 3, 4]

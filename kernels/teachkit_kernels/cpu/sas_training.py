@@ -5,7 +5,6 @@ Rows lie along the SIMD lanes, so the softmax needs no sum across lanes.
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from torch import Tensor
@@ -89,16 +88,11 @@ def exponentiate(logits: Array, shift: Array) -> None:
 
 
 @helper
-def raise_to_largest(peak: Array, tile: Array) -> None:
-    for j in range(len(tile)):
-        for r in range(PANEL):
-            peak[r] = tile[j, r] if tile[j, r] > peak[r] else peak[r]
-
-
-@helper
 def softmax_terms(logits: Array, peak: Array, total: Array) -> None:
     """Raises `peak` to each row's highest logit. The logits become e^(logit - peak), and `total` their sum."""
-    raise_to_largest(peak, logits)
+    for j in range(len(logits)):
+        for r in range(PANEL):
+            peak[r] = logits[j, r] if logits[j, r] > peak[r] else peak[r]
     exponentiate(logits, peak)
     for r in range(PANEL):
         total[r] = 0
@@ -298,27 +292,10 @@ def backward(
     lse: Tensor,
     d_out: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    lists = as_arrays(pairs)
-
-    def run_part(unit: int, part: int, parts: int, inputs: list[Array], scale: float, *rest: Array) -> None:
-        backward_part(unit, part, parts, *inputs, lists, block_size, scale, *rest)
-
-    return run_backward(run_part, threads.parts(len(q), pairs.spans), q, k, v, gates, out, lse, d_out)
-
-
-def run_backward(
-    run_part: Callable[..., None],
-    parts: int,
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    gates: Tensor,
-    out: Tensor,
-    lse: Tensor,
-    d_out: Tensor,
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The four gradients, to which `run_part` adds the share of each part of each unit."""
+    """The gradients of q, k, v and the log-gates."""
     inputs, scale = prepare(q, k, v, gates)
+    lists = as_arrays(pairs)
+    parts = threads.parts(len(q), pairs.spans)
     d_q = gates.new_zeros(q.shape)
     d_k = gates.new_zeros(parts, *k.shape)  # parts share keys, so each has its own sums
     d_v = gates.new_zeros(parts, *v.shape)
@@ -330,7 +307,7 @@ def run_backward(
         sums = (each.numpy() for each in (d_k[part, unit], d_v[part, unit], d_gates[unit]))
         unit_inputs = [array[unit] for array in inputs]
         unit_given = [array[unit] for array in given]
-        run_part(unit, part, parts, unit_inputs, scale, *unit_given, *sums)
+        backward_part(unit, part, parts, *unit_inputs, lists, block_size, scale, *unit_given, *sums)
 
     threads.share(work, len(q), parts)
     return d_q, sum(d_k[1:], d_k[0]), sum(d_v[1:], d_v[0]), d_gates

@@ -1,4 +1,8 @@
-"""What `backend=` means: "auto" takes the kernel for the device if it applies; a named one serves or says why not."""
+"""Which kernel serves a call, and the kernels as PyTorch operators.
+
+"auto" takes the device's kernel if it applies. A backend that is named serves, or says why it cannot.
+Numba and Triton take seconds to import, so each kernel is imported when it is first used.
+"""
 
 import os
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Checks on the arguments of the attention functions."""
+"""Checks on the arguments of SAS's attention functions. A kernel checks no bounds, so it relies on these."""
 
 import torch
 from torch import Tensor

@@ -1,0 +1,80 @@
+"""Whether SAS's decode kernels can serve a call, and what they provide. `sas.decode.step` runs them."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from teachkit import backends
+from teachkit.backends.sas_training import triton_obstacle
+
+CPU_DTYPES = (torch.float32, torch.float64, torch.bfloat16)
+CPU_LANES = 16
+
+
+class DecodeStages(Protocol):
+    """The three stages of a decode step."""
+
+    def score(self, gate_query: Tensor, summaries: Tensor) -> Tensor:
+        """[batch, kv_heads, blocks]."""
+
+    def select(self, scores: Tensor, extents: Tensor, block_size: int, top_k: int, pinned: bool = False) -> Tensor:
+        """[batch, kv_heads, top_k], with -1 in empty slots."""
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, block_size: int) -> Tensor:
+        """[batch, heads, 1, dim]."""
+
+
+def stages(package: str) -> DecodeStages:
+    if package == "cpu":
+        from teachkit_kernels.cpu import sas_decode as numba_kernels
+
+        return numba_kernels
+    from teachkit_kernels.gpu import sas_decode as triton_kernels
+
+    return triton_kernels
+
+
+def fused_step(package: str | None, summaries: Tensor) -> Callable[..., Tensor] | None:
+    """One kernel for all three stages, where there is one."""
+    if package != "cpu":
+        return None
+    from teachkit_kernels.cpu import sas_decode
+
+    return sas_decode.fused_step if sas_decode.can_fuse(summaries) else None
+
+
+def package(backend: str, *inputs: Tensor) -> str | None:
+    """The package whose decode kernels serve this call, or None for the readable path."""
+    return backends.choose(backend, inputs[0], lambda wanted: obstacle(wanted, inputs))
+
+
+def obstacle(backend: str, inputs: tuple[Tensor, ...]) -> str | None:
+    for x in inputs:
+        reason = triton_obstacle(x) if backend == "triton" else cpu_obstacle(x)
+        if reason:
+            return reason
+        if x.requires_grad and torch.is_grad_enabled():
+            return "the decode kernels give no gradient: call them under torch.no_grad()"
+    return None
+
+
+def cpu_obstacle(x: Tensor) -> str | None:
+    if x.dtype not in CPU_DTYPES:
+        return f"it does not take {x.dtype}"
+    if x.shape[-1] % CPU_LANES:
+        return f"dim and gate_dim must be multiples of {CPU_LANES}, got {x.shape[-1]}"
+    return None
+
+
+def update_summaries(
+    k: Tensor, extents: Tensor, cos: Tensor, sin: Tensor, weight: Tensor, norm: Tensor, summaries: Tensor
+) -> None:
+    """Writes AttnGate's summary of a block that has just been finished. Only the GPU has this kernel."""
+    from teachkit_kernels.gpu import sas_summaries
+
+    sas_summaries.update_summaries(k, extents, cos, sin, weight, norm, summaries)
+
+
+backends.register("sas_update_summaries", update_summaries, lambda *_: None, writes=("summaries",))
