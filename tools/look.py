@@ -15,7 +15,7 @@ def look(folder: str, phone: bool = False, dark: bool = False, **views: Frame | 
     for name, view in views.items():
         picture = view.drawn if isinstance(view, Frame) else view
         if picture is None:
-            raise ValueError(f"{name} shows an error: {view.picture.problem.value}")
+            raise ValueError(f"{name} shows an error: {view.picture.error}") from view.picture.error
         figures[name] = arrange(picture)
         if phone:
             figures[f"{name}-phone"] = for_a_phone(picture)

@@ -13,14 +13,14 @@ from PIL import Image
 from plotly.io import from_json
 
 from teachkit.plots import export
+from teachkit.plots.arrange import WIDTH
 from teachkit.site import running
 
-WIDTH = 950  # pixels
-COLOURS = 128
+COLOURS = 200
 FIGURE = "application/json"
 SHOW_FIGURES = f"""
 def show_figure(frame):
-    display({{"text/plain": repr(frame), "{FIGURE}": frame.figure.to_json()}}, raw=True)
+    display({{"text/plain": repr(frame), "{FIGURE}": frame.picture.as_on_screen().to_json()}}, raw=True)
 
 formatter = get_ipython().display_formatter.ipython_display_formatter
 formatter.for_type("teachkit.explorers.frame.Frame", show_figure)

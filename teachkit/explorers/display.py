@@ -4,6 +4,7 @@ import inspect
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import plotly.graph_objects as go
@@ -35,11 +36,22 @@ class Table:
     markdown: str
 
     def _repr_html_(self) -> str:
-        html = MarkdownIt(options_update={"html": False}).enable("table").render(self.markdown)
-        html = html.replace("<table>", '<table style="table-layout: auto; margin-left: 0; font-size: 13px">')
-        for cell in ("td", "th"):
-            html = html.replace(f"<{cell}>", f'<{cell} style="text-align: left">')
-        return html
+        """Each cell names its column, so that a phone can show a row of claims as a card."""
+        parser = MarkdownIt(options_update={"html": False}).enable("table")
+        tokens = parser.parse(self.markdown)
+        for token, inside in pairwise(tokens):
+            if token.type == "table_open":
+                token.attrSet("style", "table-layout: auto; margin-left: 0; font-size: 13px")
+                headings: list[str] = []
+            elif token.type == "tr_open":
+                columns = iter(headings)
+            elif token.type == "th_open":
+                headings.append(inside.content)
+            elif token.type == "td_open":
+                token.attrSet("data-column", next(columns))
+            if token.type in ("th_open", "td_open") and not token.attrGet("style"):
+                token.attrSet("style", "text-align: left")
+        return parser.renderer.render(tokens, parser.options, {})
 
     def __repr__(self) -> str:
         return self.markdown
@@ -75,11 +87,12 @@ def rows_of(record: records.Stored, methods: Sequence[str]) -> list[records.Stor
     return [row for row in rows if records.method_of(row) in methods]
 
 
-def claims(paper: str) -> Table:
-    """The claims of "sab" or of "sas", each with our verdict."""
+def claims(paper: str, scorecard: bool = False) -> Table:
+    """The claims of "sab" or of "sas", each with our verdict. A scorecard has only the main ones, in plain words."""
     papers: dict[str, Any] = {"sab": sab_claims, "sas": sas_claims}
     checks.one_of(papers, paper=paper)
-    return table(verdicts.table(papers[paper].claims()))
+    as_markdown = verdicts.scorecard if scorecard else verdicts.table
+    return table(as_markdown(papers[paper].claims()))
 
 
 def source(*functions: Callable[..., Any]) -> Markdown:

@@ -87,6 +87,7 @@ class Screen(widgets.VBox):
     def __init__(self) -> None:
         self.canvas = Canvas()
         self.problem = widgets.HTML()
+        self.error: Exception | None = None  # the latest
         self.drawn: Picture | go.Figure | None = None
         self.figure: go.Figure | None = None
         super().__init__([library(), self.problem, self.canvas], layout={"flex": "none"})
@@ -108,6 +109,7 @@ class Screen(widgets.VBox):
             self.canvas.view = {}
 
     def fail(self, error: Exception) -> None:
+        self.error = error
         self.drawn = None
         self.figure = None
         self.canvas.layout.display = "none"
@@ -118,7 +120,7 @@ class Screen(widgets.VBox):
     def as_on_screen(self) -> go.Figure:
         """A copy of the figure with the reader's zoom, and without the series that they have hidden."""
         if self.figure is None:
-            raise ValueError("there is no picture, only an error")
+            raise ValueError(f"there is no picture, only an error: {self.error}")
         figure = go.Figure(self.figure)
         for axis, ends in self.canvas.view.get("ranges", {}).items():
             figure.update_layout({axis: {"range": ends, "autorange": False}})

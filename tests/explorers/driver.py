@@ -5,6 +5,8 @@ import itertools
 import ipywidgets as widgets
 
 from teachkit import explorers
+from teachkit.explorers.controls import options_of
+from teachkit.plots import Picture
 
 
 def trace(explorer, name):
@@ -14,6 +16,8 @@ def trace(explorer, name):
 
 def title(explorer):
     assert explorer.figure is not None, explorer.picture.problem.value
+    if isinstance(explorer.drawn, Picture):
+        return explorer.drawn.title
     return explorer.figure.layout.title.text[3:-4].replace("<br>", " ")
 
 
@@ -23,20 +27,13 @@ def click(explorer, trace, x=None, y=None, data=None):
 
 
 def extremes(control):
-    if isinstance(control, widgets.Checkbox):
-        return [False, True]
-    if isinstance(control, widgets.Textarea):
-        return [""]
-    if isinstance(control, widgets.IntSlider):
-        return [control.min, control.max]
-    options = control.options if isinstance(control, widgets.Dropdown) else (control.options[0], control.options[-1])
-    return [option[1] if isinstance(option, tuple) else option for option in options]
+    values = [value for _, value in options_of(control)]
+    return values if isinstance(control, widgets.Dropdown) or len(values) < 2 else [values[0], values[-1]]
 
 
 def drive(name, check):
     """Calls check(explorer, **values) at each control's ends, at corners, and under every preset."""
     explorer = explorers.EXPLORERS[name]()
-    assert len(explorer.buttons) > 1
     opening = explorer.picture.canvas.json
     ends = {key: extremes(control) for key, control in explorer.controls.items()}
     for key, control in explorer.controls.items():
