@@ -22,7 +22,9 @@ ATTN_GATES_FILE = "attn_gate_weights.pth"  # in the format of SAS's authors
 BACKBONE_FOLDER = "backbone"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 RESULT_FILE = "result.json"
-VERSIONS = {"model": 1, "checkpoint": 1, "gates": 2, "record": 2, "figures": 1}
+EXAMPLE_FILE = "example.safetensors"
+TRAINED_ON_FILE = "trained-on.json"
+VERSIONS = {"model": 1, "checkpoint": 1, "gates": 2, "record": 2, "figures": 1, "example": 1}
 
 
 def holds_run(folder: Path) -> bool:

@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 
 from teachkit import __version__
-from teachkit.cli import course, evaluation, figures, studies, training
+from teachkit.cli import compare, course, evaluation, figures, studies, training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(course.lab)
 app.command("eval")(evaluation.evaluate)
+app.command()(compare.compare)
 app.command()(studies.reproduce)
 app.command()(figures.figures)
 app.command()(course.site)

@@ -88,7 +88,7 @@ def set_aside(folder: Path) -> None:
     names = (Path(f"{folder}.{number}") for number in count(1))
     aside = next(name for name in names if not name.exists())
     aside.mkdir()
-    for name in (*WEIGHTS, RESULT, CHECKPOINT):
+    for name in (*WEIGHTS, storage.EXAMPLE_FILE, storage.TRAINED_ON_FILE, RESULT, CHECKPOINT):
         if (folder / name).exists():
             (folder / name).rename(aside / name)
     print(

@@ -15,10 +15,13 @@ class Estimate(NamedTuple):
     interval: tuple[float, float] | None  # None when there are too few measurements to give one
 
     def __format__(self, spec: str) -> str:
+        return f"{self.value:{spec}} ({self.span(spec)})"
+
+    def span(self, spec: str) -> str:
         if self.interval is None:
-            return f"{self.value:{spec}} (too few for an interval)"
+            return "too few for an interval"
         low, high = self.interval
-        return f"{self.value:{spec}} ({low:{spec}} to {high:{spec}})"
+        return f"{low:{spec}} to {high:{spec}}"
 
 
 def means(values: Sequence[float], stream: int = 0) -> np.ndarray:

@@ -71,7 +71,11 @@ def folder(results: Path, hardware: str) -> Path:
 
 def run_folder(home: Path, kind: str, settings: dict[str, Any]) -> Path:
     """Studies share the runs that they have in common."""
-    return home / "runs" / f"{kind}-{hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]}"
+    return home / "runs" / f"{kind}-{digest(settings)[:10]}"
+
+
+def digest(values: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def save(record: Stored, path: Path) -> None:

@@ -10,6 +10,7 @@ from teachkit.experiments.sas.reproduce import STUDIES as SAS_STUDIES
 from teachkit.experiments.study import Job, Study
 
 STUDIES: dict[str, Study] = {**SAB_STUDIES, **SAS_STUDIES, **BENCHMARKS}
+PRINTED_AS = {"floor": "copying", "steps-to-copy": "copying"}  # deleted studies, whose records users may hold
 
 
 def reproduce(
@@ -26,5 +27,6 @@ def reproduce(
 
 
 def table(record: records.Stored) -> str:
-    checks.one_of(STUDIES, record=record["name"])
-    return STUDIES[record["name"]].table(record)
+    name = PRINTED_AS.get(record["name"], record["name"])
+    checks.one_of(STUDIES, record=name)
+    return STUDIES[name].table(record)

@@ -46,7 +46,7 @@ class Difference:
 
     def __str__(self) -> str:
         margin = f", margin ±{self.margin:g}" if self.margin else ""
-        return f"{self.estimate:{self.spec}} {self.unit}{margin}"
+        return f"{self.estimate.value:{self.spec}} {self.unit} ({self.estimate.span(self.spec)}){margin}"
 
 
 @dataclass(frozen=True)

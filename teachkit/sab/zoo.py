@@ -2,7 +2,7 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -34,7 +34,7 @@ ARGUMENTS = {  # besides the sizes
     LSTM: ("k_trunc",),
     Transformer: ("length",),
 }
-PRETRAINED = ("copy-100", "copy-200")
+PRETRAINED = ("copy-100", "copy-200", "copy-100-lstm", "copy-100-truncated", "copy-100-attention", "copy-100-locked")
 
 
 def build(settings: Settings, model: type[nn.Module] | None = None) -> nn.Module:
@@ -125,10 +125,13 @@ def rebuild(description: dict[str, Any], weights: dict[str, Tensor], model: type
     return built
 
 
-def pretrained(name: str, step: int | None = None) -> SAB:
-    """A shipped SAB. "copy-100" takes one-hot input over 10 symbols and gives 10 logits."""
+def pretrained(name: str, step: int | None = None) -> Any:
+    """A shipped SAB, or an LSTM for "copy-100-lstm" and "copy-100-truncated".
+
+    Each takes one-hot input over 10 symbols and gives 10 logits.
+    """
     checks.one_of(PRETRAINED, name=name)
-    return cast(SAB, load(name, step))
+    return load(name, step)
 
 
 def save(model: nn.Module, folder: str | Path) -> None:

@@ -62,7 +62,8 @@ TARGETS = {
     "some steps' classes": lambda x: torch.where(x[..., 1] > 0, (x[..., 0] > 0).long(), -100),
     "the last step's number": lambda x: x[:, 0, 0].double(),
     "the last step's vector": lambda x: x[:, -1],
-    "every step's number": lambda x: x[..., 0],
+    "every step's number": lambda x: x[..., :1],
+    "as many numbers as steps, at the last": lambda x: x[:, None, :, 0],
     "every step's vector": lambda x: x,
 }
 
@@ -73,6 +74,36 @@ def test_a_dataset_is_learned(name, tmp_path):
     test = train(QUICK, tmp_path, task=dataset)["values"]["test"]
     assert test["accuracy"] == 1 if "class" in name else test["mse"] < 0.05
     assert evaluate(tmp_path, task=dataset) == test
+
+
+def sentences(count=300):
+    random = torch.Generator().manual_seed(0)
+    return [torch.randint(4, (2 + row % 4,), generator=random) for row in range(count)]
+
+
+def test_tokens_of_different_lengths_are_learned(tmp_path):
+    record = train(QUICK, tmp_path, task=[(tokens.tolist(), int(tokens[-2])) for tokens in sentences()])
+    assert record["values"]["test"]["accuracy"] == 1
+    assert (record["settings"]["input_size"], record["settings"]["length"]) == (4, 5)
+    assert evaluate(tmp_path, task=[([0, 1, 0], 1), ([0, 1], 0)] * 20)["accuracy"] == 1  # with fewer tokens
+
+
+@pytest.mark.parametrize("each_step", [False, True])
+@pytest.mark.parametrize("floats", [False, True])
+def test_padding_changes_no_score(floats, each_step):
+    """Against each sequence run alone, over two batches."""
+    model = sab.SAB(4, 8, 1 if floats else 4, k_att=1)
+    pairs = []
+    losses = []
+    for tokens in sentences(70):
+        steps = slice(None) if each_step else -1
+        target = (tokens.float() if floats else tokens).flip(0)[steps]
+        outputs = model(nn.functional.one_hot(tokens, 4).float()[None]).outputs[0, steps]
+        loss = (outputs[..., 0] - target) ** 2 if floats else nn.CrossEntropyLoss(reduction="none")(outputs, target)
+        losses += loss.flatten().tolist()
+        pairs.append((tokens, target))
+    scores = evaluate(model, task=dict.fromkeys(["train", "validation", "test"], pairs))
+    assert scores["loss"] == pytest.approx(sum(losses) / len(losses), rel=1e-4)
 
 
 def test_ignored_targets_do_not_count():
@@ -112,10 +143,15 @@ def test_a_dataset_with_one_example_changed_is_another_run(tmp_path):
         (TensorDataset(signs(2), torch.zeros(2)), "at least 3 examples, got 2"),
         (TensorDataset(signs(9)), r"a pair \(x, target\)"),
         (TensorDataset(torch.zeros(9, 3), torch.zeros(9)), r"\[time, input_size\], got \[3\]"),
-        (TensorDataset(signs(9), torch.zeros(9, 2).long()), r"\[3\] for every step, or \[\] .* got \[2\]"),
+        (TensorDataset(signs(9), torch.zeros(9, 2).long()), r"all be for the last step.* got \[2\] for 3 steps"),
         (TensorDataset(signs(9), torch.full([9], -1)), "a class must be from 0 to 1.* got -1"),
         (TensorDataset(signs(9), torch.full([9], math.nan)), "must be finite"),
-        ([(torch.zeros(time, 1), 0) for time in range(1, 9)], "pad them to one length"),
+        ([(torch.zeros(3, size), 0) for size in range(1, 9)], "must be like the first"),
+        ([([0, -1], 0)] * 9, "token must be .* got -1"),
+        ([([1, 2], 0)] * 8 + [([], 0)], "at least one step"),
+        ([([1, 2], [0, 1])] * 8 + [([1, 2, 3], [0, 1])], r"got \[2\] for 2 steps, \[2\] for 3 steps"),
+        (TensorDataset(torch.zeros(9, 12, 12), torch.zeros(9, 12)), "could mean two things"),
+        (TensorDataset(torch.zeros(9, 12, 3), torch.zeros(9, 12)), "could mean two things"),
     ],
 )
 def test_a_bad_task_is_refused_before_anything_is_written(task, message, tmp_path):

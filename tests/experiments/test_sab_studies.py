@@ -1,11 +1,13 @@
+from pathlib import Path
+
 import pytest
 
 from teachkit import sab
 from teachkit.experiments import records, registry
-from teachkit.experiments.sab import claims, mechanism, results, studies
+from teachkit.experiments.sab import claims, evaluate, mechanism, results, studies
 from teachkit.experiments.sab.recipes import Recipe, preset
 from teachkit.experiments.sab.studies import Method, Study, seeds
-from teachkit.experiments.verdicts import Verdict
+from teachkit.experiments.verdicts import Verdict, scorecard
 
 
 def as_run(recipe):
@@ -36,8 +38,9 @@ def test_a_recipe_has_the_same_seeds_in_every_study():
     found = {}
     for study in studies.STUDIES.values():
         here = {}
-        for _, recipe in study.runs:
-            here.setdefault(recipe.but(seed=0), set()).add(recipe.seed)
+        for method, recipe in study.runs:
+            if method not in studies.SHIPPED.values():  # which have one seed
+                here.setdefault(recipe.but(seed=0), set()).add(recipe.seed)
         for recipe, its_seeds in here.items():
             assert found.setdefault(recipe, its_seeds) == its_seeds, study.title
 
@@ -63,10 +66,17 @@ def test_a_record_of_the_first_release_prints(tmp_path):
     assert {run.recipe.gradient_floor for run in results.parse(stored).values} == {0}
 
 
-def test_the_shipped_model_is_the_one_in_its_record():
-    (run,) = results.load("copy-100").values
-    assert Recipe.from_settings(sab.zoo.read("copy-100")[1]["settings"]) == run.recipe
-    assert sab.snapshots("copy-100") == list(run.recipe.snapshot_at)
+def test_a_record_of_a_deleted_study_prints():
+    table = registry.table(records.load(Path(__file__).parents[1] / "fixtures" / "v1" / "steps-to-copy.json"))
+    assert "| LSTM, 128 units, chrono start | 100   | 99.3 " in table
+
+
+@pytest.mark.parametrize("name", sab.zoo.PRETRAINED)
+def test_a_shipped_model_is_the_one_in_its_record(name):
+    (run,) = results.load(name).values
+    assert Recipe.from_settings(sab.zoo.read(name)[1]["settings"]) == run.recipe
+    assert sab.snapshots(name) == list(run.recipe.snapshot_at)
+    assert evaluate(name, size=128)["accuracy"] == pytest.approx(run.accuracy, abs=0.04)
 
 
 def test_the_swaps_give_what_their_record_says():
@@ -98,3 +108,11 @@ def test_a_verdict_follows_the_record():
     assert good["SAB (5, 5) averages over 99% at delay 300"] == bad["SAB (1, 1) stays under 99%"] == Verdict.REPRODUCED
     assert bad["SAB (5, 5) averages over 99% at delay 300"] == good["SAB (1, 1) stays under 99%"] == Verdict.DIFFERS
     assert good["On permuted images, SAB beats the LSTM"] == Verdict.TOO_FEW
+
+
+def test_every_tested_claim_shows_its_difference_and_seven_make_the_scorecard():
+    found = list(claims.claims())
+    assert len(found) == 16
+    assert all(claim.difference for claim in found if claim.measured)
+    assert len(scorecard(found).splitlines()) == 2 + 7
+    assert "query_scale 2.5 → 1.0, steps 8000 → 20000" in found[1].setting

@@ -61,5 +61,5 @@ def test_without_a_margin_a_tie_is_undecided():
 def test_a_row_shows_what_decided_it():
     difference = verdicts.Difference(paired.Estimate(0.2, (-0.5, 0.7)), "points", margin=1)
     row = verdicts.table([verdicts.tested(1, "A beats B", "", "", "", difference)])
-    assert "+0.2 (-0.5 to +0.7) points, margin ±1" in row
+    assert "+0.2 points (-0.5 to +0.7), margin ±1" in row
     assert "no difference" in row

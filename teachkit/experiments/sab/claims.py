@@ -1,16 +1,32 @@
 """The SAB paper's claims, each judged from our records by the rule in `verdicts`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import mean
+from typing import NamedTuple
 
 from teachkit.experiments import paired, records
 from teachkit.experiments.records import Load
 from teachkit.experiments.sab import results
 from teachkit.experiments.sab.results import LEARNED, Result, runs_of
-from teachkit.experiments.verdicts import Claim, Verdict, judge
+from teachkit.experiments.verdicts import Claim, Difference, Verdict, tested
 from teachkit.papers import sab as paper
 
 Seeds = list[Result]
+
+
+class Scale(NamedTuple):
+    suffix: str  # after a score
+    spec: str
+    unit: str  # of a difference
+    margin: float  # the smallest difference that matters
+
+
+SCALES = {
+    "accuracy": Scale("%", ".1f", "points", margin=1),
+    "bpc": Scale(" bits", ".3f", "bits", margin=0.01),
+    "mse": Scale("", ".1e", "in squared error", margin=1e-5),
+}
 
 
 def claims(load: Load = records.load) -> Iterator[Claim]:
@@ -31,52 +47,64 @@ def setting(task: str, *methods: Seeds) -> str:
     return f"{task}, {recipe.hidden_size} units, at most {recipe.steps:,} updates, {counts}{overflows}"
 
 
-def copies(slide: int, claim: str, stated: float, seeds: Seeds, expected: bool = True) -> Claim:
-    """A claim that a method's mean accuracy is above 99%, or that it is below."""
-    sign = 1 if expected else -1
-    margin = paired.over_seeds([sign * (run.accuracy - LEARNED) for run in seeds])
-    measured = f"{paired.over_seeds([run.accuracy for run in seeds]):.1%}"
-    recipe = seeds[0].recipe
-    rates = ", fast rates" if recipe.peak_until else ""
-    how = setting(f"delay {recipe.length}{rates}", seeds)
-    return Claim(slide, claim, f"{stated}%", judge(margin, same_task=True), measured, how)
+def reaches(slide: int, claim: str, stated: float, percents: list[float], bar: float, how: str, sign: int = 1) -> Claim:
+    """A claim that the mean accuracy is above the `bar`, or with `sign` -1 that it is below."""
+    lead = paired.over_seeds([sign * (percent - bar) for percent in percents])
+    difference = Difference(lead, f"points {'above' if sign == 1 else 'below'} {bar:g}%")
+    measured = f"{mean(percents):.1f}%; {sum(each >= bar for each in percents)} of {len(percents)} seeds reach {bar:g}%"
+    return tested(slide, claim, f"{stated}%", measured, how, difference, same_task=True)
 
 
-def beats(slide: int, claim: str, stated: tuple[float, float], better: Seeds, worse: Seeds, task: str = "") -> Claim:
+def copies(claim: str, stated: float, seeds: Seeds, sign: int = 1) -> Claim:
+    how = setting(f"delay {seeds[0].recipe.length}", seeds)
+    return reaches(11, claim, stated, scores(seeds, "accuracy"), 100 * LEARNED, how, sign)
+
+
+def beats(
+    slide: int, claim: str, stated: tuple[float, float], better: Seeds, worse: Seeds, task: str = "", headline: str = ""
+) -> Claim:
     """A claim that one method's mean score is better than another's. `task` is named if it is not the paper's own."""
     metric = results.metric_of(better)
-    spec = {"accuracy": ".1%", "mse": ".1e", "bpc": ".3f"}[metric]
+    suffix, spec, unit, margin = SCALES[metric]
     first = scores(better, metric)
     second = scores(worse, metric)
     higher, lower = (first, second) if metric == "accuracy" else (second, first)
-    verdict = judge(paired.difference_over_seeds(higher, lower), same_task=not task)
-    unit = "%" if metric == "accuracy" else ""
-    reported = f"{stated[0]}{unit} against {stated[1]}{unit}"
-    measured = f"{mean(first):{spec}} against {mean(second):{spec}}"
-    return Claim(
-        slide, claim, reported, verdict, measured, setting(task or f"delay {better[0].recipe.length}", better, worse)
-    )
+    difference = Difference(paired.difference_over_seeds(higher, lower), unit, f"+{spec}", margin)
+    reported = f"{stated[0]}{suffix} against {stated[1]}{suffix}"
+    measured = f"{mean(first):{spec}}{suffix} against {mean(second):{spec}}{suffix}"
+    how = setting(task or f"delay {better[0].recipe.length}", better, worse)
+    return replace(tested(slide, claim, reported, measured, how, difference, same_task=not task), headline=headline)
 
 
 def scores(seeds: Seeds, metric: str) -> list[float]:
-    return [run.accuracy if metric == "accuracy" else run.test[metric] for run in seeds]
+    return [100 * run.accuracy if metric == "accuracy" else run.test[metric] for run in seeds]
+
+
+def changes(run: Result, other: Result) -> str:
+    """All that differs between two runs' recipes, but the seed."""
+    before = other.recipe.but(seed=run.recipe.seed).settings()
+    changed = {name: value for name, value in run.recipe.settings().items() if value != before[name]}
+    return ", ".join(f"{name} {before[name]} → {value}" for name, value in changed.items())
 
 
 def copying_claims(load: Load) -> Iterator[Claim]:
     record = results.parse(load("copying"))
-    floor = results.parse(load("floor"))
-    steps = results.parse(load("steps-to-copy"))
     rows = paper.COPYING.rows
     stated = rows["SAB (5, 5)"]
-    yield copies(11, "SAB (5, 5) averages over 99% at delay 100", stated[100], runs_of(floor, "exact-gradient", 100))
-    yield copies(11, "The same, with our fast rates and floor", stated[100], runs_of(floor, "fast-floor", 100))
-    yield copies(11, "SAB (5, 5) averages over 99% at delay 300", stated[300], runs_of(floor, "fast-exact", 300))
+    exact = runs_of(record, "exact-gradient", 100)
+    claim = copies("SAB (5, 5) averages over 99% at delay 100", stated[100], exact)
+    yield replace(claim, headline="SAB copies over 99% of the symbols after 100 steps")
+    default = runs_of(record, "fast-floor", 100)
+    claim = copies("The same, with our default preset", stated[100], default)
+    yield replace(claim, setting=f"{claim.setting}; changed together: {changes(default[0], exact[0])}")
+    yield copies("SAB (5, 5) averages over 99% at delay 300", stated[300], runs_of(record, "sab-5-5", 300))
     yield beats(
         11,
         "SAB (5, 5) beats an LSTM truncated at 20 steps",
         (stated[100], rows["LSTM, truncated at 20"][100]),
         runs_of(record, "sab-5-5", 100),
         runs_of(record, "lstm-truncated-at-20", 100),
+        headline="SAB copies better than an LSTM with truncated BPTT",
     )
     yield beats(
         11,
@@ -85,9 +113,9 @@ def copying_claims(load: Load) -> Iterator[Claim]:
         runs_of(record, "sab-5-5", 300),
         runs_of(record, "lstm", 300),
     )
-    yield copies(11, "Full BPTT averages over 99% at delay 100", rows["LSTM"][100], runs_of(steps, "lstm-trained-long"))
+    yield copies("Full BPTT averages over 99% at delay 100", rows["LSTM"][100], runs_of(record, "lstm-trained-long"))
     smallest = runs_of(record, "sab-1-1", 100)
-    yield copies(11, "SAB (1, 1) stays under 99%", rows["SAB (1, 1)"][100], smallest, expected=False)
+    yield copies("SAB (1, 1) stays under 99%", rows["SAB (1, 1)"][100], smallest, sign=-1)
 
 
 def adding_claims(load: Load) -> Iterator[Claim]:
@@ -100,6 +128,7 @@ def adding_claims(load: Load) -> Iterator[Claim]:
         runs_of(record, "sab-10-10"),
         runs_of(record, "lstm-truncated-at-50"),
         task="length 200, mean squared error",
+        headline="SAB adds two distant numbers with less error than truncated BPTT",
     )
 
 
@@ -114,6 +143,7 @@ def language_claims(load: Load) -> Iterator[Claim]:
         runs_of(record, "sab-10-5-10"),
         runs_of(record, "lstm-truncated-at-5"),
         task="Penn Treebank",
+        headline="SAB predicts text in fewer bits than truncated BPTT",
     )
     full = rows["LSTM"]["text8"]
     reported = f"{sab['text8']} against {full} bits, and lower is better"
@@ -145,16 +175,10 @@ def image_claims(load: Load) -> Iterator[Claim]:
 def transfer_claims(load: Load) -> Iterator[Claim]:
     seeds = runs_of(results.parse(load("transfer")), "fixed-delay")
     ((delay, stated),) = paper.TRANSFER.rows["SAB"].items()
-    accuracies = [run.transfer.get(int(delay), 0) for run in seeds]  # a run that diverged has none
-    margin = paired.over_seeds([accuracy - stated / 100 for accuracy in accuracies])
-    yield Claim(
-        15,
-        f"Trained at delay 100, SAB keeps at least {stated:.0f}% at delay {delay:,}",
-        f"{stated}%",
-        judge(margin, same_task=True),
-        f"{paired.over_seeds(accuracies):.1%}",
-        setting("delay 100", seeds),
-    )
+    percents = [100 * run.transfer.get(int(delay), 0) for run in seeds]  # a run that diverged has none
+    words = f"Trained at delay 100, SAB keeps at least {stated:.0f}% at delay {delay:,}"
+    claim = reaches(15, words, stated, percents, stated, setting("delay 100", seeds))
+    yield replace(claim, headline=f"Trained to wait 100 steps, SAB copies at least {stated:.0f}% after {delay:,}")
 
 
 def ablation_claims(load: Load) -> Iterator[Claim]:
@@ -166,6 +190,7 @@ def ablation_claims(load: Load) -> Iterator[Claim]:
         (rows["SAB (1, 1)"][100], rows["SAB (1, 1), no mental updates"][100]),
         runs_of(record, "sab-1-1"),
         runs_of(record, "sab-1-1-no-mental-updates"),
+        headline="With the smallest budgets, mental updates improve copying",
     )
     yield beats(
         16,
@@ -173,4 +198,5 @@ def ablation_claims(load: Load) -> Iterator[Claim]:
         (rows["SAB (5, 5)"][100], rows["full attention, truncated at 5"][100]),
         runs_of(record, "sab-5-5"),
         runs_of(record, "full-attention-truncated-at-5"),
+        headline="With truncation, reading a few memories beats reading them all",
     )

@@ -52,7 +52,7 @@ def evaluate(
         settings = description["settings"]
         require_room(settings, min(size or BATCH, BATCH), length or settings["length"], device)
     else:
-        tested = given_task(task, length=length, data=data, column=column)
+        tested = given_task(task, getattr(loaded, "input_size", 0), length=length, data=data, column=column)
     return measure(loaded, tested, "test", size or tested.test_size, progress=True)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from torch import nn
 
@@ -10,6 +10,9 @@ from teachkit.experiments.sab.recipes import OWN_TASK, Recipe
 from teachkit.sab import SAB, Adding, Copying, Task
 from teachkit.sab.tasks import images, text
 from teachkit.sab.tasks.own import OwnTask, TaskLike, as_task
+
+GivenTask = Copying | Adding | OwnTask
+NAMES = {Copying: "copying", Adding: "adding", OwnTask: OWN_TASK}
 
 
 def make_task(
@@ -34,21 +37,19 @@ def make_task(
     return text.Characters(text.load_text(name, path, column), length, alphabet)
 
 
-def given_task(task: TaskLike, **unused: object) -> Task:
+def given_task(task: TaskLike, vocabulary: int = 0, **unused: object) -> GivenTask:
     """The task that was passed as an object. `unused` are the arguments that it takes the place of."""
     for name, value in unused.items():
         if value is not None:
             raise ValueError(f"{name} must be None when a task is given, got {value!r}")
-    task = as_task(task)
-    return task if type(task) in (Copying, Adding, OwnTask) else OwnTask(task)
+    task = as_task(task, vocabulary)
+    return cast(GivenTask, task) if type(task) in NAMES else OwnTask(task)
 
 
-def recipe_for(recipe: Recipe, task: Task) -> Recipe:
+def recipe_for(recipe: Recipe, task: GivenTask) -> Recipe:
     """The recipe with the name and the length of a task from `given_task`."""
-    if isinstance(task, Copying):
-        fields: dict[str, Any] = {"task": "copying", "length": task.delay}
-    else:
-        fields = {"task": "adding" if isinstance(task, Adding) else OWN_TASK, "length": task.example().x.shape[1]}
+    length = task.delay if isinstance(task, Copying) else task.length
+    fields: dict[str, Any] = {"task": NAMES[type(task)], "length": length}
     other = [name for name, value in fields.items() if getattr(recipe, name) != value]
     recipe.require_effect(**dict.fromkeys(other, "the task that was given takes its place"))
     return replace(recipe, **fields)

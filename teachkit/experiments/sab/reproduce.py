@@ -11,7 +11,7 @@ from teachkit.experiments.sab.evaluation import evaluate
 from teachkit.experiments.sab.recipes import Recipe
 from teachkit.experiments.sab.training import train
 from teachkit.experiments.study import Job, Measurement
-from teachkit.sab.zoo import MODEL_FILE, PRETRAINED
+from teachkit.sab.zoo import MODEL_FILE
 
 TRANSFER_SIZE = 128  # sequences at each test delay
 
@@ -27,7 +27,12 @@ def run(recipe: Recipe, job: Job, test_lengths: tuple[int, ...]) -> Stored:
         record = train(recipe.unasked(), folder, job.data, job.device, progress=job.processes == 1)
     except FloatingPointError:  # a seed that diverges is a result too
         return {"recipe": recipe.settings(), "diverged": True}
-    row = {"recipe": record["settings"], "threads": record["threads"], **record["values"]}
+    row = {
+        "recipe": record["settings"],
+        "hardware": record["hardware"],
+        "threads": record["threads"],
+        **record["values"],
+    }
     if test_lengths:
         test = partial(evaluate, folder, size=TRANSFER_SIZE, device=job.device)
         row["transfer"] = {str(length): test(length)["accuracy"] for length in test_lengths}
@@ -38,7 +43,7 @@ def measure(job: Job) -> Stored:
     study = studies.STUDIES[job.name]
     recipes = [recipe for _, recipe in study.runs]
     rows = job.map(partial(run, job=job, test_lengths=study.test_lengths), recipes)
-    if job.name in PRETRAINED:
+    if job.name in studies.SHIPPED:
         weights = folder_of(recipes[0], job.home) / MODEL_FILE
         storage.write_atomically(job.home / f"{job.name}.safetensors", weights.read_bytes())
     names = [{"method": method.key, "label": method.label} for method, _ in study.runs]

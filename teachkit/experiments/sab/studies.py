@@ -1,7 +1,7 @@
 """What `teachkit reproduce` can run. A study is data: methods with their recipes, and the paper's table to compare."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 from teachkit.experiments.sab.recipes import Recipe, preset
@@ -9,7 +9,7 @@ from teachkit.papers import Table
 from teachkit.papers import sab as paper
 
 FIRST_SEED = 10  # the recipes were chosen on lower seeds
-FRESH_SEED = 20  # the gradient floor was chosen on seeds 10 to 19
+FRESH_SEED = 20  # later choices, such as the gradient floor, were made on seeds 10 to 19
 FINAL_SEED = 60  # the preset `copying` was chosen on seeds 20 to 59, and on seeds from 1,000 up
 
 
@@ -56,18 +56,30 @@ EXACT = preset("copying-exact", steps=5000, stop_at=0.999)
 EXACT_LONG = preset("copying-exact", length=300, learning_rate=4e-3, scorer_rate=0.07, stop_at=0.999)
 EXACT_CURRICULUM = preset("copying-curriculum")
 RANDOM_SCORER = EXACT.but(init="wide", scorer_rate=1.0)
-SHIPPED = EXACT_CURRICULUM.but(seed=FIRST_SEED, stop_at=None, snapshot_at=(0, 100, 300, 500, 700, 800, 1200, 3200))
+CURRICULUM_TO_THE_END = EXACT_CURRICULUM.but(seed=FIRST_SEED, stop_at=None)
+# The LSTM that can learn delay 100: the paper's width, the authors' limit on steps, and a start that suits long delays.
+LARGE_LSTM = EXACT.but(model="lstm", hidden_size=128, init="chrono", learning_rate=3e-3, decay=0.0, seed=FIRST_SEED)
+LARGE_LSTM = LARGE_LSTM.but(steps=200_000, stop_at=0.995, validate_every=500)
 
 AS_WRITTEN = Method("exact-gradient", "SAB (5, 5) as written", seeds(preset("copying-exact"), 20, FRESH_SEED))
-FLOORED = Method(
-    "gradient-floor", "SAB (5, 5) with the floor", seeds(preset("copying-exact", gradient_floor=0.1), 20, FRESH_SEED)
-)
-
-FAST = preset("copying")
-FAST_EXACT = Method(
-    "fast-exact", "SAB (5, 5) as written, fast rates", seeds(FAST.but(gradient_floor=0.0), 20, FINAL_SEED)
-)
-FAST_FLOORED = Method("fast-floor", "SAB (5, 5) with the floor, fast rates", seeds(FAST, 20, FINAL_SEED))
+SHIPPED = {  # each of these models is a study of one run
+    "copy-100": Method(
+        "curriculum", "curriculum", [CURRICULUM_TO_THE_END.but(snapshot_at=(0, 100, 300, 500, 700, 800, 1200, 3200))]
+    ),
+    "copy-200": Method(
+        "curriculum-random-scorer",
+        "curriculum, random scorer",
+        [CURRICULUM_TO_THE_END.but(length=200, init="wide", scorer_rate=1.0, snapshot_at=(0, 300, 3200))],
+    ),
+    "copy-100-lstm": Method("lstm", "LSTM, full BPTT", [LARGE_LSTM]),
+    "copy-100-truncated": Method(
+        "lstm-truncated-at-5", "LSTM, truncated at 5", [LARGE_LSTM.but(model="lstm-truncated", k_trunc=5, steps=6000)]
+    ),
+    "copy-100-attention": Method("full-attention", "full attention", seeds(attention(EXACT), 1)),
+    "copy-100-locked": Method(
+        "novelty-start-sign-reversed", "novelty start, sign reversed", [EXACT.but(init="reversed", seed=13)]
+    ),
+}
 
 LONG_DELAYS = (200, 300)
 TEST_DELAYS = (100, 200, 400, 1000, 2000, 5000)
@@ -86,6 +98,7 @@ def copying() -> Study:
     long = EXACT_LONG.but(learning_rate=EXACT.learning_rate)
     truncated = {"model": "lstm-truncated", "k_trunc": 20}
     smallest = {"k_trunc": 1, "k_top": 1}
+    default = seeds(preset("copying"), 20, FINAL_SEED)
     methods = [
         Method("lstm", "LSTM", baseline(EXACT.but(model="lstm"), long.but(model="lstm"))),
         Method("full-attention", "full attention", baseline(attention(EXACT), attention(long))),
@@ -94,8 +107,13 @@ def copying() -> Study:
         ),
         Method("sab-1-1", "SAB (1, 1)", baseline(EXACT.but(**smallest), EXACT_LONG.but(**smallest))),
         Method("sab-5-5", "SAB (5, 5)", seeds(EXACT, 10) + at_delays(EXACT_LONG, LONG_DELAYS, 3)),
+        AS_WRITTEN,
+        Method(
+            "fast-floor", "SAB (5, 5), default preset", default + at_delays(default[0], LONG_DELAYS, 10, FINAL_SEED)
+        ),
+        Method("lstm-trained-long", "LSTM, 128 units, chrono start", seeds(LARGE_LSTM, 3)),
     ]
-    return Study("Copying with Algorithm 1 as written, trained at each delay", methods, paper.COPYING)
+    return Study("Copying, trained at each delay", methods, paper.COPYING)
 
 
 def lock_in() -> Study:
@@ -115,35 +133,11 @@ def transfer() -> Study:
         Method("fixed-delay", "SAB, fixed delay", AS_WRITTEN.recipes, "SAB"),
         Method("curriculum", "SAB, curriculum", seeds(EXACT_CURRICULUM, 5)),
         Method("full-attention", "full attention", seeds(attention(EXACT), 3)),
+        SHIPPED["copy-100-lstm"],
+        SHIPPED["copy-100-truncated"],
     ]
     title = "Length transfer: trained on no delay above 100, tested on longer ones"
     return Study(title, methods, paper.TRANSFER, TEST_DELAYS)
-
-
-def floor() -> Study:
-    """Each recipe with the floor and without it, on the same seeds. None of them had a part in choosing it."""
-    long_exact = seeds(FAST.but(length=300, gradient_floor=0.0), 10, FINAL_SEED)
-    methods = [
-        replace(AS_WRITTEN, recipes=AS_WRITTEN.recipes + seeds(EXACT_LONG, 3)),
-        replace(FLOORED, recipes=FLOORED.recipes + seeds(EXACT_LONG.but(gradient_floor=0.1), 3)),
-        replace(FAST_EXACT, recipes=FAST_EXACT.recipes + long_exact),
-        replace(FAST_FLOORED, recipes=FAST_FLOORED.recipes + at_delays(FAST, LONG_DELAYS, 10, FINAL_SEED)),
-    ]
-    return Study("The gradient floor against Algorithm 1 as written", methods)
-
-
-def steps_to_copy() -> Study:
-    """The LSTM gets the paper's width, the authors' limit on steps, and starting weights that suit long delays."""
-    lstm = EXACT.but(model="lstm", hidden_size=128, init="chrono", learning_rate=3e-3, decay=0.0)
-    lstm = lstm.but(steps=200_000, stop_at=0.995, validate_every=500)
-    methods = [
-        AS_WRITTEN,
-        FAST_FLOORED,
-        Method("full-attention", "full attention", seeds(attention(EXACT), 3)),
-        Method("lstm", "LSTM", seeds(EXACT.but(model="lstm"), 3)),
-        Method("lstm-trained-long", "LSTM, 128 units, chrono start", seeds(lstm, 3)),
-    ]
-    return Study("The training steps that each method needs to copy at delay 100", methods)
 
 
 def sweep() -> Study:
@@ -205,15 +199,10 @@ def pfashion() -> Study:
     return Study("Permuted Fashion-MNIST, shrunk to 14 by 14", methods, needs_data=True)
 
 
-def copy_100() -> Study:
-    methods = [Method("curriculum", "curriculum", [SHIPPED])]
-    return Study("The shipped model, trained on delays up to 100", methods, test_lengths=TEST_DELAYS)
-
-
-def copy_200() -> Study:
-    recipe = SHIPPED.but(length=200, init="wide", scorer_rate=1.0, snapshot_at=(0, 300, 3200))
-    methods = [Method("curriculum-random-scorer", "curriculum, random scorer", [recipe])]
-    return Study("A model whose scorer starts at random, for the slide of attention over training", methods)
+def shipped(name: str) -> Study:
+    method = SHIPPED[name]
+    test_lengths = () if name in ("copy-200", "copy-100-locked") else TEST_DELAYS
+    return Study(f"A shipped model: {method.label}", [method], test_lengths=test_lengths)
 
 
 def live() -> Study:
@@ -222,12 +211,9 @@ def live() -> Study:
 
 
 STUDIES = {
-    "copy-100": copy_100(),
-    "copy-200": copy_200(),
+    **{name: shipped(name) for name in SHIPPED},
     "copying": copying(),
     "lock-in": lock_in(),
-    "floor": floor(),
-    "steps-to-copy": steps_to_copy(),
     "transfer": transfer(),
     "live": live(),
     "sweep": sweep(),

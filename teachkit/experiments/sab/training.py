@@ -17,6 +17,8 @@ from teachkit.sab import LSTM, SAB, Copying, Task, zoo
 from teachkit.sab.initialise import initialise_chrono, initialise_for_novelty, initialise_lstm
 from teachkit.sab.tasks.own import OwnTask, TaskLike
 
+EXAMPLE_STEPS = 512
+
 
 def train(
     recipe: Recipe,
@@ -38,15 +40,16 @@ def train(
     checks.device(device)
     out = Path(out).expanduser()
     recipe.require_effect()
-    task = None if task is None else given_task(task, data=data, column=column)
-    own_code = isinstance(task, OwnTask) or zoo.own_class(recipe.model, model) is not None
+    given = None if task is None else given_task(task, data=data, column=column)
+    own_code = isinstance(given, OwnTask) or zoo.own_class(recipe.model, model) is not None
     afresh = folders.starts_afresh(resume, own_code)
     if not afresh:
         recipe = folders.recipe_to_run(recipe, out)
-    if task is None:
+    if given is None:
         task = make_task(recipe.task, recipe.length, data, column=column)
     else:
-        recipe = recipe_for(recipe, task)
+        task = given
+        recipe = recipe_for(recipe, given)
     settings = settings_of(recipe, task, model)
     require_room(settings, recipe.batch_size, recipe.length, device, training=True)
     recipe.require_effect(**displaced(task, model))
@@ -57,6 +60,9 @@ def train(
         training.run(task.metric, progress)
         description = {"settings": settings, "data_path": data and absolute(data), "column": column}
         storage.save_tensors(out / zoo.MODEL_FILE, "model", training.kept, description)
+        if recipe.task not in ("copying", "adding"):  # so that figures can be drawn without the data
+            x, _ = task.example()
+            storage.save_tensors(out / storage.EXAMPLE_FILE, "example", {"x": x[0, :EXAMPLE_STEPS]}, {})
         best = zoo.load(out, model=model).to(device)
         test = measure(best, task, "test", task.test_size, progress)
         record = records.make("train", settings, training.summary() | {"test": test}, device)

@@ -94,4 +94,5 @@ def answers_and_targets(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor
 
 def count_targets(target: Tensor) -> int:
     """How much a batch counts in a mean over batches."""
-    return int((target != IGNORED).sum()) if not target.is_floating_point() else target.numel()
+    counted = ~target.isnan() if target.is_floating_point() else target != IGNORED
+    return int(counted.sum())
