@@ -4,5 +4,6 @@ from typing import Any
 
 
 def upgrade(kind: str, content: dict[str, Any]) -> None:
-    if kind == "gates":
-        content.setdefault("start_layer", 0)
+    """In version 1, the dense layers were those before `start_layer`."""
+    if kind == "gates" and "settings" in content:
+        content["settings"].setdefault("dense_layers", list(range(content.pop("start_layer", 0))))

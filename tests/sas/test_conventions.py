@@ -77,13 +77,16 @@ def test_save_pretrained_writes_the_plain_model_and_the_gates(language_model, tm
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
-def test_the_selectors_follow_the_models_dtype(language_model, dtype):
+def test_the_selectors_follow_the_models_dtype_but_keep_float32(language_model, dtype):
     model = language_model()
     handle = sas.sparsify(model, 4, 2)
     handle.mode = "sparse"
     expected = model(TOKENS).logits
+    before = handle.selectors.weights()
     model.to(dtype)
-    assert {parameter.dtype for parameter in handle.parameters()} == {dtype}
+    assert {parameter.dtype for parameter in handle.parameters()} == {torch.promote_types(dtype, torch.float32)}
+    assert_close(handle.selectors.weights(), before, atol=0, rtol=0, check_dtype=False)
+    assert not handle.joint
     assert (model(TOKENS).logits - expected).abs().median() < (1e-5 if dtype == torch.float64 else 0.1)
     assert model.generate(TOKENS, max_new_tokens=6).shape == (4, 43)
 
@@ -154,6 +157,16 @@ class LargestTensor(TorchDispatchMode):
         result = operator(*args, **kwargs or {})
         self.size = max(self.size, result.numel() if isinstance(result, torch.Tensor) else 0)
         return result
+
+
+@torch.no_grad()
+def test_a_prefill_with_no_kernel_holds_the_weights_of_one_chunk(language_model, monkeypatch):
+    model = language_model(num_hidden_layers=1)
+    sas.sparsify(model, 64, 2, backend="reference").mode = "sparse"
+    monkeypatch.setattr("teachkit.sas.hf.layer.CHUNK", 2**16)
+    with LargestTensor() as largest:
+        model(torch.ones(1, 512, dtype=torch.long))
+    assert largest.size == 2**16
 
 
 @torch.no_grad()

@@ -1,8 +1,10 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 
 from teachkit import sas, storage
@@ -28,6 +30,7 @@ def test_joint_training_saves_the_backbone(language_model, tmp_path):
     model = language_model()
     handle = sas.sparsify(model, 4, 2, method="retrieval")
     handle.mode = "sparse"
+    handle.joint = True
     handle.save(tmp_path)
     twin = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "backbone")
     sas.sparsify(twin, gates=tmp_path)
@@ -69,9 +72,56 @@ def test_the_export_holds_what_their_server_reads(saved_model, tmp_path):
     assert (config["seerattn_token_budget"], config["seerattn_start_layer"]) == (24, 0)
     assert (config["base_model"], config["architectures"]) == (str(Path.cwd() / "qwen"), ["Qwen3ForCausalLM"])
 
-    yarn = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 16}
-    sas.sparsify(saved_model(rope_parameters=yarn | {"rope_theta": 1e6})).export_attn_gates(tmp_path)
-    assert read_config(tmp_path)["rope_scaling"] == yarn
+    sas.sparsify(saved_model(), dense_layers=[0]).export_attn_gates(tmp_path)
+    assert read_config(tmp_path)["seerattn_start_layer"] == 1
+
+    yarn = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 16, "rope_theta": 1e6}
+    with pytest.raises(ValueError, match="ignores RoPE scaling"):
+        sas.sparsify(saved_model(rope_parameters=yarn)).export_attn_gates(tmp_path)
+
+
+def test_the_exported_tokenizer_has_the_keys_of_transformers_4(saved_model, tmp_path):
+    from tokenizers import Tokenizer, models
+
+    words = Tokenizer(models.WordLevel({"a": 0, "<end>": 1}, "a"))
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, extra_special_tokens=["<end>"])
+    sas.sparsify(saved_model()).export_attn_gates(tmp_path, tokenizer)
+    config = json.loads((tmp_path / "tokenizer_config.json").read_text())
+    assert "extra_special_tokens" not in config
+    assert (config["additional_special_tokens"], config["tokenizer_class"]) == (["<end>"], "PreTrainedTokenizerFast")
+    assert "<end>" in transformers.AutoTokenizer.from_pretrained(tmp_path).all_special_tokens
+
+
+def test_dense_layers_are_saved_and_can_be_overridden(language_model, tmp_path):
+    handle = sas.sparsify(language_model(), 4, 2)
+    handle.dense_layers = [1]
+    handle.save(tmp_path)
+    assert sas.sparsify(language_model(), gates=tmp_path).dense_layers == (1,)
+    assert sas.sparsify(language_model(), gates=tmp_path, dense_layers=()).sparse_layers == (0, 1)
+
+
+def test_start_layer_of_version_1_becomes_dense_layers(language_model, tmp_path):
+    handle = sas.sparsify(language_model(), 4, 2, dense_layers=[0])
+    handle.mode = "sparse"
+    weights, description = handle.contents()
+    del description["settings"]["dense_layers"]
+    old = {"format": "teachkit.gates", "version": 1, "start_layer": 1, **description}
+    safetensors.torch.save_file(weights, tmp_path / files.OURS, {"teachkit": json.dumps(old)})
+    loaded = sas.sparsify(language_model(), gates=tmp_path)
+    assert loaded.dense_layers == (0,)
+    assert torch.equal(loaded.model(TOKENS).logits, handle.model(TOKENS).logits)
+
+
+def test_a_finished_runs_gates_are_not_overwritten(language_model, tmp_path):
+    run = shutil.copytree(Path(__file__).parents[1] / "fixtures/v1/sas", tmp_path / "run")
+    before = {path: path.read_bytes() for path in run.iterdir()}
+    handle = sas.sparsify(language_model(), 4, 2)
+    for save in (handle.save, handle.model.save_pretrained):
+        with pytest.raises(ValueError, match="finished training run"):
+            save(run)
+        save(tmp_path / "mine")
+        save(tmp_path / "mine")
+    assert {path: path.read_bytes() for path in run.iterdir()} == before
 
 
 def test_an_import_takes_their_budget_and_start_layer(saved_model, tmp_path):
@@ -177,6 +227,8 @@ def test_the_authors_weights_run_no_code(language_model, saved_model, tmp_path):
     [
         ("qwen3", {"pinned": True}, "pin the first"),
         ("qwen3", {"method": "quest"}, "is quest"),
+        ("qwen3", {"dense_layers": [1]}, "only the first layers"),
+        ("qwen3", {"block_size": 48}, "power of two"),
         ("olmo3", {}, "sliding"),
         ("llama", {}, "only Qwen3"),
         ("qwen3", {}, "'', is neither"),

@@ -127,16 +127,61 @@ def test_an_own_selector_trains_generates_and_comes_back_as_itself(language_mode
             sas.sparsify(language_model(), gates=tmp_path, method=other)
 
 
-def test_a_selector_that_is_swapped_in_is_used_and_saved_as_itself(language_model, tmp_path):
+def test_a_selector_cannot_be_swapped_in(language_model):
+    handle = sas.sparsify(language_model(), 4, 2, method="quest")
+    with pytest.raises(ValueError, match="pass your class as method="):
+        handle.selectors["0"] = MeanKey(4, 2, 16)
+
+
+class Centred(MeanKey):
+    def summarise(self, k, rotary=None):
+        summaries = super().summarise(k, rotary)
+        return summaries - summaries.mean(2, keepdim=True)
+
+
+class LaterCentred(MeanKey):
+    """It sees nothing until it is trained."""
+
+    def __init__(self, block_size, kv_heads, dim):
+        super().__init__(block_size, kv_heads, dim)
+        self.share = torch.nn.Parameter(torch.zeros(()))
+
+    def query(self, q, rotary=None):
+        return super().query(q - self.share * q.mean(2, keepdim=True), rotary)
+
+
+class Competing(MeanKey):
+    def score(self, queries, summaries):
+        return super().score(queries, summaries).softmax(-1)
+
+
+@pytest.mark.parametrize("method", [Centred, LaterCentred, Competing])
+def test_a_selector_that_sees_the_future_is_refused(language_model, method):
+    with pytest.raises(ValueError, match=f"{method.__name__} can see the future"):
+        sas.sparsify(language_model(), 4, 2, method=method)
+
+
+def test_the_check_allows_dropout_and_draws_no_random_numbers(language_model):
+    class Noisy(MeanKey):
+        def query(self, q, rotary=None):
+            return torch.dropout(super().query(q, rotary), 0.5, self.training)
+
     model = language_model()
-    handle = sas.sparsify(model, 4, 2, method="quest")
-    handle.selectors["0"] = MeanKey(4, 2, 16)
-    with pytest.raises(ValueError, match="one class, got MeanKey, Quest"):
-        handle.save(tmp_path)
-    handle.selectors["1"] = MeanKey(4, 2, 16)
-    handle.save(tmp_path)
-    loaded = sas.sparsify(language_model(), gates=tmp_path, method=MeanKey)
-    assert torch.equal(loaded.model(TOKENS).logits, model(TOKENS).logits)
+    torch.manual_seed(1)
+    sas.sparsify(model, 4, 2, method=Noisy)
+    after = torch.rand(())
+    torch.manual_seed(1)
+    Noisy(4, 2, 16), Noisy(4, 2, 16)
+    assert after == torch.rand(())
+
+
+def test_a_query_for_each_head_is_refused(language_model):
+    class Ungrouped(MeanKey):
+        def query(self, q, rotary=None):
+            return q
+
+    with pytest.raises(ValueError, match="the queries of Ungrouped must have shape"):
+        sas.sparsify(language_model(), 4, 2, method=Ungrouped)
 
 
 def test_a_class_that_cannot_be_called_leaves_the_model_plain(language_model):

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from teachkit import sas
-from teachkit.sas.hf import reading
+from teachkit.sas.hf import layer
 
 transformers = pytest.importorskip("transformers")
 FAMILIES = ["llama", "qwen2", "qwen3", "olmo3"]
@@ -213,7 +213,7 @@ def test_training_gradients_with_kernels_chunks_and_checkpointing(language_model
     expected = gradients(model, handle)
     assert all(gradient.abs().max() > 0 for gradient in expected)
     handle.backend = "cpu"
-    monkeypatch.setattr(reading, "CHUNK", 500)
+    monkeypatch.setattr(layer, "CHUNK", 500)
     model.gradient_checkpointing_enable()
     assert_close(gradients(model, handle), expected, **CLOSE)
 
@@ -286,6 +286,59 @@ def test_mode_dense_is_the_backbone_with_any_mask(language_model):
     sparse(model, "dense")
     assert_close([model(TOKENS, **call).logits for call in calls], expected, **CLOSE)
     assert_close(stepwise(model, TOKENS, [9, 10, 20], holes), expected[0], **CLOSE)
+
+
+@pytest.mark.parametrize("method", ["attngate", "oracle", "streaming"])
+def test_dense_layers_are_dense_and_can_change(language_model, method):
+    model = language_model(num_hidden_layers=3)
+    dense = model(TOKENS, output_hidden_states=True).hidden_states
+    handle = sparse(model, method=method)
+    every_layer_sparse = model(TOKENS).logits
+    handle.dense_layers = [2, 0]
+    assert (handle.dense_layers, handle.sparse_layers) == ((0, 2), (1,))
+    found = model(TOKENS, output_hidden_states=True, output_attentions=True)
+    assert torch.allclose(found.hidden_states[1], dense[1], **CLOSE)
+    assert [int(each.count_nonzero(-1).max()) > 16 for each in found.attentions] == [True, False, True]
+    assert_close(stepwise(model, TOKENS, range(1, 37)), found.logits, **CLOSE)
+    with handle.using(dense_layers=()):
+        assert torch.equal(model(TOKENS).logits, every_layer_sparse)
+
+
+def test_a_layer_that_was_dense_for_a_while_catches_up(language_model):
+    model, cache = language_model(num_hidden_layers=1), transformers.DynamicCache()
+    handle = sparse(model)
+    for position in range(37):
+        handle.dense_layers = [0] if 15 <= position < 30 else []
+        logits = model(TOKENS[:, position, None], past_key_values=cache).logits
+    assert_close(logits, model(TOKENS).logits[:, -1:], **CLOSE)
+
+
+def test_a_layer_that_was_never_trained_cannot_become_sparse(language_model):
+    model = language_model().train()
+    handle = sparse(model, "gated", dense_layers=[0])
+    assert all(gradient.abs().max() > 0 for gradient in gradients(model, handle))
+    for layers, message in [((), r"must include \[0\]"), ([0, 2], "from 0 to 1"), (0, "a list"), ("0", "a list")]:
+        with pytest.raises(ValueError, match=message):
+            handle.dense_layers = layers
+    assert handle.dense_layers == (0,)
+
+
+def test_an_observer_without_gradients_leaves_training_its_own(language_model):
+    model = language_model()
+    handle = sparse(model, "gated")
+    expected = gradients(model, handle)
+    with handle.using(torch.no_grad()(lambda each: each.blocks)):
+        assert_close(gradients(model, handle), expected)
+
+
+def test_a_model_that_cannot_be_hooked_is_left_as_it_was(language_model, monkeypatch):
+    model = language_model()
+    keys = list(model.state_dict())
+    monkeypatch.delattr(transformers.GenerationMixin, "_prefill")
+    with pytest.raises(ValueError, match="method _prefill"):
+        sas.sparsify(model)
+    assert (list(model.state_dict()), model.config._attn_implementation) == (keys, "sdpa")
+    assert not any(module._forward_pre_hooks or "forward" in vars(module) for module in model.modules())
 
 
 def test_a_selector_that_has_diverged_is_refused(language_model):

@@ -93,3 +93,18 @@ def test_a_whole_model_runs_under_torch_compile(language_model):
         loss = each(TOKENS, labels=TOKENS).loss
         results.append([loss, *torch.autograd.grad(loss, list(handle.parameters()))])
     assert_close(*results)
+
+
+@pytest.mark.parametrize("options", [{"prefill_chunk_size": 4}, {"prompt_lookup_num_tokens": 3}])
+def test_passes_of_many_lengths_leave_the_compiler_usable(language_model, options):
+    model = language_model(num_hidden_layers=10)
+    sas.sparsify(model, 4, 2).mode = "sparse"
+    config = transformers.CompileConfig(backend="eager", mode=None)
+    config._compile_all_devices = True
+    config.to_dict = lambda: {"backend": "eager"}
+    prompt = TOKENS[:1, :7].repeat(1, 3)
+    expected = model.generate(prompt, max_new_tokens=8, do_sample=False)
+    torch.compiler.reset()
+    with torch._dynamo.config.patch(fail_on_recompile_limit_hit=True):
+        options = options | {"cache_implementation": "static", "compile_config": config}
+        assert torch.equal(model.generate(prompt, max_new_tokens=8, do_sample=False, **options), expected)

@@ -43,7 +43,7 @@ def read(folder: Path) -> Gates:
         config = json.loads((folder / CONFIG).read_bytes())
         their_weights = torch.load(folder / WEIGHTS, "cpu", weights_only=True)
         description = describe(config)
-        layers = range(description["start_layer"], description["backbone"]["layers"])
+        layers = range(len(description["settings"]["dense_layers"]), description["backbone"]["layers"])
         names = [f"{layer}.{name}" for layer in layers for name in NAMES]
         weights = {name: their_weights[their_name(name)] for name in names}
         wanted = DESIGN | {"seerattn_gate_hidden_size": description["backbone"]["dim"]}
@@ -67,9 +67,9 @@ def describe(config: dict[str, Any]) -> dict[str, Any]:
     top_k = config.get("teachkit_top_k", DEFAULT_BUDGET_TOKENS // block_size)  # teachkit 0.1 exported only this key
     if "seerattn_token_budget" in config:
         top_k = config["seerattn_token_budget"] // block_size
+    settings = {"method": "attngate", "block_size": block_size, "top_k": top_k, "pinned": False}
     return {
-        "settings": {"method": "attngate", "block_size": block_size, "top_k": top_k, "pinned": False},
-        "start_layer": config.get("seerattn_start_layer", 0),
+        "settings": settings | {"dense_layers": list(range(config.get("seerattn_start_layer", 0)))},
         "joint": False,
         "backbone": {"name": config.get("base_model", ""), **backbone.shape(config)},
     }
@@ -86,11 +86,13 @@ def write(folder: Path, gates: Gates, model: Any, tokenizer: Any) -> None:
     if tokenizer is None:
         tokenizer = tokenizer_of(description["backbone"]["name"])
     pickled = io.BytesIO()
-    torch.save({their_name(name): tensor.cpu() for name, tensor in weights.items()}, pickled)
+    dense_layers = description["settings"]["dense_layers"]
+    used = [name for name in weights if int(name.split(".")[0]) not in dense_layers]
+    torch.save({their_name(name): weights[name].cpu() for name in used}, pickled)
     storage.write_atomically(folder / WEIGHTS, pickled.getvalue())
     storage.write_atomically(folder / CONFIG, json.dumps(make_config(description, model), indent=2).encode())
     if tokenizer is not None:
-        storage.write_folder(folder, tokenizer.save_pretrained)
+        storage.write_folder(folder, lambda scratch: save_tokenizer(tokenizer, scratch))
 
 
 def obstacle_to_serving(description: dict[str, Any], model: Any) -> str | None:
@@ -100,12 +102,18 @@ def obstacle_to_serving(description: dict[str, Any], model: Any) -> str | None:
         return f"its selector is AttnGate, and this one is {settings['method']}"
     if settings["pinned"]:
         return "it cannot pin the first block, and these gates were trained with it pinned"
+    if settings["dense_layers"] != list(range(len(settings["dense_layers"]))):
+        return f"it can keep only the first layers dense, and dense_layers is {settings['dense_layers']}"
+    if settings["block_size"].bit_count() != 1:
+        return f"its block_size must be a power of two, and this one is {settings['block_size']}"
     if description["joint"]:
         return "it loads the original backbone, and this one was trained with the gates"
     if len(backbone.attention_layers(model)) < model.config.num_hidden_layers:
         return "it expects gates in every layer, and this model has sliding-window layers"
     if model.config.model_type != "qwen3":
         return f"it serves only Qwen3, and this model is of type {model.config.model_type!r}"
+    if (rope_type := model.config.rope_parameters["rope_type"]) != "default":
+        return f"its selector ignores RoPE scaling, and this model's rope_type is {rope_type!r}"
     if not Path(name).is_absolute() and not HUB_NAME.fullmatch(name):
         return (
             f"it loads the backbone from a Hub name or a folder, and this model's name, {name!r}, is neither. "
@@ -122,21 +130,31 @@ def tokenizer_of(name: str) -> Any:
     return AutoTokenizer.from_pretrained(name)
 
 
+def save_tokenizer(tokenizer: Any, folder: Path) -> None:
+    """Under the names that Transformers 4 reads. Transformers 5 reads those too."""
+    tokenizer.save_pretrained(folder)
+    path = folder / "tokenizer_config.json"
+    config = json.loads(path.read_bytes())
+    if isinstance(config.get("extra_special_tokens"), list):
+        config["additional_special_tokens"] = config.pop("extra_special_tokens")
+    if config.get("tokenizer_class") == "TokenizersBackend":
+        config["tokenizer_class"] = "PreTrainedTokenizerFast"
+    path.write_text(json.dumps(config, indent=2))
+
+
 def make_config(description: dict[str, Any], model: Any) -> dict[str, Any]:
     """The backbone's config with the gates' settings. Transformers 4 reads RoPE from other keys than 5 writes."""
     settings = description["settings"]
     config = json.loads(model.config.to_json_string())
-    scaling = dict(model.config.rope_parameters)
-    theta = scaling.pop("rope_theta")
     return {
         **config,
         **DESIGN,
         "architectures": ["Qwen3ForCausalLM"],
         "base_model": description["backbone"]["name"],
-        "rope_theta": theta,
-        "rope_scaling": None if scaling["rope_type"] == "default" else scaling,
+        "rope_theta": model.config.rope_parameters["rope_theta"],
+        "rope_scaling": None,
         "seerattn_gate_block_size": settings["block_size"],
         "seerattn_gate_hidden_size": description["backbone"]["dim"],
         "seerattn_token_budget": settings["top_k"] * settings["block_size"],
-        "seerattn_start_layer": description["start_layer"],
+        "seerattn_start_layer": len(settings["dense_layers"]),
     }

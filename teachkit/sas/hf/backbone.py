@@ -1,7 +1,6 @@
 """What SAS needs to know of a Transformers model."""
 
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,11 +9,9 @@ from torch import Tensor, nn
 from teachkit import checks
 from teachkit.sas.selector import Rotary
 
-FAMILIES = ("llama", "qwen2", "qwen3", "olmo3")
+FAMILIES = ("llama", "mistral", "qwen2", "qwen3", "qwen3_moe", "olmo3", "gemma3_text", "phi3", "granite", "smollm3")
 # The other kinds of RoPE change their frequencies with the length, so a cached key's rotation cannot be undone.
 ROPE_TYPES = ("default", "linear", "yarn", "llama3")
-SAMPLE_SIZE = 64  # how many weights are kept to recognise a model by
-SAME_WEIGHTS = 0.005  # rounding to bfloat16 moves the sample by a third of this
 
 
 def check_family(family: str) -> None:
@@ -30,14 +27,18 @@ def check(model: Any) -> None:
     if isinstance(rope_type, dict):
         rope_type = rope_type.get("full_attention", "default")
     checks.one_of(ROPE_TYPES, rope_type=rope_type)
-    if not attention_layers(model):
-        raise ValueError("model has only sliding-window layers, so there is nothing to sparsify")
+    layers = attention_layers(model)
+    if not layers:
+        raise ValueError("model has a sliding_window in every layer, so there is nothing to sparsify")
+    if not all(attention.is_causal for attention in layers.values()):
+        raise ValueError("model must be causal, since SAS chooses among earlier blocks")
 
 
 def attention_layers(model: Any) -> dict[int, Any]:
     """The attention modules by layer. Sliding-window layers are left out: they are sparse already."""
     modules = (layer.self_attn for layer in model.base_model.layers)
-    return {index: each for index, each in enumerate(modules) if getattr(each, "sliding_window", None) is None}
+    usual_window = getattr(model.config, "sliding_window", None)  # in Mistral and Phi-3 it is every layer's
+    return {index: each for index, each in enumerate(modules) if getattr(each, "sliding_window", usual_window) is None}
 
 
 def loaded(module: nn.Module) -> AbstractContextManager[None]:
@@ -52,7 +53,7 @@ def loaded(module: nn.Module) -> AbstractContextManager[None]:
 def rope(decoder: Any, position_ids: Tensor) -> Rotary:
     """cos and sin, rounded as the model's own are, and then held in float32 at least."""
     embedding = decoder.rotary_emb
-    dtype = decoder.embed_tokens.weight.dtype
+    dtype = decoder.norm.weight.dtype
     options = {"layer_type": "full_attention"} if hasattr(embedding, "layer_types") else {}
     cos, sin = embedding(position_ids.new_empty(0, dtype=dtype), position_ids, **options)
     exact = torch.promote_types(dtype, torch.float32)
@@ -69,36 +70,3 @@ def shape(config: dict[str, Any]) -> dict[str, Any]:
         "kv_heads": config.get("num_key_value_heads") or config["num_attention_heads"],
         "dim": config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"],
     }
-
-
-def name_of(model: Any) -> str:
-    """The model's Hub name, or the absolute path of its folder. A model that was never saved has the name ""."""
-    name = model.name_or_path
-    is_folder = bool(name) and (Path(name) / "config.json").is_file()
-    return str(Path(name).resolve()) if is_folder else name
-
-
-def describe(model: Any) -> dict[str, Any]:
-    """The model's name, its shape, and a sample of its weights, which tells two models of one shape apart."""
-    *_, last = attention_layers(model).values()
-    with loaded(last.k_proj):
-        sample = last.k_proj.weight.detach().flatten()[:SAMPLE_SIZE].float().tolist()
-    return {"name": name_of(model), **shape(model.config.to_dict()), "sample": sample}
-
-
-def require_same(stored: dict[str, Any], model: Any, source: object, same_weights: bool) -> None:
-    """Refuses a model that is not the one which `stored` describes."""
-    found = describe(model)
-    made_for = f"the gates in {source} are for {stored['name'] or 'another model'}"
-    sizes = shape(model.config.to_dict())
-    changes = [f"{key} {stored[key]}, not {size}" for key, size in sizes.items() if stored[key] != size]
-    if changes:
-        raise ValueError(f"{made_for}, which has {'; '.join(changes)}")
-    if same_weights and "sample" in stored:
-        expected = torch.tensor(stored["sample"])
-        distance = (torch.tensor(found["sample"]) - expected).norm()
-        if distance > SAME_WEIGHTS * expected.norm():
-            raise ValueError(
-                f"{made_for}, and {found['name'] or 'this model'} has its shape but other weights. "
-                "For a fine-tuned or quantised copy, pass same_weights=False."
-            )

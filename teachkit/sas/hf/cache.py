@@ -3,12 +3,11 @@
 Summaries are [batch, kv_heads, blocks, gate_dim], and each row's history comes first in its row.
 """
 
-from collections.abc import Hashable
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.cache_utils import Cache, DynamicLayer, StaticLayer
+from transformers.cache_utils import DynamicLayer, StaticLayer
 
 HEADROOM = 256  # the spare tokens of a buffer, or an eighth of its length if that is more
 
@@ -42,7 +41,24 @@ def writable(tensor: Tensor) -> bool:
     return torch.is_inference_mode_enabled() or not tensor.is_inference()
 
 
-class DynamicSummaryLayer(DynamicLayer):
+class SummaryLayer:
+    """What our two kinds of layer add to Transformers' own."""
+
+    summaries: Tensor | None = None
+    made_for: object = None  # the pass's `owner`, or None if the summaries have to be made again
+    is_behind = False  # whether a key has come since the summaries were last brought up to date
+
+    def note(self, new: int) -> None:
+        """Only the summaries that are one token behind can be brought up to date."""
+        if self.is_behind or new > 1:
+            self.made_for = None
+        self.is_behind = True
+
+    def keep(self, summaries: Tensor) -> None:
+        self.summaries = summaries
+
+
+class DynamicSummaryLayer(SummaryLayer, DynamicLayer):
     """A layer that grows in place.
 
     Beam search and assisted decoding replace `keys`. The summaries are then dropped, and made again from the keys.
@@ -55,12 +71,6 @@ class DynamicSummaryLayer(DynamicLayer):
         super().__init__()
         self.key_buffer = AppendBuffer()
         self.value_buffer = AppendBuffer()
-        self.forget()
-
-    def forget(self) -> None:
-        self.summaries: Tensor | None = None
-        self.made_for: Hashable = None  # the handle and the rows' starts
-        self.made_at = 0  # the number of tokens at that time
         self.retrieval_keys = AppendBuffer()
 
     @torch.compiler.disable
@@ -68,26 +78,28 @@ class DynamicSummaryLayer(DynamicLayer):
         if not self.is_initialized:
             self.lazy_initialization(key_states, value_states)
         if self.keys is not self.key_buffer.filled:
-            self.forget()
+            self.made_for = None
+            self.retrieval_keys = AppendBuffer()
+        self.note(key_states.shape[2])
         self.keys = self.key_buffer.append(self.keys, key_states)
         self.values = self.value_buffer.append(self.values, value_states)
         return self.keys, self.values
 
 
-class StaticSummaryLayer(StaticLayer):
+class StaticSummaryLayer(SummaryLayer, StaticLayer):
     """A layer of fixed size. Its summaries stay at one address too, as a CUDA graph needs."""
 
-    def __init__(self, max_cache_len: int) -> None:
-        super().__init__(max_cache_len)
-        self.summaries: Tensor | None = None
-        self.made_for: Hashable = None  # the handle, or None if the summaries have to be made again
-        self.is_behind = False  # whether keys have come since the summaries were last brought up to date
-
     def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-        if self.is_behind or key_states.shape[2] > 1:
-            self.made_for = None
-        self.is_behind = True
+        self.note(key_states.shape[2])
         return super().update(key_states, value_states, *args, **kwargs)
+
+    def keep(self, summaries: Tensor) -> None:
+        if self.summaries is not None and self.summaries.shape == summaries.shape:
+            self.summaries.copy_(summaries)
+            return
+        self.summaries = summaries.contiguous()
+        if not torch.compiler.is_compiling():
+            torch._dynamo.mark_static_address(self.summaries)
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
         super().reorder_cache(beam_idx)
@@ -95,15 +107,17 @@ class StaticSummaryLayer(StaticLayer):
             self.summaries = self.summaries.index_select(0, beam_idx.to(self.summaries.device))
 
 
-SummaryLayer = DynamicSummaryLayer | StaticSummaryLayer
-
-
-def take_over(cache: Cache, index: int) -> SummaryLayer:
-    """Our layer at `index`. It takes the place of a plain one, with all that the plain one holds."""
+def take_over(arguments: dict[str, Any], index: int) -> SummaryLayer | None:
+    """Our layer at `index` of the cache among a call's arguments. It takes a plain layer's place, and its contents."""
+    cache = arguments.get("cache")
+    if cache is None:
+        cache = arguments.get("past_key_values")  # its name in earlier versions of Transformers
+    if cache is None:
+        return None
     while len(cache.layers) <= index:
         cache.layers.append(DynamicLayer())
     plain = cache.layers[index]
-    if isinstance(plain, (DynamicSummaryLayer, StaticSummaryLayer)):
+    if isinstance(plain, SummaryLayer):
         return plain
     if type(plain) not in (DynamicLayer, StaticLayer) or cache.offloading:
         found = "an offloaded cache" if cache.offloading else type(cache).__name__
@@ -115,9 +129,14 @@ def take_over(cache: Cache, index: int) -> SummaryLayer:
     return layer
 
 
-def cache_among(arguments: dict[str, Any]) -> Cache | None:
-    """The cache in a call's arguments. Its name differs between versions of Transformers."""
-    for value in arguments.values():
-        if isinstance(value, Cache):
-            return value
-    return None
+def retrieval_keys(cache: SummaryLayer | None, new_keys: Tensor, time: int) -> Tensor:
+    """The retrieval selector's keys for all `time` tokens."""
+    keys = new_keys
+    if isinstance(cache, DynamicSummaryLayer):
+        keys = cache.retrieval_keys.append(cache.retrieval_keys.filled, new_keys)
+    if isinstance(cache, StaticSummaryLayer) or keys.shape[2] != time:
+        raise ValueError(
+            "the retrieval selector cannot make its keys again from the KV cache, so it does not support beam search, "
+            "assisted decoding, a static cache, or a cache that was filled without it or in mode 'dense'"
+        )
+    return keys

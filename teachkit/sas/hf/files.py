@@ -6,14 +6,14 @@ from typing import Any
 from teachkit import storage
 from teachkit.sas.hf import authors
 from teachkit.sas.hf.authors import Gates
-from teachkit.sas.hf.selectors import name_of, require_finite
-from teachkit.sas.hf.settings import OWN, Settings, check_method
+from teachkit.sas.hf.methods import OWN, method_of
+from teachkit.sas.hf.selectors import require_finite
+from teachkit.sas.hf.settings import Settings
 
 SHIPPED = ("smollm2-135m", "smollm2-135m-distilled")
 OURS = storage.GATES_FILE
 THEIRS = storage.ATTN_GATES_FILE
 BACKBONE = storage.BACKBONE_FOLDER
-RUN_RECORD = "result.json"
 
 
 def folder_of(source: str | Path) -> Path:
@@ -34,34 +34,37 @@ def read(source: str | Path) -> Gates:
     is_ours = (folder / OURS).is_file()
     weights, description = storage.load_tensors(folder / OURS, "gates") if is_ours else authors.read(folder)
     require_finite(weights, f"the gates in {source}")
-    description.setdefault("start_layer", 0)
-    if "training" not in description:
-        description["training"] = training_in_record(folder / RUN_RECORD)
+    if "training" not in description:  # gates that teachkit 0.1 saved do not hold it, but their run's record does
+        description["training"] = {key: each for key, each in recipe_of_run(folder).items() if key in ("gate", "scope")}
     return weights, description
 
 
-def training_in_record(path: Path) -> dict[str, str]:
-    """The gate and scope of a training run. Gates that teachkit 0.1 saved do not hold them, but its record does."""
+def recipe_of_run(folder: Path) -> dict[str, Any]:
+    """The settings of the finished training run in this folder, if there is one."""
     try:
-        settings = storage.load_json(path, "record")["settings"]
+        return storage.load_json(folder / storage.RESULT_FILE, "record")["settings"]
     except (FileNotFoundError, ValueError):  # the gates were not saved by a run, and any such file is the user's own
         return {}
-    return {name: settings[name] for name in ("gate", "scope") if name in settings}
 
 
-def settings_for(description: dict[str, Any], given: dict[str, Any]) -> Settings:
-    """The settings that the gates were saved with. Of those, the arguments `given` to `sparsify` may change top_k."""
+def unused(folder: str | Path) -> Path:
+    """The folder, unless saving gates there would overwrite a finished run's."""
+    folder = Path(folder).expanduser()
+    if (folder / OURS).exists() and recipe_of_run(folder):
+        raise ValueError(f"{folder} holds the gates of a finished training run: choose another folder")
+    return folder
+
+
+def settings_for(description: dict[str, Any], method: Any, given: dict[str, Any]) -> Settings:
+    """The settings that the gates were saved with. `sparsify` may be `given` another top_k, dense_layers or backend."""
     stored = description["settings"]
-    if "method" in given:
-        check_method(given["method"])
-    method = name_of(given.get("method", "attngate"))
-    if stored["method"].startswith(OWN) and method != stored["method"]:
-        name = stored["method"].removeprefix(OWN)
+    key = stored["method"]
+    if key.startswith(OWN) and (method is None or method_of(method).key != key):
+        name = key.removeprefix(OWN)
         raise ValueError(f"these gates are for your own selector {name}: load them with sas.sparsify(method={name})")
+    chosen = method_of(key if method is None else method)
+    asked = given | {"method": chosen.key}
     for name in ("method", "block_size", "pinned"):
-        if name in given and (method if name == "method" else given[name]) != stored[name]:
-            raise ValueError(
-                f"{name} must be {stored[name]!r}, which these gates were trained with, got {given[name]!r}"
-            )
-    fields = stored | description["training"] | given
-    return Settings(**fields, start_layer=description["start_layer"], mode="sparse")
+        if asked.get(name, stored[name]) != stored[name]:
+            raise ValueError(f"{name} must be {stored[name]!r}, which these gates were trained with, got {asked[name]!r}")
+    return Settings(**stored | description["training"] | given | {"method": chosen, "mode": "sparse"})

@@ -1,25 +1,28 @@
 """`sparsify`, and the handle that it returns."""
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
 from teachkit import checks, storage
-from teachkit.sas import baselines
-from teachkit.sas.gates import GateFunction
-from teachkit.sas.hf import authors, backbone, files, hooks
-from teachkit.sas.hf.plan import Observer, State
-from teachkit.sas.hf.selectors import Selectors, name_of, require_finite
-from teachkit.sas.hf.settings import Method, Settings, gate_name
+from teachkit.sas.hf import authors, backbone, files, hooks, identity
+from teachkit.sas.hf.layer import Layer
+from teachkit.sas.hf.methods import Method, method_of
+from teachkit.sas.hf.selectors import Selectors, make_all, require_finite, selector_of
+from teachkit.sas.hf.settings import Settings
+from teachkit.sas.selector import Selector
 
-FIXED_SETTINGS = ("method", "block_size", "pinned", "start_layer")
-CHANGEABLE_SETTINGS = ("top_k", "mode", "gate", "scope", "backend")
+FIXED_SETTINGS = ("method", "block_size", "pinned")
+CHANGEABLE_SETTINGS = ("top_k", "dense_layers", "mode", "gate", "scope", "backend")
 HANDLE = "teachkit_sas_handle"  # the decoder's attribute that holds its handle
+
+Observer = Callable[[Layer], object]
 
 
 def sparsify(
@@ -28,12 +31,13 @@ def sparsify(
     top_k: int | None = None,
     *,
     gates: str | Path | None = None,
-    method: Method | None = None,
+    method: str | type[Selector] | Method | None = None,
     pinned: bool | None = None,
+    dense_layers: Iterable[int] | None = None,
     backend: str = "auto",
     same_weights: bool = True,
 ) -> "Handle":
-    """Give each full-attention layer of a Llama, Qwen2, Qwen3 or OLMo 3 model a selector, in place.
+    """Give each full-attention layer of a Transformers model a selector, in place. A refusal leaves it as it was.
 
     Fresh selectors start in mode "dense". Loaded `gates`, and selectors with nothing to train, start in "sparse".
     """
@@ -41,29 +45,30 @@ def sparsify(
     checks.flag(same_weights=same_weights)
     if hasattr(model.base_model, HANDLE) or model.config._attn_implementation == hooks.NAME:
         raise ValueError("model is sparsified already, or shares its config with one that is: call handle.remove()")
-    arguments = {"method": method, "block_size": block_size, "top_k": top_k, "pinned": pinned, "backend": backend}
+    arguments = {"block_size": block_size, "top_k": top_k, "pinned": pinned, "backend": backend}
     given: dict[str, Any] = {name: value for name, value in arguments.items() if value is not None}
+    if dense_layers is not None:
+        given["dense_layers"] = in_order(dense_layers, model)
     if gates is not None:
         weights, description = files.read(gates)
-        backbone.require_same(description["backbone"], model, gates, same_weights)
-        settings = files.settings_for(description, given)
-        selectors = Selectors(model, settings)
-        load_weights(selectors, weights)
-        return Handle(model, settings, selectors, joint=description["joint"])
-    given.setdefault("pinned", method in baselines.PINNED)
-    settings = Settings(**given)
-    selectors = Selectors(model, settings)
+        identity.require_same(description["backbone"], model, gates, same_weights)
+        settings = files.settings_for(description, method, given)
+        return Handle(model, settings, make_all(model, settings, weights), joint=description["joint"])
+    chosen = method_of("attngate" if method is None else method)
+    given.setdefault("pinned", chosen.pinned)
+    settings = Settings(chosen, **given)
+    selectors = make_all(model, settings, None)
     if not list(selectors.parameters()):
         settings = replace(settings, mode="sparse")
-    return Handle(model, settings, selectors, joint=name_of(settings.method) == "retrieval")
+    return Handle(model, settings, selectors, joint=False)
 
 
-def load_weights(selectors: Selectors, weights: dict[str, Tensor]) -> None:
-    try:
-        selectors.load_state_dict(weights)
-    except RuntimeError as error:
-        first_difference = str(error).splitlines()[1].strip()
-        raise ValueError(f"the gates do not fit this model's selectors: {first_difference[:200]}") from None
+def in_order(dense_layers: Any, model: Any) -> tuple[int, ...]:
+    count = model.config.num_hidden_layers
+    layers = list(dense_layers) if isinstance(dense_layers, Iterable) else [None]
+    if not all(isinstance(each, Integral) and not isinstance(each, bool) and each in range(count) for each in layers):
+        raise ValueError(f"dense_layers must be a list of layers from 0 to {count - 1}, got {dense_layers!r}")
+    return tuple(sorted({int(each) for each in layers}))  # type: ignore[arg-type]
 
 
 def handle_of(model: nn.Module) -> "Handle":
@@ -77,47 +82,23 @@ def handle_of(model: nn.Module) -> "Handle":
 class Handle:
     """The selectors and the settings of a sparsified model. Each field of `Settings` is an attribute."""
 
-    method: Method
-    block_size: int
-    top_k: int
-    pinned: bool
-    start_layer: int
-    mode: str
-    gate: str | GateFunction
-    scope: str
-    backend: str
-
-    model: Any
-    selectors: Selectors
-    joint: bool  # whether the backbone is trained too, so that `save` has to write it
-    state: State
-    previous_attention: str
-    installed: list[hooks.Hook]
-
     def __init__(self, model: Any, settings: Settings, selectors: Selectors, joint: bool) -> None:
-        state = State(settings, owner=uuid.uuid4().hex, first_layer=int(next(iter(selectors))))
-        previous_attention = model.config._attn_implementation
-        selectors.attach(model)
-        installed = hooks.install(model, state, selectors.hosts.values())
-        installed.append(hooks.WrappedMethod(model, "save_pretrained", self.save_pretrained))
-        setattr(model.base_model, HANDLE, self)
         vars(self).update(  # past __setattr__, which lets through only what a user may change
             model=model,
-            selectors=selectors,
-            joint=joint,
-            state=state,
-            previous_attention=previous_attention,
-            installed=installed,
+            layers=backbone.attention_layers(model),
+            settings=settings,
+            observers=(),
+            owner=uuid.uuid4().hex,  # tells this handle's summaries in a cache from another handle's
+            checksums=None if joint else identity.checksums(model),  # None once the backbone counts as trained
+            previous_attention=model.config._attn_implementation,
+            made=selectors,
+            is_installed=False,
         )
-
-    @property
-    def settings(self) -> Settings:
-        return self.state.settings
-
-    @property
-    def method_name(self) -> str:
-        """`method` as text. A class of the user's own is "own:" and its name."""
-        return self.selectors.method_name(self.method)
+        self.change()  # checks the settings against the selectors
+        vars(self).update(installed=hooks.install(self), is_installed=True)
+        for key, selector in selectors.items():
+            self.layers[int(key)].selector = selector
+        setattr(model.base_model, HANDLE, self)
 
     def __getattr__(self, name: str) -> Any:
         if name in (*FIXED_SETTINGS, *CHANGEABLE_SETTINGS):
@@ -126,18 +107,57 @@ class Handle:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in CHANGEABLE_SETTINGS:
-            self.state.settings = replace(self.settings, **{name: value})
+            self.change(**{name: value})
         elif name == "joint":
             checks.flag(joint=value)
-            super().__setattr__(name, value)
+            vars(self).update(checksums=None if value else identity.checksums(self.model))
         elif name in (*FIXED_SETTINGS, "selectors"):
             raise ValueError(f"{name} is fixed when the selectors are made: remove() them, and sparsify again")
         else:
             raise AttributeError(f"a handle has no setting {name!r}: set {', '.join(CHANGEABLE_SETTINGS)} or joint")
 
     def __repr__(self) -> str:
-        shown = ", ".join(f"{field.name}={getattr(self, field.name)!r}" for field in fields(Settings))
-        return f"Handle({shown})"
+        shown = vars(self.settings) | {"method": self.method.key}
+        return f"Handle({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
+    def change(self, **changes: Any) -> None:
+        for name in changes:
+            checks.one_of(CHANGEABLE_SETTINGS, setting=name)
+        dense_layers = in_order(changes.pop("dense_layers", self.dense_layers), self.model)
+        missing = [index for index in self.layers if str(index) not in self.made and self.method.selector]
+        if not set(missing) <= set(dense_layers):
+            raise ValueError(f"dense_layers must include {missing}, which have no selector, got {list(dense_layers)}")
+        vars(self).update(settings=replace(self.settings, dense_layers=dense_layers, **changes))
+
+    @contextmanager
+    def using(self, *observers: Observer, **settings: Any) -> Iterator[None]:
+        """Other settings for a while. Each observer is called with each `Layer`, in any mode."""
+        previous = {"settings": self.settings, "observers": self.observers}
+        self.change(**settings)
+        vars(self).update(observers=self.observers + observers)
+        try:
+            yield
+        finally:
+            vars(self).update(previous)
+
+    @property
+    def selectors(self) -> Selectors:
+        if not self.is_installed:
+            return self.made
+        return Selectors({int(key): selector_of(self.layers[int(key)]) for key in self.made})
+
+    @property
+    def sparse_layers(self) -> tuple[int, ...]:
+        return tuple(index for index in self.layers if index not in self.dense_layers)
+
+    @property
+    def joint(self) -> bool:
+        """Whether the backbone has been trained too, so that `save` has to write it. It reads every weight."""
+        return self.checksums is None or not identity.checksums(self.model) <= self.checksums
+
+    @property
+    def method_name(self) -> str:
+        return self.method.key
 
     def parameters(self) -> Iterator[nn.Parameter]:
         """The selectors' parameters. They are among the model's too."""
@@ -145,48 +165,47 @@ class Handle:
 
     def backbone_parameters(self) -> Iterator[nn.Parameter]:
         """The model's other parameters."""
-        own = {id(parameter) for parameter in self.parameters()}
-        return (parameter for parameter in self.model.parameters() if id(parameter) not in own)
-
-    @contextmanager
-    def using(self, *observers: Observer, **settings: Any) -> Iterator[None]:
-        """Other settings for a while. Each observer is called with each layer's `Reading`, in any mode."""
-        for name in settings:
-            checks.one_of(CHANGEABLE_SETTINGS, setting=name)
-        previous_settings = self.state.settings
-        previous_observers = self.state.observers
-        self.state.settings = replace(previous_settings, **settings)
-        self.state.observers = previous_observers + observers
-        try:
-            yield
-        finally:
-            self.state.settings = previous_settings
-            self.state.observers = previous_observers
+        return identity.weights_of(self.model)
 
     def contents(self) -> authors.Gates:
         """The selectors' weights and their description, as a file holds them."""
         weights = self.selectors.weights()
         require_finite(weights, "the gates")
+        joint = self.joint
         description = {
             "settings": {
-                "method": self.method_name,
+                "method": self.method.key,
                 "block_size": self.block_size,
                 "top_k": self.top_k,
                 "pinned": self.pinned,
+                "dense_layers": list(self.dense_layers),
             },
-            "training": {"gate": gate_name(self.gate), "scope": self.scope},
-            "start_layer": self.start_layer,
-            "joint": self.joint,
-            "backbone": backbone.describe(self.model),
+            "training": {"gate": self.settings.gate_name, "scope": self.scope},
+            "joint": joint,
+            "backbone": identity.describe(self.model, is_trained=joint),
         }
         return weights, description
 
+    @contextmanager
+    def plain_model(self) -> Iterator[None]:
+        """The model without its selectors, for a while."""
+        taken = {each: each.selector for each in self.layers.values() if self.is_installed and selector_of(each)}
+        for attention in taken:
+            del attention.selector
+        try:
+            yield
+        finally:
+            for attention, selector in taken.items():
+                attention.selector = selector
+
     def save(self, folder: str | Path) -> None:
         """Writes the gates. After joint training the backbone goes to folder/backbone, and the gates fit only that."""
-        folder = Path(folder).expanduser()
+        folder = files.unused(folder)
         weights, description = self.contents()
-        if self.joint:
-            with self.selectors.detached(self.model):
+        if description["joint"] and hasattr(self.model, "peft_config"):
+            raise ValueError("these gates need the PEFT adapter: call its save_pretrained, or merge_and_unload() first")
+        if description["joint"]:
+            with self.plain_model():
                 storage.write_folder(folder / files.BACKBONE, self.model.save_pretrained)
             description["backbone"]["name"] = str((folder / files.BACKBONE).resolve())
         storage.save_tensors(folder / files.OURS, "gates", weights, description)
@@ -196,14 +215,14 @@ class Handle:
 
         Trainer resumes from the model's own file alone. It passes `state_dict`, and then the selectors are in both.
         """
-        if not self.selectors.hosts or not list(self.parameters()):
+        if not any(map(selector_of, self.layers.values())) or not self.is_installed or not list(self.parameters()):
             return method(save_directory, *args, **kwargs)
-        folder = Path(save_directory).expanduser()
+        folder = files.unused(save_directory)
         weights, description = self.contents()
         if "state_dict" in kwargs:
             result = method(folder, *args, **kwargs)
         else:
-            with self.selectors.detached(self.model):
+            with self.plain_model():
                 result = method(folder, *args, **kwargs)
         if kwargs.get("is_main_process", True):
             description["joint"] = False  # the backbone is in this very folder
@@ -217,11 +236,12 @@ class Handle:
 
     def remove(self) -> None:
         """Makes the model plain again. The handle keeps the selectors."""
-        if not self.state.is_installed:
+        if not self.is_installed:
             return
-        self.state.is_installed = False
+        vars(self).update(made=self.selectors, is_installed=False)
         self.model.set_attn_implementation(self.previous_attention)
-        self.selectors.detach()
+        for key in self.made:
+            del self.layers[int(key)].selector
         delattr(self.model.base_model, HANDLE)
         for hook in self.installed:
             hook.remove()

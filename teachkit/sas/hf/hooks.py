@@ -1,25 +1,33 @@
 """How a handle reaches into a Transformers model: a registered attention function, hooks, and wrapped methods.
 
-What the layers need travels in their keyword arguments, under NAME, so gradient checkpointing replays it.
+The pass travels in the layers' keyword arguments, under NAME, so gradient checkpointing replays it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
+import transformers
 from torch import Tensor, nn
-from torch.utils.hooks import RemovableHandle
-from transformers import AttentionInterface, AttentionMaskInterface
 
-from teachkit.sas.hf import backbone, masks
-from teachkit.sas.hf.cache import cache_among, take_over
-from teachkit.sas.hf.layer import LayerCall, decode_step, prefill
-from teachkit.sas.hf.plan import Request, State, make_plan
+from teachkit.sas import decode
+from teachkit.sas.baselines import Retrieval
+from teachkit.sas.hf import attend, backbone, features, masks, training
+from teachkit.sas.hf.cache import retrieval_keys, take_over
+from teachkit.sas.hf.forward import Pass
+from teachkit.sas.hf.layer import Layer
+from teachkit.sas.hf.methods import OWN
+from teachkit.sas.hf.selectors import require_finite, selector_of
+
+if TYPE_CHECKING:
+    from teachkit.sas.hf.handle import Handle
 
 NAME = "teachkit_sas"
+INPUTS = "teachkit_sas_inputs"
 IS_PROMPT = "teachkit_sas_is_prompt"
 POSITIONAL = ("input_ids", "attention_mask", "position_ids", "cache", "inputs_embeds")  # of the decoder's `forward`
+UNSUPPORTED = ("dropout", "sliding_window", "softcap", "s_aux", "position_bias")  # of the attention's options
 
 
 class WrappedMethod:
@@ -40,26 +48,32 @@ class WrappedMethod:
             setattr(self.module, self.name, self.previous)
 
 
-Hook = RemovableHandle | WrappedMethod
-
-
-def install(model: Any, state: State, attention_modules: Iterable[nn.Module]) -> list[Hook]:
-    model.set_attn_implementation(NAME)
-    hooks: list[Hook] = [
-        model.register_forward_pre_hook(partial(before_model, state), with_kwargs=True),
-        WrappedMethod(model.base_model, "forward", partial(run_decoder, state, model.base_model)),
-    ]
+def install(handle: "Handle") -> list[Any]:
+    """Hooks the model, or leaves it as it was. Each of the results has a `remove`."""
+    model = handle.model
+    wrappers = {"save_pretrained": handle.save_pretrained, "_apply": partial(training.convert, handle)}
     if hasattr(model, "generate"):
-        hooks.append(WrappedMethod(model, "_prefill", partial(read_prompt, state)))
-    hooks += [module.register_forward_pre_hook(before_attention, with_kwargs=True) for module in attention_modules]
-    return hooks
+        wrappers["_prefill"] = partial(read_prompt, handle)
+    for name in wrappers:
+        if not hasattr(type(model), name):
+            raise ValueError(
+                f"sparsify needs the model's method {name}, which is not there in Transformers "
+                f"{transformers.__version__}: install the version that teachkit asks for"
+            )
+    model.set_attn_implementation(NAME)
+    return [
+        model.register_forward_pre_hook(partial(before_model, handle), with_kwargs=True),
+        WrappedMethod(model.base_model, "forward", partial(run_decoder, handle)),
+        *(WrappedMethod(model, name, wrapper) for name, wrapper in wrappers.items()),
+        *(each.register_forward_pre_hook(before_attention, with_kwargs=True) for each in handle.layers.values()),
+    ]
 
 
-def before_model(state: State, model: Any, args: Any, kwargs: dict[str, Any]) -> None:
+def before_model(handle: "Handle", model: Any, args: Any, kwargs: dict[str, Any]) -> None:
     """Refuses the ways of generating that have no decode steps. They ask for the logits of the last few tokens."""
     logits_to_keep = kwargs.get("logits_to_keep")
     use_cache = kwargs.get("use_cache")
-    if state.settings.mode != "decode" or not isinstance(logits_to_keep, int) or use_cache is None:
+    if handle.settings.mode != "decode" or not isinstance(logits_to_keep, int) or use_cache is None:
         return
     if logits_to_keep > (1 if use_cache else 0):
         way = "assisted decoding" if use_cache else "generating with use_cache=False"
@@ -67,49 +81,50 @@ def before_model(state: State, model: Any, args: Any, kwargs: dict[str, Any]) ->
 
 
 def read_prompt(
-    state: State,
-    method: Callable[..., Any],
-    input_ids: Tensor,
-    generation_config: Any,
-    model_kwargs: dict[str, Any],
-    *args: Any,
-    **kwargs: Any,
+    handle: "Handle", method: Callable[..., Any], ids: Tensor, config: Any, inputs: Any, *args: Any, **kwargs: Any
 ) -> Any:
     """`generate`'s first phase. It tells the decoder that these tokens are the prompt, however they are cut up."""
-    if state.is_installed:
-        model_kwargs[IS_PROMPT] = True
+    if handle.is_installed:
+        inputs[IS_PROMPT] = True
     try:
-        return method(input_ids, generation_config, model_kwargs, *args, **kwargs)
+        return method(ids, config, inputs, *args, **kwargs)
     finally:
-        model_kwargs.pop(IS_PROMPT, None)
+        inputs.pop(IS_PROMPT, None)
 
 
-def run_decoder(state: State, decoder: Any, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """The decoder's `forward`, with a plan for its layers."""
-    if not state.is_installed:
-        return forward(*args, **kwargs)
+def run_decoder(handle: "Handle", method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """The decoder's `forward`, with a `Pass` for its layers."""
     is_prompt = kwargs.pop(IS_PROMPT, False)
     given = {**dict(zip(POSITIONAL, args, strict=False)), **kwargs}
     inputs = given.get("inputs_embeds") if given.get("input_ids") is None else given["input_ids"]
-    if inputs is None or (state.settings.mode == "dense" and not state.observers):
-        return forward(*args, **kwargs)
-    implementation = decoder.config._attn_implementation
-    if implementation != NAME:
-        raise ValueError(
-            f"the model's attention was switched to {implementation!r}, which is dense: call handle.remove()"
-        )
-    if given.get("is_causal", getattr(decoder.config, "is_causal", None)) is False:
+    if not handle.is_installed or inputs is None:
+        return method(*args, **kwargs)
+    decoder = handle.model.base_model
+    if handle.settings.mode != "dense" or handle.observers:
+        check_pass(handle, given)
+        cache = take_over(given, next(iter(handle.layers)))
+        kwargs[NAME] = forward = Pass(handle, inputs, cache, is_prompt, wants_weights(decoder, given))
+        locate = Pass.locate if forward.is_one_graph else locate_uncompiled
+        locate(forward, given.get("attention_mask"), given.get("position_ids"))
+        if cache is not None and not forward.is_one_graph:
+            method = partial(call_uncompiled, method)
+    output = method(*args, **kwargs)
+    if decoder.training and torch.is_grad_enabled():
+        training.guard(handle, output[0])
+    return output
+
+
+def check_pass(handle: "Handle", given: dict[str, Any]) -> None:
+    config = handle.model.config
+    settings = handle.settings
+    if config._attn_implementation != NAME:
+        found = config._attn_implementation
+        raise ValueError(f"the model's attention was switched to {found!r}, which is dense: call handle.remove()")
+    if given.get("is_causal", getattr(config, "is_causal", None)) is False:
         raise ValueError("is_causal must be true, since SAS chooses among earlier blocks, got False: use mode 'dense'")
-    cache = cache_among(given)
-    request = Request(
-        inputs=inputs,
-        mask=given.get("attention_mask"),
-        position_ids=given.get("position_ids"),
-        cache=None if cache is None else take_over(cache, state.first_layer),
-        is_prompt=is_prompt,
-        wants_weights=wants_weights(decoder, given),
-    )
-    return forward(*args, **kwargs, **{NAME: make_plan(state, decoder, request)})
+    if settings.mode == "gated" and settings.gate_is_missing:
+        name = settings.gate_name.removeprefix(OWN)
+        raise ValueError(f"these gates were trained with your gate function {name}: set handle.gate to it again")
 
 
 def wants_weights(module: Any, arguments: dict[str, Any]) -> bool:
@@ -117,40 +132,75 @@ def wants_weights(module: Any, arguments: dict[str, Any]) -> bool:
 
 
 def before_attention(module: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]] | None:
-    """Adds to the plan what the attention function is not given: the hidden state and the cache."""
+    """Passes on what the attention function is not given: the hidden state and the cache."""
     if NAME not in kwargs:
         return None
-    cache = cache_among(kwargs)
-    layer = None if cache is None else take_over(cache, module.layer_idx)
-    call = LayerCall(module.layer_idx, module.selector, kwargs[NAME], kwargs["hidden_states"], layer)
-    return args, {**kwargs, NAME: call}
+    return args, {**kwargs, INPUTS: (kwargs["hidden_states"], take_over(kwargs, module.layer_idx))}
 
 
 def attention(
     module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, **options: Any
 ) -> tuple[Tensor, Tensor | None]:
     """The attention function of every layer: the output, [batch, queries, heads, dim], and the weights or None."""
-    call = options.pop(NAME, None)
-    if isinstance(call, LayerCall):
-        if options.get("dropout") and call.plan.settings.mode != "dense":
-            raise ValueError(f"attention_dropout must be 0 in a sparsified model, got {options['dropout']}")
-        run = run_layer if call.plan.rows is None else run_layer_uncompiled
-        out, weights = run(call, q.to(v.dtype), k.to(v.dtype), v)
-        if out is not None:
+    forward = options.pop(NAME, None)
+    if INPUTS not in options:
+        return masks.dense_attention(module, q, k, v, mask, wants_weights(module, options), options)
+    run = run_layer if forward.is_one_graph else run_layer_uncompiled
+    return run(forward, module, q.to(v.dtype), k.to(v.dtype), v, mask, options)
+
+
+def run_layer(
+    forward: Pass, module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, options: dict[str, Any]
+) -> tuple[Tensor, Tensor | None]:
+    selector = selector_of(module)
+    with torch.autocast(q.device.type, enabled=False), backbone.loaded(selector):
+        layer = make_layer(forward, module, selector, q, k, v, options)
+        if not forward.is_decode_step:
+            prepare(layer)
+        if layer.attention != "dense":
+            out, weights = (attend.decode_step(layer), None) if forward.is_decode_step else attend.prefill(layer)
             return out.transpose(1, 2), weights
-    wanted = wants_weights(module, options)
-    options.pop("output_attentions", None)
-    return masks.dense_attention(module, q, k, v, mask, wanted, **options)
+        if forward.is_decode_step and mask is None:
+            return decode.dense_decode(layer.q, k, v).transpose(1, 2), None
+    return masks.dense_attention(module, q, k, v, mask, forward.wants_weights, options)
 
 
-def run_layer(call: LayerCall, q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor | None, Tensor | None]:
-    with torch.autocast(q.device.type, enabled=False), backbone.loaded(call.selector):
-        if call.plan.is_decode_step:
-            return decode_step(call, q, k, v), None
-        return prefill(call, q, k, v)
+def make_layer(forward: Pass, module: Any, selector: Any, q: Tensor, k: Tensor, v: Tensor, options: Any) -> Layer:
+    for name in UNSUPPORTED:
+        value = options.get(name)
+        if value is not None and forward.settings.mode != "dense" and (isinstance(value, Tensor) or value):
+            raise ValueError(f"sparse attention does not support the attention's {name}, got {value}")
+    hidden, cache = options.pop(INPUTS)
+    selector_q, selector_k = q, k
+    if isinstance(selector, Retrieval):
+        selector_q, new_keys = selector.project(hidden.to(next(selector.parameters()).dtype))
+        selector_k = retrieval_keys(cache, new_keys, time=k.shape[2])
+    if options["scaling"] != q.shape[3] ** -0.5:
+        q = q * (options["scaling"] * q.shape[3] ** 0.5)  # all of SAS divides the logits by √dim
+    has_rope = bool(getattr(module, "use_rope", True))
+    return Layer(forward, module.layer_idx, q, k, v, selector, selector_q, selector_k, has_rope, cache)
 
 
-run_layer_uncompiled = torch.compiler.disable(run_layer)  # these passes slice by lengths that change at every call
+def prepare(layer: Layer) -> None:
+    """Checks the selector at a sequence's start, leaves the summaries in the cache, and calls the observers."""
+    forward = layer.forward
+    settings = layer.settings
+    if layer.selector is not None and forward.is_inference and layer.layer not in settings.dense_layers:
+        if forward.time == forward.new:
+            require_finite(dict(layer.selector.named_parameters()), f"the weights of layer {layer.layer}'s selector")
+        if layer.cache is not None:
+            features.summaries(layer)
+    if forward.observers and (layer.selector is not None or settings.method.scores):
+        for part in layer.without_padding():
+            for observer in forward.observers:
+                observer(part)
 
-AttentionInterface.register(NAME, attention)
-AttentionMaskInterface.register(NAME, masks.make_mask)
+
+# These slice by lengths that change at every call. With a cache, each layer would be compiled apart at each length,
+# which uses up the compiler's limit on recompiling.
+locate_uncompiled = torch.compiler.disable(Pass.locate)
+run_layer_uncompiled = torch.compiler.disable(run_layer)
+call_uncompiled = torch.compiler.disable(lambda function, *args, **kwargs: function(*args, **kwargs))
+
+transformers.AttentionInterface.register(NAME, attention)
+transformers.AttentionMaskInterface.register(NAME, masks.make_mask)

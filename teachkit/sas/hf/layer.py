@@ -1,122 +1,131 @@
-"""What a sparsified layer does in place of dense attention: `prefill` for many tokens, `decode_step` for one."""
+"""One attention layer in one forward pass: what it scores, and what it reads."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
+from torch.nn.functional import pad
 
-from teachkit import checks
-from teachkit.sas import ablations, attention, baselines, decode
-from teachkit.sas.hf.cache import StaticSummaryLayer, SummaryLayer
-from teachkit.sas.hf.features import Features
-from teachkit.sas.hf.plan import Plan
-from teachkit.sas.hf.reading import Reading
-from teachkit.sas.hf.selectors import require_finite
+from teachkit.backends import sas_training
+from teachkit.sas import ablations, attention, gates
+from teachkit.sas.hf import features
+from teachkit.sas.hf.cache import SummaryLayer
+from teachkit.sas.hf.forward import Pass
+from teachkit.sas.hf.settings import Settings
 from teachkit.sas.selector import Selector
+
+CHUNK = 2**24  # how many scores, or dense attention weights, exist at a time
+GPU_WEIGHTS_CHUNK = 2**26  # a card needs more queries than a CPU to be busy
+GPU_SCORES_CHUNK = 2**28  # and with few queries, each block's list of them would not fill a tile
+GPU_TRAINING_CHUNK = 2**29  # training runs each chunk twice if there are several; this holds Qwen3-4B at 32K in one
 
 
 @dataclass
-class LayerCall:
-    """What one layer needs for one forward pass, besides q, k and v."""
+class Layer:
+    """q, k and v have had RoPE. An observer gets each of `without_padding()`, and `scores` needs one of those."""
 
-    index: int
+    forward: Pass
+    layer: int
+    q: Tensor  # [batch, heads, queries, dim]
+    k: Tensor  # [batch, kv_heads, time, dim]
+    v: Tensor
     selector: Selector
-    plan: Plan
-    hidden: Tensor
+    selector_q: Tensor  # what the selector is given, for all the rows and with their padding
+    selector_k: Tensor
+    has_rope: bool
     cache: SummaryLayer | None
+    rows: slice | None = None
+    made: list[Tensor] = field(default_factory=list)  # the selector's queries and summaries, once they are needed
 
+    @property
+    def settings(self) -> Settings:
+        return self.forward.settings
 
-def decode_step(call: LayerCall, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    """The output for one new token in every row, [batch, heads, 1, dim]."""
-    settings = call.plan.settings
-    features = Features(call.selector, call.plan, q, k, call.hidden, call.cache)
-    scores = None  # the kernels compute a plain product themselves
-    with torch.no_grad():
-        query = features.queries()
-        summaries = features.summaries()
-        if type(call.selector).score is not Selector.score:
-            scores = call.selector.score(query, summaries)[:, :, 0]
-        elif query.shape[1] != k.shape[1] or query.shape[3] != summaries.shape[3]:
-            name = f"the query of {type(call.selector).__name__}"
-            checks.shape(name, query, batch=None, kv_heads=k.shape[1], time=1, gate_dim=summaries.shape[3])
-    extents = call.plan.layout.extents.to(q.device)
-    sizes = (settings.block_size, settings.top_k)
-    return decode.step(q, k, v, query[:, :, 0], summaries, extents, *sizes, settings.pinned, settings.backend, scores)
+    @property
+    def attention(self) -> str:
+        """The kind that this layer runs: "dense", "gated" or "sparse"."""
+        return "dense" if self.layer in self.settings.dense_layers else self.forward.attention
 
+    def without_padding(self) -> Iterator["Layer"]:
+        """This layer for each group of rows that start together, from their first real token to the newest."""
+        time = self.forward.time
+        made: list[Tensor] = []
+        for rows, start in self.forward.groups():
+            q = self.q[rows, :, start - time :]
+            yield replace(self, q=q, k=self.k[rows, :, start:time], v=self.v[rows, :, start:time], rows=rows, made=made)
 
-def prefill(call: LayerCall, q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor | None, Tensor | None]:
-    """The output for any number of new tokens, and the weights if they are wanted. Left padding reads nothing.
+    @cached_property
+    def history(self) -> Tensor:
+        """How many blocks come before each query's own, [queries]."""
+        return attention.positions(self.q, self.k) // self.settings.block_size
 
-    The output is None where the backbone's dense attention is the answer.
-    """
-    plan = call.plan
-    assert plan.rows is not None
-    features = Features(call.selector, plan, q, k, call.hidden, call.cache)
-    if plan.settings.mode in ("sparse", "decode"):
-        prepare_to_decode(call, features)
-    is_dense = plan.attention == "dense"
-    if is_dense and not plan.observers:
-        return None, None
+    def chunks(self, by_token: bool = False, first: int = 0) -> Iterator[slice]:
+        """Runs of queries, from `first` on, whose scores are few enough to hold. With `by_token`: whose weights are."""
+        batch, heads, queries, _ = self.q.shape
+        by_token = by_token or self.settings.method.scores is not None
+        columns = self.k.shape[2] if by_token else max(self.k.shape[2] // self.settings.block_size, 1)
+        limit = CHUNK
+        if self.q.is_cuda and by_token:
+            limit = GPU_WEIGHTS_CHUNK
+        elif self.q.is_cuda:
+            limit = GPU_TRAINING_CHUNK if self.attention == "gated" else GPU_SCORES_CHUNK
+        size = max(limit // (batch * heads * columns), 1)
+        return (slice(start, min(start + size, queries)) for start in range(first, queries, size))
 
-    out = None if is_dense else torch.zeros_like(q)
-    weights = q.new_zeros(*q.shape[:3], k.shape[2]) if plan.wants_weights and not is_dense else None
-    for rows, start in plan.rows.groups():
-        queries = slice(max(start - plan.rows.past, 0), None)
-        tokens = slice(start, plan.rows.time)
-        reading = Reading(
-            layer=call.index,
-            q=q[rows, :, queries],
-            k=k[rows, :, tokens],
-            v=v[rows, :, tokens],
-            attention=plan.attention,
-            settings=plan.settings,
-            selector=call.selector,
-            gate_queries=lambda rows=rows, queries=queries: features.queries()[rows, :, queries],  # type: ignore[misc]
-            summaries=lambda rows=rows: features.summaries()[rows],  # type: ignore[misc]
-        )
-        for observer in plan.observers:
-            observer(reading)
-        if out is not None and weights is not None:
-            used = reading.weights()
-            weights[rows, :, queries, tokens] = used
-            out[rows, :, queries] = attention.mix(used.unflatten(1, (k.shape[1], -1)), reading.v)
-        elif out is not None:
-            out[rows, :, queries] = attend(reading)
-    return out, weights
+    def has_kernel(self) -> bool:
+        """Whether a kernel serves this layer's attention. Plain PyTorch holds a weight for every query and token."""
+        gate_has_one = self.attention != "gated" or ablations.has_kernel(self.settings.gate)
+        return gate_has_one and sas_training.package(self.settings.backend, self.q) is not None
 
+    def up_to(self, chunk: slice) -> tuple[Tensor, Tensor]:
+        """These queries, and the keys that they can see."""
+        past = self.k.shape[2] - self.q.shape[2]
+        return self.q[:, :, chunk], self.k[:, :, : past + chunk.stop]
 
-def prepare_to_decode(call: LayerCall, features: Features) -> None:
-    """Checks the selector at the start of a sequence, and leaves a prompt's summaries in the cache."""
-    rows = call.plan.rows
-    assert rows is not None
-    if rows.past == 0:
-        require_finite(dict(call.selector.named_parameters()), f"the weights of layer {call.index}'s selector")
-    is_prompt = call.cache is not None and rows.time - rows.past > 1
-    if is_prompt or isinstance(call.cache, StaticSummaryLayer):
-        features.summaries()
+    def queries_and_summaries(self) -> tuple[Tensor, Tensor]:
+        """The selector's, for these rows."""
+        if not self.made:
+            self.made += [features.queries(self), features.summaries(self)]
+        queries, summaries = self.made
+        return queries[self.rows, :, -self.q.shape[2] :], summaries[self.rows]
 
+    def scores(self, chunk: slice | None = None) -> Tensor:
+        """These queries' scores for the blocks that they can see, [batch, kv_heads, queries, blocks]."""
+        settings = self.settings
+        chunk = chunk or slice(0, self.q.shape[2])
+        q, k = self.up_to(chunk)
+        if settings.method.scores:
+            return settings.method.scores(q, k, settings.block_size, settings.backend)
+        history = (k.shape[2] - 1) // settings.block_size
+        queries, summaries = self.queries_and_summaries()
+        scores = self.selector.score(queries[:, :, chunk], summaries[:, :, :history])
+        return pad(scores, (0, 1))  # no query has the last block in its history
 
-def attend(reading: Reading) -> Tensor:
-    """The output for all of these queries, a chunk at a time."""
-    settings = reading.settings
-    if settings.method == "streaming":
-        return baselines.streaming_attention(reading.q, reading.k, reading.v, settings.block_size, settings.top_k)
-    chunks = list(reading.chunks())
-    if len(chunks) == 1:
-        return attend_chunk(reading, chunks[0])
-    if reading.attention == "sparse":
-        return torch.cat([attend_chunk(reading, chunk) for chunk in chunks], 2)
-    reading.gate_queries()  # these two are made outside the checkpoints, which run again in the backward pass
-    reading.summaries()
-    return torch.cat([checkpoint(attend_chunk, reading, chunk, use_reentrant=False) for chunk in chunks], 2)
+    @cached_property
+    def blocks(self) -> Tensor:
+        """The hard Top-K, [batch, kv_heads, queries, top_k], with -1 in empty slots."""
+        settings = self.settings
+        parts = [
+            gates.select(self.scores(chunk), self.history[chunk], settings.top_k, settings.pinned, settings.backend)
+            for chunk in self.chunks()
+        ]
+        slots = parts[-1].shape[3]  # early chunks have fewer blocks to choose from, and so may have fewer slots
+        return torch.cat([pad(part, (0, slots - part.shape[3]), value=-1) for part in parts], 2)
 
-
-def attend_chunk(reading: Reading, chunk: slice) -> Tensor:
-    settings = reading.settings
-    q, k = reading.up_to(chunk)
-    v = reading.v[:, :, : k.shape[2]]
-    arguments = (q, k, v, reading.scores(chunk), settings.block_size, settings.top_k, settings.backend)
-    if reading.attention == "sparse":
-        return attention.sparse_attention(*arguments, pinned=settings.pinned)
-    return ablations.ablated_attention(*arguments, gate=settings.gate, scope=settings.scope, pinned=settings.pinned)
+    def weights(self) -> Tensor:
+        """The attention weights of this pass, [batch, heads, queries, time]."""
+        settings = self.settings
+        sizes = (settings.block_size, settings.top_k)
+        if self.attention == "gated":
+            return ablations.ablated_weights(
+                self.q, self.k, self.scores(), *sizes, gate=settings.gate, scope=settings.scope, pinned=settings.pinned
+            )
+        if self.attention == "dense":
+            grouped = attention.attention_weights(self.q, self.k)
+        elif settings.method.weights:
+            grouped = settings.method.weights(self.q, self.k, *sizes)
+        else:
+            grouped = attention.block_weights(self.q, self.k, self.blocks, None, settings.block_size)
+        return grouped.flatten(1, 2)

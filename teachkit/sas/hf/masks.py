@@ -32,29 +32,56 @@ def make_mask(**request: Any) -> Tensor | None:
     return padding
 
 
-def padding_for_static(mask: Any) -> Any:
-    """The [batch, room] padding in the mask that `generate` has built for a static cache: what the last query sees."""
+def real_tokens_in_room(mask: Any, device: torch.device) -> Tensor | None:
+    """Whether each place of a static cache holds a real token, [batch, room]: what the last query of `mask` sees."""
     if isinstance(mask, dict):
         mask = mask["full_attention"]
-    if isinstance(mask, Tensor) and mask.ndim == 4 and mask.dtype == torch.bool:
-        return mask[:, 0, -1]
-    return mask
+    if mask is None:
+        return None
+    if mask.ndim == 4 and mask.dtype == torch.bool:
+        mask = mask[:, 0, -1]
+    if mask.ndim != 2:
+        raise ValueError(f"attention_mask must have shape [batch, time], got {list(mask.shape)}")
+    return mask.to(device) != 0
 
 
-def require_only_padding(mask: Any, past: int) -> None:
-    """Refuses a mask for a static cache that hides more than the padding and the later tokens."""
-    if isinstance(mask, dict):
-        mask = mask["full_attention"]
-    if isinstance(mask, Tensor) and mask.ndim == 4 and mask.dtype == torch.bool:
-        expected = mask[:, 0, -1].cumsum(-1)[:, None, past : past + mask.shape[2]]
-        if (mask.count_nonzero(-1) != expected).any():
-            raise ValueError("attention_mask may mark padding and nothing else: custom masks are not supported")
+def real_tokens(mask: Any, batch: int, past: int, new: int, is_static: bool, device: torch.device) -> Tensor | None:
+    """Whether each token is real and not padding, [batch, time], or None if there is no mask."""
+    time = past + new
+    if is_static:
+        full = mask["full_attention"] if isinstance(mask, dict) else mask
+        mask = real_tokens_in_room(full, device)
+        if mask is not None:
+            mask = mask[:, :time]
+            if full.ndim == 4 and (full.count_nonzero(-1).to(device) != mask.cumsum(-1)[:, None, past:]).any():
+                raise ValueError("attention_mask may mark padding and nothing else: custom masks are not supported")
+    if mask is None:
+        return None
+    if not isinstance(mask, Tensor) or mask.shape != (batch, time):
+        found = list(mask.shape) if isinstance(mask, Tensor) else type(mask).__name__
+        raise ValueError(f"attention_mask must have shape [{batch}, {time}], with the cached tokens, got {found}")
+    real = mask.to(device) != 0
+    runs = real[:, 0] + (real[:, 1:] > real[:, :-1]).sum(1)
+    if (runs > 1).any():
+        raise ValueError("attention_mask has padding between real tokens. To generate, pad on the left.")
+    if is_static and (real.any(1) & ~real[:, -1]).any():  # a decode step could not check for the hole
+        raise ValueError("attention_mask has padding after real tokens. With a static cache, pad on the left.")
+    return real
+
+
+def require_unpacked(is_out_of_step: Tensor, real: Tensor | None) -> None:
+    """`is_out_of_step` says whether each new token's position differs from what its place in the row implies."""
+    if real is not None:
+        is_out_of_step = is_out_of_step & real[:, -is_out_of_step.shape[1] :]
+    if is_out_of_step.any():
+        raise ValueError("position_ids must rise by 1 along each row: packed sequences are not supported")
 
 
 def dense_attention(
-    module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, wants_weights: bool, **options: Any
+    module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, wants_weights: bool, options: dict[str, Any]
 ) -> tuple[Tensor, Tensor | None]:
     """The backbone's own attention, [batch, queries, heads, dim], and its weights if they are wanted."""
+    options.pop("output_attentions", None)
     if mask is not None and mask.ndim == 2:
         earlier = torch.arange(k.shape[2], device=q.device) <= positions(q, k)[:, None]
         mask = earlier & mask[:, None, None].to(q.device)  # [batch, 1, queries, time]
@@ -62,15 +89,15 @@ def dense_attention(
         return sdpa_attention_forward(module, q, k, v, mask, **options)
     if mask is None and q.shape[2] > 1 and options.get("is_causal") is not False:
         mask = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool, device=q.device).tril()
-    weights = torch.dropout(dense_weights(q, k, mask), options.get("dropout", 0.0), train=True)
+    weights = torch.dropout(dense_weights(q, k, mask, options["scaling"]), options.get("dropout", 0.0), train=True)
     out = mix(weights.unflatten(1, (k.shape[1], -1)), v)
     return out.transpose(1, 2), weights.to(q.dtype)
 
 
-def dense_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
+def dense_weights(q: Tensor, k: Tensor, mask: Tensor | None, scaling: float) -> Tensor:
     """[batch, heads, queries, time]. A query that may see nothing, as in left padding, gets zeros."""
     keys = k.repeat_interleave(q.shape[1] // k.shape[1], 1)
-    logits = at_least_float32(q) @ at_least_float32(keys).mT / q.shape[3] ** 0.5
+    logits = at_least_float32(q) @ at_least_float32(keys).mT * scaling
     if mask is None:
         return logits.softmax(-1)
     if mask.is_floating_point():

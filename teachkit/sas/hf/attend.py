@@ -1,0 +1,64 @@
+"""What a sparse layer does in place of dense attention: `prefill` for many tokens, `decode_step` for one."""
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from teachkit.sas import ablations, attention, decode
+from teachkit.sas.hf import features
+from teachkit.sas.hf.layer import Layer
+from teachkit.sas.selector import Selector
+
+
+def decode_step(layer: Layer) -> Tensor:
+    """The output for one new token in every row, [batch, heads, 1, dim]."""
+    settings = layer.settings
+    scores = None  # the kernels compute a plain product themselves
+    with torch.no_grad():
+        query = features.queries(layer)
+        summaries = features.summaries(layer)
+        if type(layer.selector).score is not Selector.score:
+            scores = layer.selector.score(query, summaries)[:, :, 0]
+    extents = layer.forward.extents.to(query.device)
+    choice = (settings.block_size, settings.top_k, settings.pinned)
+    return decode.step(layer.q, layer.k, layer.v, query[:, :, 0], summaries, extents, *choice, settings.backend, scores)
+
+
+def prefill(layer: Layer) -> tuple[Tensor, Tensor | None]:
+    """The output for any number of new tokens, and the weights if they are wanted. Left padding reads nothing."""
+    out = torch.zeros_like(layer.q)
+    weights = out.new_zeros(*out.shape[:3], layer.k.shape[2]) if layer.forward.wants_weights else None
+    time = layer.forward.time
+    for part in layer.without_padding():
+        queries = slice(-part.q.shape[2], None)
+        if weights is None:
+            out[part.rows, :, queries] = attend(part)
+        else:
+            used = part.weights()
+            weights[part.rows, :, queries, time - part.k.shape[2] : time] = used
+            out[part.rows, :, queries] = attention.mix(used.unflatten(1, (part.k.shape[1], -1)), part.v)
+    return out, weights
+
+
+def attend(layer: Layer) -> Tensor:
+    """The output for rows that have no padding, a chunk of queries at a time."""
+    settings = layer.settings
+    if settings.method.attention:
+        return settings.method.attention(layer.q, layer.k, layer.v, settings.block_size, settings.top_k)
+    chunks = list(layer.chunks(by_token=not layer.has_kernel()))
+    if len(chunks) == 1:
+        return attend_chunk(layer, chunks[0])
+    if layer.attention == "sparse":
+        return torch.cat([attend_chunk(layer, chunk) for chunk in chunks], 2)
+    layer.queries_and_summaries()  # made outside the checkpoints, which run again in the backward pass
+    return torch.cat([checkpoint(attend_chunk, layer, chunk, use_reentrant=False) for chunk in chunks], 2)
+
+
+def attend_chunk(layer: Layer, chunk: slice) -> Tensor:
+    settings = layer.settings
+    q, k = layer.up_to(chunk)
+    v = layer.v[:, :, : k.shape[2]]
+    arguments = (q, k, v, layer.scores(chunk), settings.block_size, settings.top_k, settings.backend)
+    if layer.attention == "sparse":
+        return attention.sparse_attention(*arguments, pinned=settings.pinned)
+    return ablations.ablated_attention(*arguments, gate=settings.gate, scope=settings.scope, pinned=settings.pinned)
