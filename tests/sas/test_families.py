@@ -60,7 +60,9 @@ def test_a_small_budget_trains_saves_and_decodes_as_it_prefills(language_model, 
     sas.sparsify(model, gates=tmp_path)
     assert_close(stepwise(model, transformers.DynamicCache(config=model.config)), model(TOKENS).logits, **CLOSE)
     options = {"max_new_tokens": 5, "do_sample": False}
-    assert torch.equal(model.generate(TOKENS, cache_implementation="static", **options), model.generate(TOKENS, **options))
+    assert torch.equal(
+        model.generate(TOKENS, cache_implementation="static", **options), model.generate(TOKENS, **options)
+    )
 
 
 @pytest.mark.parametrize(("family", "changes"), [FAMILIES[3], FAMILIES[5]])
@@ -71,7 +73,9 @@ def test_a_partial_rope_or_none_is_undone(language_model, family, changes):
     projection.register_forward_hook(lambda _, __, out: seen.update(q=out[..., :64].view(2, 37, 4, 16).transpose(1, 2)))
     handle = sas.sparsify(model, 4, 2, method="quest")
     query = handle.selectors["1"].query
-    handle.selectors["1"].query = lambda q, rotary: seen.update(given=q, turned=sas.rotate(q, rotary)) or query(q, rotary)
+    handle.selectors["1"].query = lambda q, rotary: (
+        seen.update(given=q, turned=sas.rotate(q, rotary)) or query(q, rotary)
+    )
     with handle.using(lambda layer: seen.update(attended=layer.q)):
         model(TOKENS)
     assert_close((seen["given"], seen["turned"]), (seen["q"], seen["attended"]), **CLOSE)

@@ -66,5 +66,7 @@ def settings_for(description: dict[str, Any], method: Any, given: dict[str, Any]
     asked = given | {"method": chosen.key}
     for name in ("method", "block_size", "pinned"):
         if asked.get(name, stored[name]) != stored[name]:
-            raise ValueError(f"{name} must be {stored[name]!r}, which these gates were trained with, got {asked[name]!r}")
+            raise ValueError(
+                f"{name} must be {stored[name]!r}, which these gates were trained with, got {asked[name]!r}"
+            )
     return Settings(**stored | description["training"] | given | {"method": chosen, "mode": "sparse"})

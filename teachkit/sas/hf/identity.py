@@ -73,5 +73,5 @@ def require_same(stored: dict[str, Any], model: Any, source: object, same_weight
     if not is_near or (found.get("checksums") and set(found["checksums"]).isdisjoint(stored["checksums"])):
         raise ValueError(
             f"{made_for}, and {found['name'] or 'this model'} has its shape but other weights. "
-            "For a fine-tuned or quantised copy, pass same_weights=False."
+            "For a fine-tuned or quantised copy, pass same_weights=False (--no-same-weights on the command line)."
         )

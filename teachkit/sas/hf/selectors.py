@@ -75,7 +75,9 @@ def make(selector_class: type[Selector], model: Any, index: int, block_size: int
     if issubclass(selector_class, Retrieval):
         weight = getattr(getattr(layer.self_attn, "k_proj", None), "weight", None)
         if not isinstance(weight, Tensor) or weight.is_meta or not weight.is_floating_point():
-            raise ValueError("method 'retrieval' copies q_proj and k_proj: they cannot be fused, offloaded or quantised")
+            raise ValueError(
+                "method 'retrieval' copies q_proj and k_proj: they cannot be fused, offloaded or quantised"
+            )
     shape = backbone.shape(model.config.to_dict())
     offered = {name: shape[name] for name in ("heads", "kv_heads", "dim")} | {"attention": layer.self_attn}
     signature = inspect.signature(selector_class)
@@ -91,7 +93,9 @@ def make(selector_class: type[Selector], model: Any, index: int, block_size: int
         device = layer.post_attention_layernorm.weight.device
     selector = selector_class(**arguments)
     if selector.block_size != block_size:
-        raise ValueError(f"method {selector_class.__name__} must keep block_size {block_size}, got {selector.block_size}")
+        raise ValueError(
+            f"method {selector_class.__name__} must keep block_size {block_size}, got {selector.block_size}"
+        )
     return selector.to(device, torch.promote_types(model.dtype, torch.float32)).train(layer.training)
 
 
