@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from teachkit import storage
 from teachkit.experiments import records, registry
 from teachkit.experiments.sab.recipes import PRESETS, Recipe
 from teachkit.experiments.sas import recipes as recipes_sas
@@ -41,9 +42,14 @@ def test_each_idea_of_ones_own_is_short_and_trains(tmp_path, monkeypatch, code):
         assert last["loss"] != first["loss"]
 
 
-@pytest.mark.parametrize("name", sorted(set(registry.STUDIES) - {"sweep", "sas-example", "sas-attention"}))
+@pytest.mark.parametrize("name", ["sab-results.md", "sas-results.md", "benchmarks.md"])
 def test_tables_are_those_of_the_shipped_records(name):
-    assert registry.table(records.load(name)) in page("sab-results.md") + page("sas-results.md") + page("benchmarks.md")
+    """A table that was printed from a record has its columns lined up, so its second line starts with "| -"."""
+    shipped = [records.load(path) for path in (storage.ASSETS / "records").glob("*.json")]
+    printed = "\n".join(registry.table(record) for record in shipped if record["name"] in registry.STUDIES)
+    tables = re.findall(r"^\|.*\n\| -.*(?:\n\|.*)+", page(name), re.MULTILINE)
+    assert tables
+    assert [table for table in tables if table not in printed] == []
 
 
 def test_every_preset_and_field_is_documented():

@@ -83,6 +83,7 @@ def bench_attention(
 @bench_app.command("generate")
 def bench_generate(
     context: Annotated[list[int] | None, Option(help="May be repeated.")] = None,
+    model: Annotated[str | None, Option(help="A Hub name or a folder.", show_default="random weights")] = None,
     results: Results = Path("results"),
     device: Device = "cpu",
 ) -> None:
@@ -90,7 +91,7 @@ def bench_generate(
     from teachkit.experiments import records
     from teachkit.experiments.bench.generate import bench_generate
 
-    show(records.file(bench_generate(context, device, results), results))
+    show(records.file(bench_generate(context, device, results, model), results))
 
 
 def show(path: Path) -> None:

@@ -1,7 +1,7 @@
 """`teachkit train`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -45,6 +45,7 @@ def train_sas(
     settings: Changes = None,
     out: RunFolder = None,
     gates: Annotated[str | None, Option(help="Start from these gates.")] = None,
+    same_weights: Annotated[bool, Option(help="Refuse --gates that were made for other weights.")] = True,
     micro_batch: Annotated[
         int | None, Option(help="Sequences in one forward pass.", show_default="4096 tokens")
     ] = None,
@@ -65,7 +66,8 @@ def train_sas(
     recipe = recipes.preset(preset, **changes)
     out = out or default_folder(f"sas-{preset}", name_parts)
 
-    values = train(recipe, out, data, device, column=column, gates=gates, micro_batch=micro_batch)["values"]
+    options: dict[str, Any] = {"gates": gates, "same_weights": same_weights, "micro_batch": micro_batch}
+    values = train(recipe, out, data, device, column=column, **options)["values"]
     first = values["history"][0]["loss"]
     last = values["history"][-1]["loss"]
     say = accelerator_for(device).print  # which prints in one process only

@@ -5,9 +5,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from teachkit import sas
 from teachkit.experiments import records, registry
-from teachkit.experiments.bench import attention, generate, prefill, report, rows, timing
+from teachkit.experiments.bench import attention, generate, report, rows, timing
 from teachkit.experiments.bench.decode import bench_decode
 from teachkit.experiments.bench.sab import bench_sab
 from teachkit.experiments.registry import table
@@ -25,38 +24,43 @@ def test_benchmarks_make_records():
     assert "| 512 " in table(attention.bench_attention(512, shapes=[SMOLLM2], seconds=0))
 
 
-@pytest.mark.parametrize(("cache", "dtype"), [("dynamic", torch.float32), ("static", torch.bfloat16)])
-def test_the_whole_model_benchmark_refuses_a_wrong_kernel(monkeypatch, cache, dtype):
-    shape = replace(SMOLLM2, layers=2)
-    monkeypatch.setitem(generate.OTHER_SIZES[shape.name], "vocab_size", 100)
+@pytest.fixture
+def small_model(monkeypatch):
+    monkeypatch.setitem(generate.OTHER_SIZES[SMOLLM2.name], "vocab_size", 100)
+    for name, value in {"SMOLLM2": replace(SMOLLM2, layers=2), "BLOCK_SIZE": 8, "TOP_K": 2, "ROUNDS": 1}.items():
+        monkeypatch.setattr(generate, name, value)
     torch.manual_seed(0)
-    model = generate.random_model(shape, "cpu").to(dtype)
-    arguments = (model, shape, generate.Case(1000, 2, [128]), generate.Method(cache, 3, 1))
-    (row,) = generate.time_case(*arguments)
-    assert (row.context, row.batch, row.budget_tokens) == (1000, 2, 128)
-    assert 0 < row.difference < 20 * torch.finfo(dtype).eps
+
+
+@pytest.mark.usefixtures("small_model")
+def test_the_whole_model_benchmark_refuses_a_wrong_kernel(monkeypatch):
+    (row,) = rows.parse(generate.bench_generate([500]), rows.SpeedRow).values
+    assert (row.context, row.batch, row.budget_tokens) == (500, 1, 16)
+    assert 0 < row.difference < 1e-5
 
     monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.can_fuse", lambda _: False)
     monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.score", lambda _, summaries: summaries[..., 0].float())
     with pytest.raises(ArithmeticError, match="differs from its reference"):
-        list(generate.time_case(*arguments))
+        generate.bench_generate([500])
 
 
-@pytest.mark.filterwarnings("ignore:flex_attention called without")
-def test_flex_attention_is_given_the_same_selection_and_may_fail(monkeypatch):
-    q, k, scores = torch.randn(1, 4, 128, 16), torch.randn(1, 2, 128, 16), torch.randn(1, 2, 128, 8)
-    ours = sas.gated_attention(q, k, k, scores, 16, 2)
-    torch.testing.assert_close(attention.flex(scores, 4, 16, 32)(q, k, k, scores), ours)
+@pytest.mark.usefixtures("small_model")
+def test_the_whole_model_benchmark_takes_the_users_model(language_model, tmp_path):
+    language_model("qwen3").save_pretrained(tmp_path)
+    assert f"| {tmp_path} | 1 " in table(generate.bench_generate([100], model=str(tmp_path)))
 
-    def fail(_):
-        raise RuntimeError("out of shared memory")
 
-    problem = attention.Problem(replace(SMOLLM2, block_size=16), 256, "cpu", seconds=0)
-    monkeypatch.setattr(attention, "flex", lambda *_: problem.gated("reference"))
-    problem.timed = fail
-    printed = table(rows.collect("bench-attention", {}, [ROW, attention.with_flex(ROW, problem)], "cpu", None))
-    assert printed.count("| 2.0× ") == 1
-    assert "FlexAttention failed at SmolLM2-135M's shape. RuntimeError: out of shared memory" in printed
+def test_each_model_is_timed_in_the_way_that_suits_it():
+    stopwatch = generate.Stopwatch(100)
+    dynamic, static = stopwatch.ways
+    stopwatch.gaps |= {("a", dynamic): [1, 2, 9], ("a", static): [3], ("b", dynamic): [5], ("b", static): [4]}
+    assert (stopwatch.fastest("a"), stopwatch.fastest("b")) == (2000, 4000)
+
+
+def test_an_older_records_other_peers_are_still_printed(tmp_path):
+    row = {"shape": "S", "batch": 1, "context": 128, "budget": 32, "dense": 4.0, "ours": 2.0, "flex": 3.5}
+    records.save(records.make("bench-attention", {}, [row]), tmp_path / "old.json")
+    assert "S, flex: 3.5" in table(records.load(tmp_path / "old.json"))
 
 
 def test_a_benchmark_that_is_stopped_has_printed_and_saved_its_rows(tmp_path, capsys):
@@ -73,8 +77,7 @@ def test_a_benchmark_that_is_stopped_has_printed_and_saved_its_rows(tmp_path, ca
 
 @pytest.mark.parametrize("name", ["bench-sab", "bench-decode", "bench-attention", "bench-generate"])
 def test_reproduce_saves_rows_as_it_goes(monkeypatch, tmp_path, name):
-    monkeypatch.setattr(generate, "random_model", lambda *_: None)
-    monkeypatch.setattr(generate, "require_room", lambda *_: None)
+    monkeypatch.setattr(generate, "model_to_time", lambda *_: ("a model", None))
     collect = rows.collect
 
     def stopped():
@@ -87,12 +90,10 @@ def test_reproduce_saves_rows_as_it_goes(monkeypatch, tmp_path, name):
     assert len(list(tmp_path.glob(f"*/{name}.unfinished.json"))) == 1
 
 
-def test_the_prefill_benchmark(monkeypatch):
-    shape = replace(SMOLLM2, layers=2, block_size=4)
-    monkeypatch.setitem(generate.OTHER_SIZES[shape.name], "vocab_size", 100)
-    monkeypatch.setattr(generate, "shape_for", lambda _: shape)
-    record = prefill.bench_prefill(64, seconds=0)
-    assert record["values"][0]["budget"] == 8
+@pytest.mark.usefixtures("small_model")
+def test_the_prefill_benchmark():
+    record = generate.bench_prefill(64, seconds=0)
+    assert record["values"][0]["budget_tokens"] == 8
     assert "| 64 " in report.speed_timings(record)
 
 

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from teachkit import sas
-from teachkit.experiments.sas import backbones, evaluate, evaluation, needles
+from teachkit.experiments.sas import backbones, evaluate, needles
 from teachkit.experiments.sas.corpus import Corpus
-from teachkit.experiments.sas.results import share_of
-from teachkit.sas import baselines
+from teachkit.experiments.sas.results import Lookups, share_of
+from teachkit.sas.hf import methods
 from tests.experiments.text_model import folder, sentence  # noqa: F401
 
 
@@ -42,11 +42,11 @@ class Copier:
 def test_needles_are_found_exactly_when_they_can_be_seen(folder):
     (folder / "book.txt").write_text("Nothing but straw. " * 10_000)
     tokenizer = backbones.load_part("Tokenizer", str(folder / "model"))
-    texts = Corpus(folder / "book.txt", tokenizer, 4096).full_sequences(2)
-    seeing_all = needles.find_needles(Copier(4096), tokenizer, texts)
+    texts = needles.quizzes(Corpus(folder / "book.txt", tokenizer, 4096), 2)
+    seeing_all = needles.find_needles(SimpleNamespace(model=Copier(4096)), texts)
     assert seeing_all.found == [[True] * 8] * 2
     assert seeing_all.tokens == [4096, 4096]
-    for text in needles.find_needles(Copier(2200), tokenizer, texts).found:
+    for text in needles.find_needles(SimpleNamespace(model=Copier(2200)), texts).found:
         assert text[:3] == [False] * 3
         assert text[5:] == [True] * 3
 
@@ -63,7 +63,7 @@ def test_the_length_that_was_asked_for_is_run_or_refused(folder, name, monkeypat
         return model
 
     monkeypatch.setattr(backbones, "load_model", watched)
-    printed = str(measure(folder, "quest", name, length=1200, size=8, top_k=3, cap=1))
+    printed = str(measure(folder, "quest", name, length=1200, size=8, top_k=3, cap=1 if name == "generation" else None))
     assert set(seen) == {1200}
     assert f"on 1 {'prompt' if name == 'generation' else 'test sequence'} of 1,200 tokens" in printed
     assert " to " not in printed  # so there is no interval
@@ -88,10 +88,59 @@ def test_a_default_budget_that_reads_everything_is_joined_by_a_tight_one(folder)
     assert result["window, top_k 32"] == result["dense"] != result["window, top_k 3"]
 
 
-@pytest.mark.parametrize("name", baselines.FIXED)
-def test_a_baseline_has_the_defaults_that_it_has_in_python(name):
-    in_python = sas.sparsify(backbones.load_model("recall-tiny"), method=name)
-    assert evaluation.open_handle(name, "recall-tiny").settings == in_python.settings
+def test_every_baseline_gets_a_whole_tradeoff_with_the_same_dense_layers(folder):
+    others = [key for key in methods.BASELINES if key != "quest"]
+    result = measure(folder, "quest", None, length=1200, size=1, top_k=5, beside=others, dense_layers=[1])
+    assert list(result) == ["quest", *others, "dense"]
+    assert [each.keys_read for each in result.values()] == [(1 + 48 / 1200) / 2] * len(methods.BASELINES) + [1]
+    assert all(each.milliseconds > 0 and len(each.needles.found[0]) == 8 for each in result.values())
+    assert "keeps these layers dense: 1." in str(result)
+
+    options = {"length": 1200, "size": 1, "top_k": 5}
+    assert result["quest"].losses == measure(folder, "quest", "loss", dense_layers=[1], **options)["quest"].losses
+    assert result["quest"].losses != measure(folder, "quest", "loss", **options)["quest"].losses
+
+
+def test_the_tradeoff_of_short_texts_is_printed_and_drawn_without_needles(folder):
+    pytest.importorskip("plotly")
+    from teachkit.plots.sas.tradeoff import tradeoff
+
+    result = measure(folder, "quest", None, length=64, top_k=[2, 3])
+    assert "text too short" in str(result)
+    loss, _ = tradeoff(result).panels
+    assert list(loss.traces[0]["x"]) == [24 / 64, 32 / 64]
+    assert list(loss.traces[0]["y"]) == [result["quest, top_k 2"].loss, result["quest, top_k 3"].loss]
+
+
+def test_a_layers_lookup_score_is_transformers_own_attention_on_the_needle(folder):
+    tokenizer = backbones.load_part("Tokenizer", str(folder / "model"))
+    (quiz,) = needles.quizzes(Corpus(folder / "text.jsonl", tokenizer, 700), 1, "validation")
+    for needle in range(6):
+        number = tokenizer.decode(quiz.example.labels[quiz.asked == needle])
+        assert tokenizer.decode(quiz.example.tokens[quiz.hidden == needle]).endswith(f"was marked{number}.\n")
+
+    model = backbones.load_part("ModelForCausalLM", str(folder / "model"), attn_implementation="eager")
+    expected = []
+    for weights in model(quiz.example.tokens[None], output_attentions=True).attentions:
+        answers = (quiz.asked >= 0).nonzero().flatten()
+        on_needle = [weights[0, :, query, quiz.hidden == quiz.asked[query]].sum(-1).mean() for query in answers]
+        expected.append(torch.stack(on_needle).mean().item())
+    found = measure(folder, "quest", "lookups", length=700, size=1, block_size=None)
+    assert found["dense"].scores == pytest.approx(expected, abs=1e-4)
+    assert str(found).endswith(f"--dense-layers {expected.index(max(expected))}")
+
+
+def test_the_chosen_layers_and_their_control():
+    lookups = Lookups([0.0] * 3 + [0.5] + [0.0] * 7 + [0.2], tokens=[100])
+    assert (lookups.chosen, lookups.control) == ([3, 11], [2, 8])
+
+
+@pytest.mark.parametrize(
+    "given", [{"cap": 5}, {"method": sas.Quest}, {"same_weights": False}, {"measure": "lookups", "top_k": 3}]
+)
+def test_an_argument_with_no_effect_is_refused(given):
+    with pytest.raises(ValueError, match=f"{list(given)[-1]} would have no effect"):
+        evaluate("window", **given)
 
 
 def test_a_column_is_named_for_evaluation_too(folder):

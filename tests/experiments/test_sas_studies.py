@@ -7,11 +7,10 @@ import pytest
 
 from teachkit import storage
 from teachkit.experiments import paired, records, registry
-from teachkit.experiments.sas import measures, methods, runs, studies
+from teachkit.experiments.sas import measures, results, studies
 from teachkit.experiments.sas.claims import claims
 from teachkit.experiments.sas.recipes import GateRecipe, preset
-from teachkit.experiments.sas.results import Needles
-from teachkit.experiments.sas.runs import Trial
+from teachkit.experiments.sas.results import Needles, Trial
 from teachkit.experiments.sas.studies import Planned
 from teachkit.experiments.verdicts import Verdict
 from teachkit.sas.hf import files
@@ -24,8 +23,8 @@ def test_each_shipped_record_is_what_its_study_makes(name):
     stored = records.load(name)
     recipes = [GateRecipe.from_settings(row["recipe"]) for row in stored["values"] if "recipe" in row]
     assert recipes == [recipe for _, recipe in study.trained]
-    record = runs.parse(stored)
-    assert [run.method for run in record.values] == [*study.untrained, *(method for method, _ in study.trained)]
+    record = results.parse(stored)
+    assert sorted(run.method for run in record.values) == sorted([*study.untrained, *(key for key, _ in study.trained)])
     for run in record.values:
         planned = {each.trial: each.size for each in study.plan if run.method in (each.methods or [run.method])}
         assert {trial: result.count for trial, result in run.results.items()} == planned
@@ -35,36 +34,36 @@ def test_the_shipped_gates_open_and_all_assets_are_small():
     for name in files.SHIPPED:
         state, description = files.read(name)
         expected = {"method": "attngate", "block_size": 16, "top_k": studies.SHIPPED_TOP_K, "pinned": True}
-        assert description["settings"] == expected
+        assert description["settings"] == expected | {"dense_layers": []}
         assert (description["backbone"]["name"], len(state)) == ("HuggingFaceTB/SmolLM2-135M", 4 * 30)
     assert sum(path.stat().st_size for path in storage.ASSETS.rglob("*")) < 20e6
 
 
 @pytest.mark.parametrize("top_k", [2, 7])
 def test_the_shipped_gates_on_a_cpu_give_the_losses_of_the_gpus_record(top_k):
-    on_gpu = runs.losses(runs.load("sas-at-scale"), 1024, top_k)
-    on_cpu = runs.losses(runs.load("smollm2-135m"), 1024, top_k)
+    on_gpu = results.losses(results.load("sas-at-scale"), 1024, top_k)
+    on_cpu = results.losses(results.load("smollm2-135m"), 1024, top_k)
     for method in studies.GATES:
         assert on_cpu[method].losses == pytest.approx(on_gpu[method].losses[: on_cpu[method].count], abs=0.02)
 
 
 def test_the_default_budget_finds_needles_within_ten_points_of_dense():
-    record = runs.load("smollm2-135m")
-    trials = [trial for trial in runs.trials_of(record, "needles") if trial.top_k == studies.SHIPPED_TOP_K]
+    record = results.load("smollm2-135m")
+    trials = [trial for trial in results.trials_of(record, "needles") if trial.top_k == studies.SHIPPED_TOP_K]
     assert {(8192, "prose"), (8192, "code")} <= {(trial.length, trial.text) for trial in trials}
     for trial in trials:
-        found = runs.only(record, trial, Needles)
-        assert found[methods.DENSE].share.value > 0.5
-        assert min(each.share.value for each in found.values()) >= found[methods.DENSE].share.value - 0.1
+        found = results.only(record, trial, Needles)
+        assert found[results.DENSE].share.value > 0.5
+        assert min(each.share.value for each in found.values()) >= found[results.DENSE].share.value - 0.1
 
 
 def test_the_default_run_on_data_is_the_one_in_the_laptops_record():
     assert (
         preset("small", precision="bfloat16", validation_size=4, seed=10)
-        == dict(studies.LAPTOP.trained)[methods.CAPPED]
+        == dict(studies.LAPTOP.trained)[results.CAPPED]
     )
-    tested = runs.losses(runs.load("sas-laptop"))
-    assert paired.difference(tested[methods.QUEST].losses, tested[methods.CAPPED].losses).interval[0] > 0
+    tested = results.losses(results.load("sas-laptop"))
+    assert paired.difference(tested[results.QUEST].losses, tested[results.CAPPED].losses).interval[0] > 0
 
 
 def test_verdicts_follow_the_records():
@@ -74,7 +73,7 @@ def test_verdicts_follow_the_records():
     def swapped(name):
         stored = copy.deepcopy(records.load(name))
         if name == "sas-at-scale":
-            exchange = {methods.SAS: methods.DISTILLATION, methods.DISTILLATION: methods.SAS}
+            exchange = {results.SAS: results.DISTILLATION, results.DISTILLATION: results.SAS}
             for row in stored["values"]:
                 row["method"] = exchange.get(row["method"], row["method"])
         return stored
@@ -89,15 +88,15 @@ def test_a_study_runs_ships_its_gates_and_goes_on_from_its_folders(folder, monke
     for split in ("train", "valid", "test"):
         (folder / "corpus" / f"{split}.json").write_text(json.dumps(rows))
     base = preset("small", model=str(folder / "model"), length=96, block_size=8, top_k=3, steps=2, validation_size=1)
-    plan = [Planned(Trial("loss", 96, 3), 2), Planned(Trial("needles", 1024, 3, "code"), 8, (methods.SAS,))]
-    untrained = studies.baselines(methods.DENSE, methods.UNTRAINED)
-    study = replace(studies.LAPTOP, base=base, untrained=untrained, trained=[(methods.SAS, base)], plan=plan)
-    monkeypatch.setitem(studies.STUDIES, "sas-laptop", replace(study, ships={methods.SAS: "gates"}))
+    plan = [Planned(Trial("loss", 96, 3), 2), Planned(Trial("needles", 1024, 3, "code"), 8, (results.SAS,))]
+    untrained = studies.baselines(results.DENSE, results.UNTRAINED)
+    study = replace(studies.LAPTOP, base=base, untrained=untrained, trained=[(results.SAS, base)], plan=plan)
+    monkeypatch.setitem(studies.STUDIES, "sas-laptop", replace(study, ships={results.SAS: "gates"}))
 
     path = registry.reproduce("sas-laptop", folder / "results", folder / "corpus")
     first = records.load(path)
-    assert len({each.loss for each in runs.losses(runs.parse(first)).values()}) == 3
-    assert "| 3     | 1,024              | code | 32      | not run |" in registry.table(first)
+    assert len({each.loss for each in results.losses(results.parse(first)).values()}) == 3
+    assert "Needles at top_k 3, on 4 test sequences of 1,024 tokens of code" in registry.table(first)
     assert files.read(path.parent / "gates")[1]["settings"]["top_k"] == studies.SHIPPED_TOP_K
     monkeypatch.setattr(measures, "prepare", lambda *_, **__: pytest.fail("it measured again"))
     assert records.load(registry.reproduce("sas-laptop", folder / "results", folder / "corpus")) == first

@@ -13,6 +13,7 @@ import torch
 from torch.testing import assert_close
 
 from teachkit import sas, storage
+from teachkit.data import loader
 from teachkit.experiments import records
 from teachkit.experiments.sas import backbones, evaluate, evaluation, losses, train, training
 from teachkit.experiments.sas.corpus import IGNORED, Batch, Corpus, Recall
@@ -35,7 +36,7 @@ def small(folder, name="small", **changes):
 @pytest.mark.parametrize("label", VARIANTS)
 def test_every_variant_moves_every_selector_weight(tmp_path, label):
     recipe = preset(**BRIEF | VARIANTS[label] | {"steps": 2})
-    train(recipe, tmp_path, progress=False)
+    train(recipe.unasked(), tmp_path, progress=False)
     before = training.prepare(recipe, "cpu").selectors.state_dict()
     for name, tensor in final(tmp_path).items():
         assert tensor.isfinite().all()
@@ -207,15 +208,15 @@ for last in itertools.count(1):  # each attempt gets one file further than the o
 def test_joint_training_survives_kills_inside_its_saves(folder, monkeypatch):
     recipe, data = small(folder, "joint", steps=3), folder / "text.jsonl"
     command = [sys.executable, "-c", KILLED_AT_A_SAVE, "train", "sas", "joint", f"--data={data}", "--device=cpu"]
-    command += [f"--set={name}={value}" for name, value in recipe.settings().items()]
+    command += [f"--set={name}={value}" for name, value in recipe.request.changes.items()]
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert int(subprocess.check_output([*command, f"--out={folder / 'out'}"], text=True).split()[-2]) >= 8
     whole = train(recipe, folder / "whole", data, "cpu", progress=False)
     assert not list((folder / "out").rglob("*.partial"))
     assert records.load(folder / "out" / "result.json")["values"]["step"] == whole["values"]["step"]
     assert_close(final(folder / "out"), final(folder / "whole"))
-    kept, unbroken = (evaluation.open_handle(folder / name) for name in ("out", "whole"))
-    assert_close(kept.model.state_dict(), unbroken.model.state_dict())
+    kept, unbroken = (backbones.load_model(str(folder / name / "backbone")) for name in ("out", "whole"))
+    assert_close(kept.state_dict(), unbroken.state_dict())
 
 
 def test_token_losses_are_those_of_transformers(language_model):
@@ -224,7 +225,7 @@ def test_token_losses_are_those_of_transformers(language_model):
     assert_close(ours, model(tokens, labels=tokens).loss)
 
 
-def test_an_own_gate_is_the_one_that_trains_and_an_edited_one_is_another_run(tmp_path):
+def test_an_own_gate_is_the_one_that_trains_and_an_edited_one_starts_afresh(tmp_path):
     def gate_at(temperature):
         return lambda scores, top_k: (scores / temperature).softmax(-1)
 
@@ -233,10 +234,13 @@ def test_an_own_gate_is_the_one_that_trains_and_an_edited_one_is_another_run(tmp
 
     assert_close(curve("same", gate=gate_at(1.0)), curve("built-in"), rtol=2e-3, atol=0)
     assert not torch.allclose(curve("other", gate=gate_at(4.0)), curve("built-in"), rtol=0.05)
-    assert torch.equal(curve("other", gate=gate_at(4.0)), curve("other", gate=gate_at(4.0)))
-    for edited in ({"gate": gate_at(2.0)}, {}):
-        with pytest.raises(ValueError, match="holds another run"):
-            curve("other", **edited)
+    edited = curve("other", gate=gate_at(2.0))
+    assert torch.equal(edited, curve("new", gate=gate_at(2.0)))
+    assert records.load(tmp_path / "other.1" / "result.json")["values"]["curve"] != edited.tolist()
+    assert torch.equal(edited, curve("other", gate=gate_at(2.0), resume=True))
+    assert not (tmp_path / "other.2").exists()
+    with pytest.raises(ValueError, match="holds another run"):
+        curve("other")
     result = evaluate(tmp_path / "same", size=8, beside=[tmp_path / "built-in", "window", "oracle"])
     assert result["same"].loss == pytest.approx(result["built-in"].loss, rel=0.02)
     assert result["oracle"].accuracy > 0.9 > 0.4 > result["window"].accuracy
@@ -270,3 +274,74 @@ def test_an_own_selector_trains_and_is_tested_beside_the_baselines(tmp_path):
         evaluate(tmp_path / "mine")
     with pytest.raises(ValueError, match="no parameters to train"):
         train(recipe, tmp_path / "fixed", method=MeanKey)
+    assert evaluate(MeanKey, size=8)["MeanKey"] == result["MeanKey"]
+    with pytest.raises(ValueError, match="untrained parameters"):
+        evaluate(LearnedMeanKey)
+
+
+@pytest.mark.parametrize(
+    ("changes", "arguments"),
+    [
+        ({"distil": 1.0, "gate": "raw"}, {}),
+        ({"distil": 1.0, "learning_rate": 0.1}, {}),
+        ({"distil_rate": 0.1}, {}),
+        ({"loss_on": "assistant"}, {}),
+        ({"method": "retrieval", "init": "attention"}, {}),
+        ({"init": "attention"}, {"gates": "smollm2-135m"}),
+        ({"gate": "raw"}, {"gate": sas.softmax_gate}),
+        ({"method": "retrieval"}, {"method": LearnedMeanKey}),
+        ({"norm_rate": 3}, {"method": LearnedMeanKey}),
+    ],
+)
+def test_a_setting_with_no_effect_is_refused(tmp_path, changes, arguments):
+    with pytest.raises(ValueError, match=f"{list(changes)[-1]}=.* would have no effect"):
+        train(preset(**changes), tmp_path / "out", **arguments)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_run_is_never_tested_on_its_training_text(folder):
+    def write(rows):
+        (folder / "rows.jsonl").write_text("\n".join(json.dumps({"text": "a title", "body": row}) for row in rows))
+        return folder / "rows.jsonl"
+
+    def tested(run, data):
+        candidates = [evaluation.Candidate(folder / run, None)]
+        return set(evaluation.unseen_source(candidates, recipe.model, data, 96, None).documents["test"])
+
+    rows = [sentence(n, 12) for n in range(201)]
+    recipe = small(folder, steps=8)  # which draws every passage
+    train(recipe, folder / "run", write(rows[:200]), progress=False, column="body")
+    splits = loader.load(folder / "rows.jsonl", "body").split()
+    assert tested("run", folder / "rows.jsonl") == set(splits["test"])
+
+    moved = set(loader.load(write(rows), "body").split()["test"])
+    assert moved & set(splits["train"])
+    assert tested("run", folder / "rows.jsonl") == moved - set(splits["train"])
+
+    (folder / "seen.txt").write_text("\n".join(splits["train"]))
+    train(recipe, folder / "next", folder / "text.jsonl", progress=False, gates=folder / "run")
+    with pytest.raises(ValueError, match="trained on all the test text"):
+        evaluate(folder / "next", folder / "seen.txt")
+
+
+def test_a_run_that_kept_no_note_of_its_text_is_tested_only_on_its_own_data(folder):
+    recipe = small(folder, steps=2)
+    train(recipe, folder / "run", folder / "text.jsonl", progress=False)
+    (folder / "run" / storage.TRAINED_ON_FILE).unlink()
+    (folder / "other.txt").write_text(sentence(99, 900))
+    assert evaluate(folder / "run", folder / "text.jsonl", "loss", size=1)["run"].count == 1
+    with pytest.raises(ValueError, match="Repeat its train command"):
+        evaluate(folder / "run", folder / "other.txt", "loss")
+    train(recipe, folder / "run", folder / "text.jsonl", progress=False)
+    assert evaluate(folder / "run", folder / "other.txt", "loss", size=1)["run"].count == 1
+
+
+def test_gates_serve_a_fine_tuned_copy_if_told_to(folder):
+    train(small(folder, steps=2), folder / "run", folder / "text.jsonl", progress=False)
+    model = backbones.load_model(str(folder / "model"))
+    model.model.layers[-1].self_attn.k_proj.weight.mul_(1.1)
+    model.save_pretrained(folder / "model")
+    with pytest.raises(ValueError, match="same_weights=False"):
+        evaluate(folder / "run", folder / "text.jsonl", "loss")
+    assert evaluate(folder / "run", folder / "text.jsonl", "loss", size=1, same_weights=False)["run"].count == 1
+    train(small(folder, steps=2), folder / "next", folder / "text.jsonl", gates=folder / "run", same_weights=False)

@@ -1,6 +1,5 @@
 """What makes a training step fast changes neither its loss nor its gradient."""
 
-import copy
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +7,7 @@ import torch
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
-from teachkit.experiments.sas import linear, losses, preset, training
+from teachkit.experiments.sas import losses, preset, training
 from teachkit.experiments.sas.corpus import IGNORED, Batch
 
 
@@ -30,27 +29,6 @@ def test_losses_in_chunks_and_their_gradients(language_model, monkeypatch, train
     assert_close(found, expected)
     assert torch.equal(right.bool(), logits.argmax(-1) == labels)
     assert_close(*(torch.autograd.grad(each, trained, upstream) for each in (found, expected)), atol=1e-4, rtol=1e-4)
-
-
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN")
-@pytest.mark.parametrize("is_frozen", [False, True])
-@pytest.mark.parametrize("bias", [False, True])
-def test_a_linear_layer_by_onednn(bias, is_frozen):
-    torch.manual_seed(0)
-    layer = linear.OneDNNLinear(7, 5, bias).requires_grad_(not is_frozen)
-    x = torch.randn(3, 2, 7).transpose(0, 1)
-
-    def everything(layer, x):
-        inputs = [each for each in (x.requires_grad_(), *layer.parameters()) if each.requires_grad]
-        out = layer(x)
-        return (
-            out,
-            torch.autograd.grad(out.square().sum(), inputs, retain_graph=True),
-            torch.autograd.grad(out.sum(), x),
-        )
-
-    truth = everything(copy.deepcopy(layer).double(), x.double())
-    assert_close(everything(layer, x), truth, check_dtype=False, atol=1e-5, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("sequences_that_fit", "rows"), [(1, 32), (50, 50), (1000, 128)])

@@ -40,22 +40,12 @@ def speed_timings(record: Stored) -> str:
     if len(measured) > MOST_ROWS:
         measured = [row for row in measured if row.budget_tokens == USUAL_BUDGET_TOKENS]
     header = ["shape", "batch", "context", "budget (tokens)", "dense (ms)", "ours (ms)", "speed-up over dense"]
-    cells: list[list[object]] = [
+    cells = [
         [row.shape, row.batch, tokens(row.context), row.budget_tokens, row.dense, row.ours, times(row.speed_up)]
         for row in measured
     ]
-    if any(row.dense_uncompiled for row in measured):
-        header += ["dense, not compiled (ms)", "speed-up over that"]
-        for row, row_cells in zip(measured, cells, strict=True):
-            row_cells += [row.dense_uncompiled, times((row.dense_uncompiled or 0) / row.ours)]
-    if any(row.flex or row.flex_failure for row in measured):
-        header += ["FlexAttention (ms)", "speed-up over FlexAttention"]
-        for row, row_cells in zip(measured, cells, strict=True):
-            row_cells += [row.flex, times(row.flex / row.ours)] if row.flex else ["failed", ""]
-    failures = [
-        f"FlexAttention failed at {row.shape}'s shape. {row.flex_failure}" for row in measured if row.flex_failure
-    ]
-    return "\n\n".join([markdown(header, cells), *failures])
+    peers = [f"{row.shape}, {name}: {value}" for row in measured for name, value in (row.peers or {}).items()]
+    return "\n\n".join([markdown(header, cells), *peers])
 
 
 def tokens(count: int) -> str:

@@ -9,9 +9,6 @@ from typing import Any, TypeVar
 from teachkit.experiments import records
 from teachkit.experiments.records import Record, Stored
 
-STORED_NAMES = {"budget_tokens": "budget", "select": "top_k"}  # the fields that a file calls something else
-SIZES = ("shape", "batch", "context", "budget_tokens", "delay", "units")  # the fields that tell rows apart
-
 
 @dataclass(frozen=True)
 class SabRow:
@@ -60,9 +57,7 @@ class SpeedRow:
     budget_tokens: int
     dense: float
     ours: float
-    dense_uncompiled: float | None = None  # where `dense` and `ours` are compiled
-    flex: float | None = None
-    flex_failure: str | None = None
+    peers: dict[str, float | str] | None = None  # in an older record: other times, or why there were none
     difference: float | None = None  # between our output and the reference's, as a share of their size
 
     @property
@@ -74,32 +69,21 @@ Row = TypeVar("Row", SabRow, DecodeRow, SpeedRow)
 
 
 def parse(stored: Stored, kind: type[Row]) -> Record[list[Row]]:
-    field_names = {stored_name: name for name, stored_name in STORED_NAMES.items()}
-
-    def parse_row(row: Stored) -> Row:
-        return kind(**{field_names.get(name, name): value for name, value in row.items()})
-
-    return records.parse(stored, lambda values: [parse_row(row) for row in values])
-
-
-def store(row: Row) -> Stored:
-    return {STORED_NAMES.get(name, name): value for name, value in asdict(row).items() if value is not None}
+    return records.parse(stored, lambda values: [kind(**row) for row in values])
 
 
 def collect(name: str, settings: dict[str, Any], rows: Iterable[Row], device: str, results: Path | None) -> Stored:
-    """Runs a benchmark, and returns its record. A row replaces an earlier one of the same sizes.
+    """Runs a benchmark, and returns its record.
 
     With `results`, each row is printed as it comes, and saved in NAME.unfinished.json. So a benchmark that is stopped
     loses no row, and leaves an earlier whole record as it was.
     """
     record = records.make(name, settings, [], device)
     unfinished = results and records.folder(results.expanduser(), record["hardware"]) / f"{name}.unfinished.json"
-    by_sizes = {}
     for row in rows:
-        by_sizes[tuple(getattr(row, size, None) for size in SIZES)] = store(row)
-        record["values"] = list(by_sizes.values())
+        record["values"].append({field: value for field, value in asdict(row).items() if value is not None})
         if unfinished:
-            facts = ", ".join(f"{field} {value}" for field, value in asdict(row).items() if value is not None)
+            facts = ", ".join(f"{field} {value}" for field, value in record["values"][-1].items())
             print(f"{name}: {facts}", file=sys.stderr, flush=True)
             records.save(record, unfinished)
     if unfinished:

@@ -1,4 +1,7 @@
-"""The SAS paper's claims beside our records. `verdicts.judge` gives every verdict on a claim that we tested."""
+"""The SAS paper's claims beside our records.
+
+No margin was fixed before these runs were made, so no verdict here can be "no difference".
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,22 +10,25 @@ from statistics import mean, median
 from teachkit.experiments import paired, records
 from teachkit.experiments.bench import rows as bench_rows
 from teachkit.experiments.bench.rows import DecodeRow, SpeedRow
-from teachkit.experiments.sas import methods, runs
+from teachkit.experiments.sas import results
 from teachkit.experiments.sas.recipes import budget_tokens
-from teachkit.experiments.sas.results import Coverage, Generation, Needles
-from teachkit.experiments.sas.runs import GateRecord
-from teachkit.experiments.verdicts import Claim, Verdict, judge
+from teachkit.experiments.sas.results import Coverage, GateRecord, Generation, Needles
+from teachkit.experiments.verdicts import Claim, Difference, Verdict, tested
 from teachkit.papers import Table
 from teachkit.papers import sas as paper
 
 SHIPPED_GATES = "the shipped selectors, 1 seed"
+SCHEDULES = (
+    "The schedules differ too: SAS distils for half of the steps and then starts a new, lower learning rate, "
+    "and distillation keeps one schedule throughout"
+)
 
 
 def claims(load: records.Load = records.load) -> Iterator[Claim]:
-    shipped = runs.load("smollm2-135m", load)
+    shipped = results.load("smollm2-135m", load)
     found = [
-        *ablation_claims(runs.load("sas-ablations", load)),
-        *quality_claims(runs.load("sas-at-scale", load), runs.load("sas-laptop", load)),
+        *ablation_claims(results.load("sas-ablations", load)),
+        *quality_claims(results.load("sas-at-scale", load), results.load("sas-laptop", load)),
         *untested_claims(),
         *coverage_claims(shipped),
         generation_claim(shipped),
@@ -35,8 +41,8 @@ def claims(load: records.Load = records.load) -> Iterator[Claim]:
 def setting_of(record: GateRecord, method: str, top_k: int | str | None = None) -> str:
     settings = record.settings
     tokens = settings["steps"] * settings["batch_size"] * settings["length"]
-    seeds = len(runs.runs_of(record, method))
-    documents = runs.losses(record)[method].count
+    seeds = len(results.runs_of(record, method))
+    documents = results.losses(record)[method].count
     return (
         f"SmolLM2-135M, {tokens:,} training tokens, top_k {top_k or settings['top_k']}, "
         f"{seeds} seed{'' if seeds == 1 else 's'}, {documents} documents"
@@ -47,9 +53,15 @@ def lower_loss(
     slide: int, claim: str, reported: str, record: GateRecord, better: str, worse: str, top_k: int | None = None
 ) -> Claim:
     """A claim that one method's test loss is below another's."""
-    tested = runs.losses(record, top_k=top_k)
-    gain = paired.difference(tested[worse].losses, tested[better].losses)
-    return Claim(slide, claim, reported, judge(gain), f"gain in nats: {gain:+.3f}", setting_of(record, better, top_k))
+    found = results.losses(record, top_k=top_k)
+    gain = Difference(paired.difference(found[worse].losses, found[better].losses), "nats", "+.3f")
+    measured = f"loss {found[better].loss:.3f} against {found[worse].loss:.3f}"
+    return tested(slide, claim, reported, measured, setting_of(record, better, top_k), gain)
+
+
+def in_points(first: list[float], second: list[float]) -> Difference:
+    """Between two shares that were measured on the same texts."""
+    return Difference(paired.difference([100 * each for each in first], [100 * each for each in second]), "points")
 
 
 def versus(table: Table, first: str, second: str, column: str) -> str:
@@ -57,54 +69,57 @@ def versus(table: Table, first: str, second: str, column: str) -> str:
 
 
 def ablation_claims(record: GateRecord) -> Iterator[Claim]:
-    softmax = methods.FULL_SCOPE
+    softmax = results.FULL_SCOPE
     rows = {records.slug(name): name for name in paper.ABLATIONS.rows}
     for claim, rival in {
-        "A gate inside the softmax beats one outside": methods.OUTER,
-        "Softmax gates beat sigmoid gates": methods.SIGMOID,
-        "Softmax gates beat raw logits": methods.RAW,
-        "Soft gates beat straight-through gates": methods.STRAIGHT_THROUGH,
+        "A gate inside the softmax beats one outside": results.OUTER,
+        "Softmax gates beat sigmoid gates": results.SIGMOID,
+        "Softmax gates beat raw logits": results.RAW,
+        "Soft gates beat straight-through gates": results.STRAIGHT_THROUGH,
     }.items():
         reported = f"GPQA {versus(paper.ABLATIONS, rows[softmax], rows[rival], 'GPQA')}"
-        yield lower_loss(10, claim, reported, record, softmax, rival)
+        headline = claim if rival == results.OUTER else ""
+        yield replace(lower_loss(10, claim, reported, record, softmax, rival), headline=headline)
     claim = "Early in training, full scope learns faster than sparse scope"
-    yield lower_loss(9, claim, "stated in words", record, softmax, methods.SPARSE_SCOPE)
+    yield lower_loss(9, claim, "stated in words", record, softmax, results.SPARSE_SCOPE)
 
     hard, soft = (
-        [median(run.gradient_norms) for run in runs.runs_of(record, method)]
-        for method in (methods.STRAIGHT_THROUGH, softmax)
+        [median(run.gradient_norms) for run in results.runs_of(record, method)]
+        for method in (results.STRAIGHT_THROUGH, softmax)
     )
-    verdict = judge(paired.difference_over_seeds(hard, soft))
+    excess = Difference(paired.difference_over_seeds(hard, soft), "in norm", "+.2f")
     measured = f"median norm {mean(hard):.2f} against {mean(soft):.2f}"
-    yield Claim(
-        27, "Straight-through gates have larger gradients", "a plot", verdict, measured, setting_of(record, softmax)
-    )
+    claim = "Straight-through gates have larger gradients"
+    yield tested(27, claim, "a plot", measured, setting_of(record, softmax), excess)
 
 
 def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
     length = at_scale.settings["length"]
-    top_ks = [trial.top_k for trial in runs.trials_of(at_scale, "loss") if trial.length == length]
+    top_ks = [trial.top_k for trial in results.trials_of(at_scale, "loss") if trial.length == length]
     reported = f"GPQA {versus(paper.GPQA, 'SAS', 'distillation', 'Qwen3-4B')}"
     claim = "At a tight budget, SAS beats distillation"
-    yield lower_loss(13, claim, reported, at_scale, methods.SAS, methods.DISTILLATION, min(top_ks))
+    main = lower_loss(13, claim, reported, at_scale, results.SAS, results.DISTILLATION, min(top_ks))
+    headline = "When few blocks may be read, SAS beats distillation"
+    yield replace(main, setting=f"{main.setting}. {SCHEDULES}", headline=headline)
     claim = "The paper's whole recipe (random start, no pinned block) beats distillation"
-    short_run = lower_loss(13, claim, reported, laptop, methods.AS_PUBLISHED, methods.DISTILLATION)
+    short_run = lower_loss(13, claim, reported, laptop, results.AS_PUBLISHED, results.DISTILLATION)
     yield replace(short_run, verdict=Verdict.NOT_TESTED)  # a random start needs far more tokens than this run has
 
     def gains(top_k: int) -> list[float]:
-        tested = runs.losses(at_scale, top_k=top_k)
-        return [a - b for a, b in zip(tested[methods.DISTILLATION].losses, tested[methods.SAS].losses, strict=True)]
+        found = results.losses(at_scale, top_k=top_k)
+        return [a - b for a, b in zip(found[results.DISTILLATION].losses, found[results.SAS].losses, strict=True)]
 
     tight = gains(min(top_ks))
     loose = gains(max(top_ks))
-    yield Claim(
+    narrowing = tested(
         14,
         "A larger budget narrows SAS's lead",
         f"a gain of {gain_range(paper.MATH)} points",
-        judge(paired.difference(tight, loose)),
-        f"gain in nats: {mean(tight):+.3f} at top_k {min(top_ks)}, {mean(loose):+.3f} at top_k {max(top_ks)}",
-        setting_of(at_scale, methods.SAS, f"{min(top_ks)} and {max(top_ks)}"),
+        f"a gain of {mean(tight):+.3f} nats at top_k {min(top_ks)}, {mean(loose):+.3f} at {max(top_ks)}",
+        f"{setting_of(at_scale, results.SAS, f'{min(top_ks)} and {max(top_ks)}')}. {SCHEDULES}",
+        Difference(paired.difference(tight, loose), "nats", "+.3f"),
     )
+    yield replace(narrowing, headline="With more blocks to read, SAS's lead shrinks")
 
 
 def gain_range(table: Table, suffix: str = "") -> str:
@@ -129,25 +144,31 @@ def untested_claims() -> Iterator[Claim]:
 
 
 def coverage_claims(record: GateRecord) -> Iterator[Claim]:
-    trial = runs.trials_of(record, "coverage")[0]
-    results = runs.only(record, trial, Coverage)
-    sas = results[methods.SAS_4096]
-    distilled = results[methods.DISTILLATION_4096]
+    trial = results.trials_of(record, "coverage")[0]
+    found = results.only(record, trial, Coverage)
+    sas = found[results.SAS_4096]
+    distilled = found[results.DISTILLATION_4096]
     setting = f"{SHIPPED_GATES}, top_k {trial.top_k}, {sas.count} documents"
 
-    verdict = judge(paired.difference(distilled.mass_by_sequence, sas.mass_by_sequence))
-    measured = f"{mean(sas.mass):.1%} against {mean(distilled.mass):.1%}"
-    yield Claim(18, "SAS covers less attention mass than distillation", "a plot", verdict, measured, setting)
-    verdict = judge(paired.difference(sas.recall_by_sequence, distilled.recall_by_sequence))
-    measured = f"{sas.recall:.1%} against {distilled.recall:.1%}"
-    yield Claim(19, "SAS has more union recall than distillation", "a plot", verdict, measured, setting)
+    claim = "SAS covers less attention mass than distillation"
+    measured = f"{mean(sas.mass):.0%} against {mean(distilled.mass):.0%}"
+    less_mass = tested(
+        18, claim, "a plot", measured, setting, in_points(distilled.mass_by_sequence, sas.mass_by_sequence)
+    )
+    yield replace(less_mass, headline="SAS's blocks hold less of the attention than distillation's")
+
+    claim = "SAS has more union recall than distillation"
+    measured = f"{sas.recall:.0%} against {distilled.recall:.0%}"
+    excess = in_points(sas.recall_by_sequence, distilled.recall_by_sequence)
+    more_recall = tested(19, claim, "a plot", measured, setting, excess)
+    yield replace(more_recall, headline="Between them, SAS's layers read more of the most attended blocks")
 
 
 def generation_claim(record: GateRecord) -> Claim:
     """A model of this size writes no reasoning traces, so our measure is no test of the claim."""
-    results = runs.only(record, runs.trials_of(record, "generation")[0], Generation)
-    sas = results[methods.SAS_4096]
-    distilled = results[methods.DISTILLATION_4096]
+    found = results.only(record, results.trials_of(record, "generation")[0], Generation)
+    sas = found[results.SAS_4096]
+    distilled = found[results.DISTILLATION_4096]
     return Claim(
         20,
         "SAS's reasoning reaches the length cap less often",
@@ -160,24 +181,24 @@ def generation_claim(record: GateRecord) -> Claim:
 
 def retrieval_claim(record: GateRecord) -> Claim:
     """Judged where our budget is the smallest share of the text."""
-    trials = runs.trials_of(record, "needles")
+    trials = results.trials_of(record, "needles")
     tightest = min(trials, key=lambda trial: trial.top_k / trial.length)
-    pairs = [runs.only(record, trial, Needles) for trial in trials if trial[:3] == tightest[:3]]
-    sas = [share for pair in pairs for share in pair[methods.SAS_4096].by_text]
-    dense = [share for pair in pairs for share in pair[methods.DENSE].by_text]
+    pairs = [results.only(record, trial, Needles) for trial in trials if trial[:3] == tightest[:3]]
+    sas = [share for pair in pairs for share in pair[results.SAS_4096].by_text]
+    dense = [share for pair in pairs for share in pair[results.DENSE].by_text]
     tokens_read = budget_tokens(tightest.top_k, record.settings["block_size"])
-    return Claim(
+    claim = tested(
         23,
         "In a context far longer than its budget, SAS retrieves less than dense attention",
         f"RULER at 128K: {versus(paper.RULER, 'SAS', 'dense', '128K')}",
-        judge(paired.difference(dense, sas)),
         f"{mean(sas):.0%} against {mean(dense):.0%} of the needles",
         f"{SHIPPED_GATES}, reading {tokens_read} of {tightest.length:,} tokens, {len(sas)} texts",
+        in_points(dense, sas),
     )
+    return replace(claim, headline="In a long text, SAS misses facts that dense attention finds")
 
 
 def speed_claims(load: records.Load) -> Iterator[Claim]:
-    """Each benchmark was recorded once, so its margin has no interval."""
     reported = {int(context): gain for context, gain in paper.SPEED_UP.rows["batch 1"].items()}
     generate = bench_rows.parse(load("h200-bench-generate"), SpeedRow)
     ours = {row.context: row.speed_up for row in generate.values if is_the_papers_setting(row)}
@@ -187,9 +208,10 @@ def speed_claims(load: records.Load) -> Iterator[Claim]:
         21,
         "The speed-up grows with the context",
         f"{reported[shortest]}× to {reported[longest]}×",
-        judge(paired.over_seeds([ours[longest] - ours[shortest]])),
+        Verdict.MEASURED_ONCE,
         f"{ours[shortest]:.1f}× at {shortest:,} tokens, {ours[longest]:.1f}× at {longest:,}",
         f"Qwen3-4B's shape on an {generate.hardware}, 1 run",
+        headline="The longer the text, the more time SAS saves",
     )
     decode = bench_rows.parse(load("h200-bench-decode"), DecodeRow)
     row = max(filter(is_the_papers_setting, decode.values), key=lambda row: row.context)
@@ -197,7 +219,7 @@ def speed_claims(load: records.Load) -> Iterator[Claim]:
         22,
         "In a very long context, Top-K takes most of the attention's time",
         f"{max(paper.TOP_K_SHARE.rows['Top-K'].values()):.0f}%",
-        judge(paired.over_seeds([row.share("select") - 0.5])),
+        Verdict.MEASURED_ONCE,
         f"{row.share('select'):.0%} at {row.context:,} tokens",
         f"Qwen3-4B's shape on an {decode.hardware}, 1 run",
     )

@@ -1,6 +1,7 @@
 """Token sequences to train and test gates on: the user's text or chats, or a made-up recall task."""
 
 import json
+import re
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -8,17 +9,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from jinja2 import TemplateError
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from teachkit import checks
 from teachkit.data import generator, loader, shuffled
-from teachkit.data.columns import Document
-from teachkit.experiments.sas import chats
+from teachkit.data.columns import Chat, Document
 
 IGNORED = -100
 CHARACTERS_PER_TOKEN = 5  # so that a passage nearly always fills a sequence
 SPREAD = 64  # characters of the test split are tokenised for each token that is needed, so sequences lie far apart
+STRETCH = 1000  # characters. A test text is kept or left out a stretch at a time,
+SEEN_SHARE = 0.25  # and is left out if a run was trained on more than this share of the stretch's sentences
+MARK = "\ue000"  # a private-use character, which stands in for a turn of a chat
 
 
 class Batch(NamedTuple):
@@ -40,6 +44,7 @@ class Source(ABC):
     """Where a run's sequences come from."""
 
     summary = ""  # says what was read
+    has_chats = False
 
     @abstractmethod
     def example(self, split: str, index: int, seed: int = 0) -> Batch:
@@ -49,9 +54,9 @@ class Source(ABC):
     def held_out(self, split: str, size: int) -> list[Batch]:
         """The first examples of a split. Some may be shorter than the source's length."""
 
-    def full_sequences(self, size: int) -> list[Batch]:
-        """Up to `size` test sequences, each of exactly the source's length."""
-        return self.held_out("test", size)
+    def full_sequences(self, size: int, split: str = "test") -> list[Batch]:
+        """Up to `size` sequences, each of exactly the source's length."""
+        return self.held_out(split, size)
 
     def describe(self) -> dict[str, Any]:
         """What a run stores of its data, to know it again."""
@@ -115,22 +120,23 @@ class Corpus(Source):
         self.budget_tokens = budget_tokens
         self.loss_on = loss_on
         self.summary = loaded.summary(splits)
-        self.test_documents = splits["test"]
+        self.documents = splits
         self.passages = {split: cut(documents, length * CHARACTERS_PER_TOKEN) for split, documents in splits.items()}
         for split, passages in self.passages.items():
             if not passages:
                 raise ValueError(f"{data} is too small for length={length}: nothing is left for the {split} split")
-            if not tokenizer.chat_template and any(not isinstance(each, str) for each in passages):
-                raise ValueError(f"{data} holds chat messages, and {tokenizer.name_or_path} has no chat template")
+        self.has_chats = any(not isinstance(each, str) for documents in splits.values() for each in documents)
+        if self.has_chats and not tokenizer.chat_template:
+            raise ValueError(f"{data} holds chat messages, and {tokenizer.name_or_path} has no chat template")
 
     def encode(self, passage: Document) -> tuple[Tensor, Tensor]:
         """The passage's tokens, and whether the loss counts each of them."""
         if isinstance(passage, str):
             tokens = torch.tensor(self.tokenizer(passage, verbose=False)["input_ids"])
         elif self.loss_on == "assistant":
-            return chats.encode_with_turns(self.tokenizer, passage)
+            return encode_with_turns(self.tokenizer, passage)
         else:
-            tokens = encode(self.tokenizer, chats.render(self.tokenizer, passage))
+            tokens = encode(self.tokenizer, render(self.tokenizer, passage))
         return tokens, torch.ones_like(tokens, dtype=torch.bool)
 
     def example(self, split: str, index: int, seed: int = 0) -> Batch:
@@ -167,13 +173,13 @@ class Corpus(Source):
             )
         return labelled
 
-    def full_sequences(self, size: int) -> list[Batch]:
-        """The test documents are joined, and the sequences are taken from them at even steps, with no overlap."""
-        tokens = encode(self.tokenizer, self.test_text(SPREAD * size * self.length))
+    def full_sequences(self, size: int, split: str = "test") -> list[Batch]:
+        """The documents are joined, and the sequences are taken from them at even steps, with no overlap."""
+        tokens = encode(self.tokenizer, self.joined(split, SPREAD * size * self.length))
         count = min(size, len(tokens) // (self.length + 1))
         if count == 0:
             raise ValueError(
-                f"length is {self.length:,}, and the test split of {self.data} has only {len(tokens):,} tokens: "
+                f"length is {self.length:,}, and the {split} split of {self.data} has only {len(tokens):,} tokens: "
                 "give more data or a shorter length"
             )
         opening = torch.tensor(self.tokenizer("")["input_ids"], dtype=torch.long)  # some models expect a first token
@@ -181,15 +187,41 @@ class Corpus(Source):
         pieces = [torch.cat([opening, tokens[index * stride :][: self.length + 1]]) for index in range(count)]
         return [Batch(piece[: self.length], piece[1 : self.length + 1]) for piece in pieces]
 
-    def test_text(self, most_characters: int) -> str:
+    def joined(self, split: str, most_characters: int) -> str:
         texts = []
         characters = 0
-        for document in self.test_documents:
-            texts.append(document if isinstance(document, str) else chats.render(self.tokenizer, document))
+        for document in self.documents[split]:
+            texts.append(document if isinstance(document, str) else render(self.tokenizer, document))
             characters += len(texts[-1])
             if characters >= most_characters:
                 break
         return "\n\n".join(texts)[:most_characters]
+
+    def trained_on(self, examples: int, seed: int) -> set[int]:
+        """The checksums of the sentences in the first training examples, and in chats that may be put after them."""
+        passages = self.passages["train"]
+        drawn = shuffled(len(passages), seed, 0)[: examples + (self.length if self.has_chats else 0)]
+        return {checksum for index in drawn for checksum in sentences(passages[index])}
+
+    def leave_out(self, trained_on: set[int]) -> None:
+        """Takes the text that a run was trained on out of the test documents."""
+
+        def is_new(document: Document) -> bool:
+            lengths = sentences(document)
+            return sum(lengths[each] for each in lengths.keys() & trained_on) <= SEEN_SHARE * sum(lengths.values())
+
+        def new_part(document: Document) -> Document:
+            if not isinstance(document, str):
+                return document if is_new(document) else []
+            return "".join(filter(is_new, re.findall(rf"(?s).{{1,{STRETCH}}}[^\n.]*", document)))
+
+        before = self.documents["test"]
+        kept = list(filter(None, map(new_part, before)))
+        if not kept:
+            raise ValueError(f"the gates were trained on all the test text of {self.data}: test them on other data")
+        if left_out := sum(map(loader.characters, before)) - sum(map(loader.characters, kept)):
+            self.summary += f" Left out of the test: {left_out:,} characters that the gates were trained on."
+        self.documents["test"] = kept
 
     def describe(self) -> dict[str, Any]:
         checksum = 0
@@ -224,3 +256,50 @@ def cut(documents: Iterable[Document], size: int) -> list[Document]:
     passages = [passage for _, passage in sorted(placed, key=lambda pair: pair[0])]
     joined = "\n\n".join(scraps)
     return passages + [joined[start : start + size] for start in range(0, len(joined) - size // 8, size)]
+
+
+def sentences(document: Document) -> dict[int, int]:
+    """Each sentence's length, by its checksum. Many chats share their system message, so that does not count."""
+    if not isinstance(document, str):
+        document = "\n".join(str(turn.get("content")) for turn in document if turn["role"] != "system")
+    pieces = [piece.strip().encode() for piece in re.split(r"\n|\.\s|\.$|。", document)]
+    return {zlib.crc32(piece): len(piece) for piece in pieces}
+
+
+def render(tokenizer: Any, chat: Chat, as_prompt: bool = False) -> str:
+    try:
+        return tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=as_prompt)
+    except (TemplateError, TypeError) as error:
+        raise ValueError(f"the data holds a chat that the model's template refuses ({error}): {chat!r:.80}") from None
+
+
+def encode_with_turns(tokenizer: Any, chat: Chat) -> tuple[Tensor, Tensor]:
+    """The chat's tokens, and whether each belongs to one of the assistant's turns."""
+    text = render(tokenizer, chat)
+    encoded = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    starts, ends = torch.tensor(encoded["offset_mapping"]).T  # of each token, in characters
+    by_assistant = torch.zeros_like(starts, dtype=torch.bool)
+    for index, message in enumerate(chat):
+        if message["role"] == "assistant":
+            start, end = span_of_turn(tokenizer, chat, index, text)
+            by_assistant |= (ends > start) & (starts < end)
+    return torch.tensor(encoded["input_ids"]), by_assistant
+
+
+def span_of_turn(tokenizer: Any, chat: Chat, index: int, text: str) -> tuple[int, int]:
+    """Where a turn lies in the chat's text, with the token that closes it and without its header.
+
+    Templates may rewrite a turn, so it is found as what changes when a mark is put in its place.
+    """
+    marked = [*chat[:index], {"role": "assistant", "content": MARK}]
+    with_mark = render(tokenizer, marked + chat[index + 1 :])
+    same_before = shared_start(text, with_mark)
+    same_after = shared_start(text[::-1], with_mark[::-1])
+    closing = render(tokenizer, marked).rpartition(MARK)[2]
+    return same_before, len(text) - same_after + len(closing)
+
+
+def shared_start(first: str, second: str) -> int:
+    """The number of characters before the first difference."""
+    differences = (place for place, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))

@@ -1,31 +1,105 @@
 """Tests trained gates, a baseline or a selector class with hard Top-K, beside the dense model."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from teachkit import checks, sas
-from teachkit.experiments import folders, records
-from teachkit.experiments.sas import backbones, measures, report
-from teachkit.experiments.sas.methods import DENSE
-from teachkit.experiments.sas.recipes import LAPTOP, PRECISIONS, RECALL, RECALL_MODEL, SMOLLM2, budget_tokens
-from teachkit.sas import baselines
-from teachkit.sas.hf import files
+from teachkit import checks, sas, storage
+from teachkit.experiments import records
+from teachkit.experiments.bench import generate
+from teachkit.experiments.sas import backbones, measures, report, training
+from teachkit.experiments.sas.corpus import Corpus, Source
+from teachkit.experiments.sas.recipes import LAPTOP, PRECISIONS, RECALL, RECALL_MODEL, budget_tokens
+from teachkit.experiments.sas.results import DENSE, Result
+from teachkit.sas.hf import files, methods
 from teachkit.sas.selector import Selector
 
-Candidate = str | Path | type[Selector]  # gates, the name of a baseline, or a selector that needs no training
-PINNING_IS_FIXED = ("window", "streaming", "first-and-window")
+Given = str | Path | type[Selector]  # gates, the key of a baseline, or a selector class that needs no training
 TIGHT_SHARE = 8  # where the default budget reads everything, one that reads an eighth is tested too
 
 
-class Evaluation(dict[str, Any]):
-    """Each method's result, by name. It prints as a table, under a line that says what was run."""
+class Candidate:
+    """Something to test, with what its folder says of it."""
 
-    heading = ""
+    def __init__(self, given: Given, own_class: type[Selector] | None) -> None:
+        self.name = given.__name__ if isinstance(given, type) else Path(given).name or str(given)
+        self.gates: str | Path | None = None
+        self.backbone: str | None = None
+        self.is_joint = False
+        self.model: Any = None  # it is loaded last, after all that can be checked without it
+        self.options: dict[str, Any] = {"method": given}  # of `sparsify`
+        if not isinstance(given, type) and given not in methods.BASELINES:
+            _, description = files.read(given)
+            self.gates = given
+            self.is_joint = description["joint"]
+            self.backbone = str(self.file(files.BACKBONE)) if self.is_joint else description["backbone"]["name"]
+            needs_class = description["settings"]["method"].startswith(methods.OWN)
+            self.options = {"gates": given, "method": own_class if needs_class else None}
+
+    def file(self, name: str) -> Path:
+        return files.folder_of(self.gates or "") / name
+
+    def settings_in(self, name: str) -> dict[str, Any]:
+        """The settings of one of a run's records, if it is a run."""
+        return records.load(self.file(name))["settings"] if self.gates and self.file(name).exists() else {}
+
+    @contextmanager
+    def sparsified(self) -> Iterator["sas.Handle"]:
+        handle = sas.sparsify(self.model, **self.options)
+        try:
+            if isinstance(self.options["method"], type) and not self.gates and list(handle.parameters()):
+                raise ValueError(f"{self.name} has untrained parameters: train it with train(..., method={self.name})")
+            yield handle
+        finally:
+            handle.remove()
+
+    def follow(self, leader: "sas.Handle") -> None:
+        """Takes another method's block size, dense layers and pinning. If it cannot, it says so now."""
+        self.options |= {"block_size": leader.block_size, "dense_layers": leader.dense_layers}
+        if not self.gates and not methods.method_of(self.options["method"]).pinning_is_fixed:
+            self.options["pinned"] = leader.pinned
+        with self.sparsified():
+            pass
+
+
+class Evaluation(dict[str, Any]):
+    """Each method's result, by name. It prints as a table, under lines that say what was run."""
+
+    def __init__(self, model: str, hardware: str) -> None:
+        self.model = model
+        self.hardware = hardware
+        self.heading = ""
+        self.rows: dict[str, tuple[str, int]] = {}  # the method and top_k of each result but the dense one
+
+    def add_sparse(self, candidates: list[Candidate], top_ks: list[int], test: Callable[..., Result]) -> None:
+        if len({DENSE, *(each.name for each in candidates)}) <= len(candidates):
+            for number, each in enumerate(candidates, 1):
+                each.name = f"{number}. {each.name}"
+        for candidate, top_k in product(candidates, top_ks):
+            label = candidate.name if len(top_ks) == 1 else f"{candidate.name}, top_k {top_k}"
+            self.rows[label] = (candidate.name, top_k)
+            with candidate.sparsified() as handle, handle.using(mode="sparse", top_k=top_k):
+                self[label] = test(handle)
+
+    def add_times(self, candidates: list[Candidate], length: int) -> None:
+        """The time that `generate` takes for a token at the end of a text. The dense row's is the stock model's."""
+        by_name = {each.name: each for each in candidates}
+        stopwatch = generate.Stopwatch(length)
+        for _ in range(generate.ROUNDS):
+            stopwatch.time(DENSE, candidates[0].model)
+            for label, (name, top_k) in self.rows.items():
+                with by_name[name].sparsified() as handle, handle.using(mode="decode", top_k=top_k):
+                    stopwatch.time(label, handle.model)
+        for label, result in self.items():
+            self[label] = replace(result, milliseconds=stopwatch.fastest(label))
 
     def __repr__(self) -> str:
-        return f"{self.heading}\n\n{report.table_of(self, DENSE)}"
+        return f"{self.heading}\n\n{report.table_of(self)}"
 
     def _repr_markdown_(self) -> str:
         return repr(self)
@@ -35,17 +109,19 @@ class Evaluation(dict[str, Any]):
 
 
 def evaluate(
-    source: Candidate,
+    source: Given,
     data: str | Path | None = None,
-    measure: str = "loss",
+    measure: str | None = None,
     top_k: int | Sequence[int] | None = None,
     length: int | None = None,
     size: int | None = None,
     *,
-    beside: Sequence[Candidate] = (),
+    beside: Sequence[Given] = (),
     method: type[Selector] | None = None,
     model: str | None = None,
     block_size: int | None = None,
+    dense_layers: Sequence[int] | None = None,
+    same_weights: bool = True,
     column: str | None = None,
     cap: int | None = None,
     precision: str = "float32",
@@ -53,92 +129,102 @@ def evaluate(
 ) -> Evaluation:
     """One measure on `size` test sequences of `length` tokens, at each `top_k`.
 
-    Those `beside` the source get its block size and budgets. `method` is the class of gates that need one to load.
+    Those `beside` the source get its block size, budgets and dense layers. `method` is the class that gates need.
     """
+    measure = measure or ("loss" if data is None else "tradeoff")
     top_ks = [top_k] if isinstance(top_k, int) else list(top_k or [])
     others = [beside] if isinstance(beside, str | Path | type) else list(beside)
     checks.one_of(measures.SIZES, measure=measure)
+    checks.one_of(PRECISIONS, precision=precision)
+    checks.device(device)
     checks.at_least(1, size=size, cap=cap, block_size=block_size, or_none=True)
     checks.at_least(16, length=length, or_none=True)
     for each in top_ks:
         checks.at_least(1, top_k=each)
+    candidates = [Candidate(each, method) for each in (source, *others)]
+    first = candidates[0]
+    arguments = {"cap": cap, "method": method, "top_k": top_ks, "block_size": block_size, "dense_layers": dense_layers}
+    check_effects(measure, candidates, beside=others, same_weights=not same_weights, **arguments)
 
-    model = model or backbone_of(source)
-    length = length or usual_length(source, model)
-    examples = backbones.load_source(model, data, length, column=column)
+    model = model or first.backbone or (RECALL_MODEL if data is None else LAPTOP.model)
+    recipe = RECALL if model == RECALL_MODEL else LAPTOP
+    length = length or first.settings_in(storage.RESULT_FILE).get("length", recipe.length)
+    examples = unseen_source(candidates, model, data, length, column)
     test = measures.prepare(measure, examples, size or measures.SIZES[measure], cap or measures.CAP)
     if examples.summary:
         print(examples.summary, file=sys.stderr)
 
-    handle = open_handle(source, model, precision, device, block_size, method=method)
-    handles = [handle]
-    for other in others:
-        pinned = None if holds_gates(other) or other in PINNING_IS_FIXED else handle.pinned
-        backbone = backbone_of(other) if holds_gates(other) and is_joint(other) else model
-        handles.append(open_handle(other, backbone, precision, device, handle.block_size, pinned, method))
+    load = cache(lambda name: backbones.load_model(name, precision, device))
+    for each in candidates:
+        each.model = load(each.backbone if each.is_joint and each is not first else model)
+        each.options["same_weights"] = same_weights
+    if isinstance(source, type) or (recipe is RECALL and not first.gates):  # as in training
+        first.options |= {"block_size": recipe.block_size, "top_k": recipe.top_k}
+    if isinstance(source, type):
+        first.options["pinned"] = recipe.pinned
+    first.options |= {"block_size": block_size or first.options.get("block_size"), "dense_layers": dense_layers}
+    with first.sparsified() as handle:
+        top_ks = top_ks or usual_top_ks(handle, length)
+    for other in candidates[1:]:
+        other.follow(handle)
 
-    top_ks = top_ks or usual_top_ks(handle, length)
-    evaluation = Evaluation()
-    for name, each_handle in zip(names_of([source, *others]), handles, strict=True):
-        for each in top_ks:
-            with each_handle.using(top_k=each):
-                evaluation[name if len(top_ks) == 1 else f"{name}, top_k {each}"] = test(each_handle)
-    evaluation.heading = heading(measure, evaluation, handle.block_size, top_ks)
+    evaluation = Evaluation(model, records.hardware(device))
+    if measure != "lookups":
+        evaluation.add_sparse(candidates, top_ks, test)
     if measure != "coverage":
-        with handle.using(mode="dense"):
-            evaluation[DENSE] = test(handle)
+        with first.sparsified() as dense, dense.using(mode="dense"):
+            evaluation[DENSE] = test(dense)
+    if measure == "tradeoff":
+        evaluation.add_times(candidates, length)
+    evaluation.heading = heading(measure, evaluation, top_ks, handle)
     return evaluation
 
 
-def open_handle(
-    source: Candidate,
-    model: str | None = None,
-    precision: str = "float32",
-    device: str = "cpu",
-    block_size: int | None = None,
-    pinned: bool | None = None,
-    method: type[Selector] | None = None,
-) -> "sas.Handle":
-    """A freshly loaded backbone, sparsified. What is not given has the default of `sas.sparsify`."""
-    checks.device(device)
-    checks.one_of(PRECISIONS, precision=precision)
-    backbone = backbones.load_model(model or backbone_of(source), precision, device)
-    if isinstance(source, type) or source in baselines.FIXED:
-        handle = sas.sparsify(backbone, block_size, method=source, pinned=pinned)
-    else:
-        _, description = files.read(source)
-        needs_class = description["settings"]["method"].startswith("own:")
-        handle = sas.sparsify(backbone, block_size, gates=source, method=method if needs_class else None)
-    handle.mode = "sparse"
-    return handle
+def check_effects(measure: str, candidates: list[Candidate], **given: Any) -> None:
+    """Refuses an argument that was given and would not be used."""
+    unused = {}
+    if measure != "generation":
+        unused["cap"] = f"the measure {measure!r} writes no text"
+    if measure == "lookups":
+        unused |= dict.fromkeys(["beside", "top_k", "block_size", "dense_layers"], "'lookups' runs the dense model")
+    if not any(each.gates and each.options["method"] for each in candidates):
+        unused["method"] = "no gates need it. To test a class with no parameters, give it as the source"
+    if not any(each.gates for each in candidates):
+        unused["same_weights"] = "no gates are tested"
+    for name, reason in unused.items():
+        if given[name]:
+            raise ValueError(f"{name} would have no effect, since {reason}")
+
+
+def unseen_source(
+    candidates: list[Candidate], model: str, data: str | Path | None, length: int, column: str | None
+) -> Source:
+    """The data, without the test text that any of the candidates was trained on."""
+    run_column = candidates[0].settings_in(storage.TRAINED_ON_FILE).get("column")
+    try:
+        source = backbones.load_source(model, data, length, column=column or run_column)
+    except ValueError:
+        if column or not run_column:
+            raise
+        source = backbones.load_source(model, data, length)  # other data need not have the run's column
+    if not isinstance(source, Corpus):
+        return source
+    for each in candidates:
+        run = each.settings_in(storage.RESULT_FILE)
+        if not run.get("data") or each.file(storage.TRAINED_ON_FILE).exists():
+            continue
+        if Corpus(source.data, source.tokenizer, run["length"], column=column).describe() != run["data"]:
+            raise ValueError(
+                f"{each.gates} was trained on other data than {data}, and does not say which text that held. "
+                "Repeat its train command, which adds that and trains nothing."
+            )
+    if trained_on := set().union(*(training.trained_on(each.gates) for each in candidates)):
+        source.leave_out(trained_on)
+    return source
 
 
 def is_sas(source: str | Path) -> bool:
-    return source in baselines.FIXED or files.holds_gates(source)
-
-
-def holds_gates(source: Candidate) -> bool:
-    return not isinstance(source, type) and source not in baselines.FIXED
-
-
-def is_joint(source: Any) -> bool:
-    _, description = files.read(source)
-    return description["joint"]
-
-
-def backbone_of(source: Any) -> str:
-    """Gates bring their backbone's name, and anything else takes SmolLM2."""
-    if not holds_gates(source):
-        return SMOLLM2
-    _, description = files.read(source)
-    return str(Path(source).expanduser() / files.BACKBONE) if description["joint"] else description["backbone"]["name"]
-
-
-def usual_length(source: Any, model: str) -> int:
-    """The length that a run was trained at, or else that of the model's default recipe."""
-    if holds_gates(source) and (result := Path(source).expanduser() / folders.RESULT).exists():
-        return records.load(result)["settings"]["length"]
-    return RECALL.length if model == RECALL_MODEL else LAPTOP.length
+    return source in methods.BASELINES or files.holds_gates(source)
 
 
 def usual_top_ks(handle: "sas.Handle", length: int) -> list[int]:
@@ -148,22 +234,20 @@ def usual_top_ks(handle: "sas.Handle", length: int) -> list[int]:
     return [tight, handle.top_k] if budget_tokens(tight, handle.block_size) < length else [handle.top_k]
 
 
-def names_of(candidates: list[Candidate]) -> list[str]:
-    """Short names, unless two would be the same."""
-    names = [each.__name__ if isinstance(each, type) else Path(each).name or str(each) for each in candidates]
-    return names if len({*names, DENSE}) > len(names) else [f"{number}. {name}" for number, name in enumerate(names, 1)]
-
-
-def heading(measure: str, evaluation: Evaluation, block_size: int, top_ks: list[int]) -> str:
+def heading(measure: str, evaluation: Evaluation, top_ks: list[int], handle: "sas.Handle") -> str:
     result = next(iter(evaluation.values()))
+    opening = f"{measure.capitalize()} on {report.sequences(result)}"
+    if measure == "lookups":
+        return f"{opening}: each layer's attention on a distant fact, while the model repeats that fact."
+    lines = [f"{opening}, with blocks of {handle.block_size} tokens and top_k {', '.join(map(str, top_ks))}."]
+    if handle.dense_layers:
+        lines.append(f"Every method keeps these layers dense: {report.listed(handle.dense_layers)}.")
     generated = result.cap if measure == "generation" else 0
-    lines = [
-        f"{measure.capitalize()} on {report.sequences(result)}, "
-        f"with blocks of {block_size} tokens and top_k {', '.join(map(str, top_ks))}."
-    ]
     lines += [
         f"At top_k {top_k} every block is read, which is dense attention: a smaller top_k or block size is sparse."
         for top_k in top_ks
-        if budget_tokens(top_k, block_size) >= max(result.tokens) + generated
+        if budget_tokens(top_k, handle.block_size) >= max(result.tokens) + generated
     ]
+    if measure == "tradeoff":
+        lines.append("Keys read and time are for a token at the end of a sequence. The dense row's time is stock's.")
     return "\n".join(lines)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from teachkit import checks
 from teachkit.experiments.settings import Fields, from_preset
@@ -16,8 +16,6 @@ PRECISIONS = ("float32", "bfloat16")
 @dataclass(frozen=True)
 class GateRecipe(Fields):
     """The defaults are a run that a laptop finishes, with the capped gate. docs/sas-training.md explains each field."""
-
-    ADDED_FIELDS: ClassVar[dict[str, Any]] = {"loss_on": "all"}
 
     model: str = SMOLLM2
     length: int = 1024
@@ -66,6 +64,17 @@ class GateRecipe(Fields):
         checks.between(0, math.inf, norm_rate=self.norm_rate, backbone_rate=self.backbone_rate)
         if self.backbone_rate and self.distil == 1:
             raise ValueError(f"distillation alone trains no backbone, got backbone_rate {self.backbone_rate}")
+
+    def unused(self) -> dict[str, str]:
+        reasons = {}
+        if self.distil_steps == self.steps:
+            for name in ("gate", "scope", "learning_rate", "norm_rate", "backbone_rate"):
+                reasons[name] = "every step distils"
+        if self.distil_steps == 0:
+            reasons["distil_rate"] = "no step distils"
+        if self.method != "attngate":
+            reasons["init"] = "it starts only the method attngate"
+        return reasons
 
     @property
     def budget_tokens(self) -> int:

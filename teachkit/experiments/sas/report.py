@@ -1,180 +1,165 @@
 """SAS's results and records as Markdown tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import mean, median
-from typing import Any
 
 from teachkit.experiments import paired
 from teachkit.experiments.markdown import markdown
 from teachkit.experiments.records import Stored, slug
-from teachkit.experiments.sas import methods, runs
-from teachkit.experiments.sas.recipes import budget_tokens
-from teachkit.experiments.sas.results import Coverage, Generation, Losses, Needles, NeedleShares, Result, share_of
-from teachkit.experiments.sas.runs import GateRecord, Run, Trial
+from teachkit.experiments.sas import results
+from teachkit.experiments.sas.results import (
+    DENSE,
+    Coverage,
+    GateRecord,
+    Generation,
+    Lookups,
+    Losses,
+    Needles,
+    NeedleShares,
+    Result,
+    Run,
+    Tradeoff,
+    Trial,
+)
 from teachkit.papers import sas as paper
 
+Cells = dict[str, str]  # one row, by column
 
-def sequences(result: Losses | Needles | Coverage | Generation) -> str:
+
+def sequences(result: Result) -> str:
     """How many sequences were run, and their true length."""
-    noun = "prompt" if isinstance(result, Generation) else "test sequence"
+    if isinstance(result, NeedleShares) or not result.count:
+        return "test sequences of unrecorded length"
+    noun = {Generation: "prompt", Lookups: "validation sequence"}.get(type(result), "test sequence")
     counted = f"{result.count} {noun}{'' if result.count == 1 else 's'}"
     if not result.tokens:
-        return f"{counted} of unrecorded length" if result.count else "test sequences of unrecorded length"
-    shortest = min(result.tokens)
-    longest = max(result.tokens)
-    return (
-        f"{counted} of {longest:,} tokens"
-        if shortest == longest
-        else f"{counted} of {shortest:,} to {longest:,} tokens"
-    )
+        return f"{counted} of unrecorded length"
+    lengths = " to ".join(f"{length:,}" for length in sorted({min(result.tokens), max(result.tokens)}))
+    return f"{counted} of {lengths} tokens"
 
 
-def against(values: list[float], reference: list[float] | None, spec: str) -> str:
+def listed(layers: Sequence[int]) -> str:
+    return ",".join(map(str, layers)) or "none"
+
+
+def against(values: list[float], reference: list[float], spec: str) -> str:
     """A paired difference with its interval."""
-    if reference is None or values is reference:
+    if values is reference:
         return ""
     return "the same" if values == reference else format(paired.difference(values, reference), spec)
 
 
-def loss_table(results: Mapping[str, Losses], dense: str) -> str:
-    reference = results[dense].losses if dense in results else None
-    rows = [
-        [label, f"{each.loss:.3f}", f"{100 * each.accuracy:.1f}", against(each.losses, reference, "+.3f")]
-        for label, each in results.items()
-    ]
-    header = ["method", "loss (nats)", "accuracy (%)", "loss above dense (95% interval)"]
-    return markdown(header, rows) if reference else markdown(header[:-1], [row[:-1] for row in rows])
+def cells(result: Result, dense: Result | None) -> Cells:
+    match result:
+        case Tradeoff():
+            row = {"keys read": f"{result.keys_read:.0%}", "loss (nats)": f"{result.loss:.3f}"}
+            if isinstance(dense, Tradeoff):
+                row["above dense (95% interval)"] = against(result.losses, dense.losses, "+.3f")
+            found = result.needles.found if result.needles else None
+            row["needles found"] = f"{sum(map(sum, found))} of {sum(map(len, found))}" if found else "text too short"
+            if isinstance(dense, Tradeoff) and result.milliseconds and dense.milliseconds:
+                row["ms a token"] = f"{result.milliseconds:.1f}"
+                row["speed-up"] = f"{dense.milliseconds / result.milliseconds:.2f}×"
+        case Losses():
+            row = {"loss (nats)": f"{result.loss:.3f}", "accuracy (%)": f"{100 * result.accuracy:.1f}"}
+            if isinstance(dense, Losses):
+                row["loss above dense (95% interval)"] = against(result.losses, dense.losses, "+.3f")
+        case Needles():
+            row = {"needles found": f"{sum(map(sum, result.found))} of {sum(map(len, result.found))}"}
+            row["share (95% interval)"] = f"{result.share:.0%}"
+            if isinstance(dense, Needles) and result is not dense:
+                row["difference from dense (95% interval)"] = against(result.by_text, dense.by_text, "+.0%")
+        case NeedleShares():
+            row = {
+                f"{length} tokens at most": ", ".join(f"{share:.0%} at depth {depth}" for depth, share in found.items())
+                for length, found in result.found.items()
+            }
+        case Coverage():
+            row = {
+                "attention mass": f"{mean(result.mass):.1%}",
+                "mass weighted by values": f"{mean(result.value_mass):.1%}",
+                "union recall": f"{result.recall:.1%}",
+                "union size": f"{result.union:.1%}",
+                "oracle's union size": f"{result.oracle_union:.1%}",
+            }
+        case Generation():
+            row = {
+                "mean tokens written": f"{mean(result.lengths):.1f}",
+                f"reached the cap of {result.cap}": f"{sum(result.capped)} of {result.count}",
+                "share (95% interval)": f"{results.share_of(result.capped, result.count):.0%}",
+            }
+    return row
 
 
-def needles_table(results: Mapping[str, Needles], dense: str) -> str:
-    reference = results[dense].by_text if dense in results else None
-    rows = [
-        [
-            label,
-            f"{sum(map(sum, each.found))} of {sum(map(len, each.found))}",
-            f"{each.share:.0%}",
-            "" if label == dense else against(each.by_text, reference, "+.0%"),
-        ]
-        for label, each in results.items()
-    ]
-    return markdown(["method", "needles found", "share (95% interval)", "difference from dense (95% interval)"], rows)
+def table(rows: Mapping[str, Cells], first_column: str = "method") -> str:
+    header = list(dict.fromkeys(column for row in rows.values() for column in row))
+    lines = [[label, *(row.get(column, "") for column in header)] for label, row in rows.items()]
+    return markdown([first_column, *header], lines)
 
 
-def needle_shares_table(results: Mapping[str, NeedleShares], dense: str) -> str:
-    rows = [
-        [label, length, ", ".join(f"{share:.0%} at depth {depth}" for depth, share in by_depth.items())]
-        for label, each in results.items()
-        for length, by_depth in each.found.items()
-    ]
-    return markdown(["method", "tokens, at most", "needles found"], rows)
-
-
-def coverage_table(results: Mapping[str, Coverage], dense: str) -> str:
-    header = [
-        "method",
-        "attention mass",
-        "mass weighted by values",
-        "union recall",
-        "union size",
-        "oracle's union size",
-    ]
-    rows = []
-    for label, each in results.items():
-        shares = [mean(each.mass), mean(each.value_mass), each.recall, each.union, each.oracle_union]
-        rows.append([label, *(f"{share:.1%}" for share in shares)])
-    return markdown(header, rows)
-
-
-def generation_table(results: Mapping[str, Generation], dense: str) -> str:
-    cap = next(iter(results.values())).cap
-    rows = [
-        [
-            label,
-            f"{mean(each.lengths):.1f}",
-            f"{sum(each.capped)} of {each.count}",
-            f"{share_of(each.capped, each.count):.0%}",
-        ]
-        for label, each in results.items()
-    ]
-    return markdown(["method", "mean tokens written", f"reached the cap of {cap}", "share (95% interval)"], rows)
-
-
-TABLES: dict[type, Any] = {
-    Losses: loss_table,
-    Needles: needles_table,
-    NeedleShares: needle_shares_table,
-    Coverage: coverage_table,
-    Generation: generation_table,
-}
-
-
-def table_of(results: Mapping[str, Result], dense: str) -> str:
-    """The results of one measure, by label. `dense` is the label of the row that the others are compared with."""
-    return TABLES[type(next(iter(results.values())))](results, dense)
+def table_of(by_label: Mapping[str, Result]) -> str:
+    """The results of one measure, each compared with that of the row "dense"."""
+    dense = by_label.get(DENSE)
+    if isinstance(dense, Lookups):
+        rows = [[layer, f"{score:.1%}"] for layer, score in enumerate(dense.scores)]
+        advice = f"To keep the layers that score highest dense: --dense-layers {listed(dense.chosen)}"
+        return f"{markdown(['layer', 'attention on the fact'], rows)}\n\n{advice}"
+    return table({label: cells(result, dense) for label, result in by_label.items()})
 
 
 def every_trial(stored: Stored) -> str:
-    """One table for all the needles of a study, and one for each of its other trials."""
-    record = runs.parse(stored)
-    needle_trials = [trial for trial in runs.trials_of(record) if runs.by_seed(record, trial, Needles)]
-    sections = [needles_section(record, needle_trials)] if needle_trials else []
-    sections += [trial_section(record, trial) for trial in runs.trials_of(record) if trial not in needle_trials]
+    record = results.parse(stored)
+    sections = [trial_section(record, trial) for trial in results.trials_of(record)]
     sections += [f"{row_label(record, run)}: training diverged." for run in record.values if run.diverged]
     return "\n\n".join(sections)
 
 
-def needles_section(record: GateRecord, trials: list[Trial]) -> str:
-    rows = []
-    for trial in sorted(trials, key=lambda trial: (trial.top_k, trial.length)):
-        found = runs.only(record, trial, Needles)
-        first = next(iter(found.values()))
-        reads_all = budget_tokens(trial.top_k, record.settings["block_size"]) >= trial.length
-        cells = [f"{found[run.method].share:.0%}" if run.method in found else "not run" for run in record.values]
-        top_k = f"{trial.top_k} (reads every block)" if reads_all else trial.top_k
-        rows.append([top_k, f"{first.tokens[0]:,}", trial.text, sum(map(len, first.found)), *cells])
-    header = ["top_k", "length of the text", "kind", "needles", *(row_label(record, run) for run in record.values)]
-    return f"**Needles found, with 95% intervals**\n\n{markdown(header, rows)}"
-
-
 def trial_section(record: GateRecord, trial: Trial) -> str:
-    results = {row_label(record, run): run.results[trial] for run in record.values if trial in run.results}
-    first = next(iter(results.values()))
-    title = f"{trial.measure.capitalize()} at top_k {trial.top_k}"
-    if not isinstance(first, NeedleShares):
-        title += f", on {sequences(first)}"
-        title += "" if first.tokens else f" (at most {trial.length:,} tokens)"
-    return f"**{title}**\n\n{table_of(results, methods.LABELS[methods.DENSE])}"
+    return section(trial, {row_label(record, run): run.results[trial] for run in record.values if trial in run.results})
+
+
+def section(trial: Trial, by_label: Mapping[str, Result]) -> str:
+    budget = "" if trial.measure == "lookups" else f" at top_k {trial.top_k}"
+    texts = sequences(next(iter(by_label.values()))) + (f" of {trial.text}" if trial.text else "")
+    return f"**{trial.measure.capitalize()}{budget}, on {texts}**\n\n{table_of(by_label)}"
 
 
 def row_label(record: GateRecord, run: Run) -> str:
-    return f"{run.label}, seed {run.seed}" if len(runs.runs_of(record, run.method)) > 1 else run.label
+    label = f"{run.label} ({listed(run.dense_layers)})" if run.dense_layers else run.label
+    return f"{label}, seed {run.seed}" if len(results.runs_of(record, run.method)) > 1 else label
+
+
+def dense_layers(stored: Stored) -> str:
+    """All kinds of text together at each length, and then every trial."""
+    record = results.parse(stored)
+    sections = []
+    for trial in dict.fromkeys(each._replace(text="") for each in results.trials_of(record, "tradeoff")):
+        pooled = results.tradeoffs(record, trial.length)
+        sections.append(section(trial, {row_label(record, run): pooled[run.method] for run in record.values}))
+    return "\n\n".join([*sections, every_trial(stored)])
 
 
 def loss_by_budget(record: GateRecord, length: int) -> str:
     """Each method's test loss at each top_k, as the mean over its seeds."""
-    top_ks = [trial.top_k for trial in runs.trials_of(record, "loss") if trial.length == length]
-    columns = [runs.losses(record, length, top_k) for top_k in top_ks]
-    labels = {run.method: run.label for run in record.values}
-    rows = [
-        [label, *(f"{column[method].loss:.3f}" if method in column else "diverged" for column in columns)]
-        for method, label in labels.items()
-    ]
-    for first, second in methods.RIVALS:
-        if all(first in column and second in column for column in columns):
-            gains = [paired.difference(column[second].losses, column[first].losses) for column in columns]
-            rows.append([f"**gain of {labels[first]}**", *(f"{gain:+.3f}" for gain in gains)])
-    return markdown(["method", *(f"top_k {top_k}" for top_k in top_ks)], rows)
+    labels = results.labels(record)
+    rows: dict[str, Cells] = {label: {} for label in labels.values()}
+    for top_k in [trial.top_k for trial in results.trials_of(record, "loss") if trial.length == length]:
+        tested = results.losses(record, length, top_k)
+        for method, label in labels.items():
+            rows[label][f"top_k {top_k}"] = f"{tested[method].loss:.3f}" if method in tested else "diverged"
+        for first, second in results.RIVALS:
+            if first in tested and second in tested:
+                gain = paired.difference(tested[second].losses, tested[first].losses)
+                rows.setdefault(f"**gain of {labels[first]}**", {})[f"top_k {top_k}"] = f"{gain:+.3f}"
+    return f"**Test loss in nats, on {sequences(tested[DENSE])}**\n\n{table(rows)}"
 
 
 def at_scale(stored: Stored) -> str:
-    record = runs.parse(stored)
-    sections = [
-        f"**Test loss in nats, on {sequences(runs.losses(record, length)[methods.DENSE])}**\n\n"
-        + loss_by_budget(record, length)
-        for length in dict.fromkeys(trial.length for trial in runs.trials_of(record, "loss"))
-    ]
+    record = results.parse(stored)
+    lengths = dict.fromkeys(trial.length for trial in results.trials_of(record, "loss"))
+    sections = [loss_by_budget(record, length) for length in lengths]
     sections.append("A gain is distillation's loss minus SAS's, with its 95% interval. Above zero, SAS is better.")
-    sections += [trial_section(record, trial) for trial in runs.trials_of(record, "coverage")]
+    sections += [trial_section(record, trial) for trial in results.trials_of(record, "coverage")]
     return "\n\n".join(sections)
 
 
@@ -184,33 +169,21 @@ def final_training_loss(run: Run) -> float:
 
 
 def ablations(stored: Stored) -> str:
-    record = runs.parse(stored)
-    tested = runs.losses(record)
-    reference = tested[methods.FULL_SCOPE].losses if methods.FULL_SCOPE in tested else None
+    record = results.parse(stored)
+    tested = results.losses(record)
     reported = {slug(name): row["GPQA"] for name, row in paper.ABLATIONS.rows.items()}
-    header = ["method", "final training loss", "median gradient norm", "test loss with hard Top-K"]
-    header += ["test loss above the softmax gate's with full scope (95% interval)", "reported by the paper: GPQA (%)"]
-    rows = []
+    rows = {}
     for run in record.values:
-        training = ["", ""]
-        if run.training_losses:
-            training = [f"{final_training_loss(run):.3f}", f"{median(run.gradient_norms):.3g}"]
-        test = ["diverged", ""]
-        if result := tested.get(run.method):
-            test = [f"{result.loss:.3f}", against(result.losses, reference, "+.3f")]
-        if run.method == methods.DISTILLATION and run.training_losses:
-            training[0] += " (a KL divergence)"
-        rows.append([run.label, *training, *test, reported.get(run.method, "")])
-    return markdown(header, rows)
-
-
-def recall(stored: Stored) -> str:
-    by_label: dict[str, list[str]] = {}
-    for run in runs.parse(stored).values:
-        accuracies = [f"{100 * each.accuracy:.1f}" for each in run.results.values() if isinstance(each, Losses)]
-        by_label.setdefault(run.label, []).extend(accuracies or ["diverged"])
-    rows = [[label, ", ".join(seeds)] for label, seeds in by_label.items()]
-    return markdown(["method", "accuracy with hard Top-K (%), by seed"], rows)
+        row = {"test loss": f"{tested[run.method].loss:.3f}" if run.method in tested else "diverged"}
+        if {run.method, results.FULL_SCOPE} <= tested.keys():
+            excess = against(tested[run.method].losses, tested[results.FULL_SCOPE].losses, "+.3f")
+            row["above the softmax gate (95% interval)"] = excess
+        row["the paper's GPQA (%)"] = str(reported.get(run.method, ""))
+        if run.training_losses and run.method != results.DISTILLATION:  # whose loss is another quantity
+            row["final training loss"] = f"{final_training_loss(run):.3f}"
+            row["median gradient norm"] = f"{median(run.gradient_norms):.3g}"
+        rows[run.label] = row
+    return table(rows)
 
 
 def recall_model(stored: Stored) -> str:

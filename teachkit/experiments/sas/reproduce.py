@@ -8,10 +8,10 @@ from teachkit import sas, storage
 from teachkit.data import loader
 from teachkit.experiments import records
 from teachkit.experiments.records import Stored
-from teachkit.experiments.sas import backbones, example, example_maps, measures, methods, report, studies, training
-from teachkit.experiments.sas.corpus import Corpus, Source
+from teachkit.experiments.sas import backbones, example, example_maps, measures, report, results, studies, training
+from teachkit.experiments.sas.corpus import Corpus
 from teachkit.experiments.sas.recipes import GateRecipe, budget_tokens
-from teachkit.experiments.sas.runs import Trial
+from teachkit.experiments.sas.results import DENSE, Result, Run
 from teachkit.experiments.sas.studies import GateStudy, Planned, Untrained
 from teachkit.experiments.study import Job, Measurement
 from teachkit.sas.hf import files
@@ -19,7 +19,7 @@ from teachkit.sas.hf import files
 
 @dataclass
 class Entry:
-    """One method of a study, with one seed: it makes one row of the record."""
+    """One method of a study, with one seed: it makes one run of the record."""
 
     study: GateStudy
     job: Job
@@ -31,8 +31,7 @@ class Entry:
         """Named after all that decides the method's results."""
         base = self.study.base
         if isinstance(self.how, GateRecipe):
-            settings = self.how.settings().items() - GateRecipe.ADDED_FIELDS.items()  # older runs keep their folders
-            identity = dict(settings)
+            identity = dict(self.how.settings().items() - {("loss_on", "all")})  # the first runs had no such field
         else:
             identity = self.how | {"model": base.model, "block_size": base.block_size, "precision": base.precision}
         data = backbones.load_source(base.model, self.job.data, base.length).describe()
@@ -43,56 +42,51 @@ class Entry:
         base = self.study.base
         if isinstance(self.how, GateRecipe):
             return training.prepare(self.how, self.job.device, gates=self.folder)
-        if self.method == methods.UNTRAINED:
+        if self.method == results.UNTRAINED:
             return training.prepare(replace(base, **self.how), self.job.device)
         model = backbones.load_model(base.model, base.precision, self.job.device)
-        return sas.sparsify(model, base.block_size, **self.how)
+        return sas.sparsify(model, base.block_size, **{"dense_layers": ()} | self.how)
 
-    def row(self) -> Stored:
-        row: Stored = {"method": self.method, "label": methods.LABELS[self.method], "trials": {}}
+    def run(self) -> Run:
+        run = Run(self.method, studies.LABELS[self.method])
         if isinstance(self.how, GateRecipe):
+            recipe = self.how.unasked()
             try:
-                run = training.train(self.how, self.folder, self.job.data, self.job.device, self.job.processes == 1)
+                trained = training.train(recipe, self.folder, self.job.data, self.job.device, self.job.processes == 1)
             except FloatingPointError:  # a run that diverges is a result too
-                return row | {"recipe": self.how.settings(), "diverged": True}
-            row |= {"recipe": run["settings"], **run["values"]}
+                return replace(run, recipe=recipe.settings(), diverged=True)
+            run = replace(run, recipe=trained["settings"], training=trained["values"])
+        else:
+            run = replace(run, dense_layers=self.how.get("dense_layers", []))
         if self.method in self.study.ships:
             ship(self.folder, self.job.home / self.study.ships[self.method])
-        for planned in self.study.plan:
-            if planned.methods is None or self.method in planned.methods:
-                row["trials"][planned.trial.name] = self.result(planned)
-        return row
+        plan = [each for each in self.study.plan if each.methods is None or self.method in each.methods]
+        return replace(run, results={each.trial: self.result(each) for each in plan})
 
-    def result(self, planned: Planned) -> Stored:
-        trial = planned.trial
-        reads_everything = budget_tokens(trial.top_k, self.study.base.block_size) >= trial.length
-        if reads_everything and trial.measure == "needles" and self.method != methods.DENSE:
-            return Entry(self.study, self.job, methods.DENSE, {}).result(planned)
-        path = self.result_path(planned)
+    def result(self, planned: Planned) -> Result:
+        measure, length, top_k, text = planned.trial
+        reads_everything = budget_tokens(top_k, self.study.base.block_size) >= length
+        if reads_everything and measure == "needles" and self.method != DENSE:
+            return Entry(self.study, self.job, DENSE, {}).result(planned)
+        budget = 0 if self.method == DENSE else top_k  # one dense measurement serves for every top_k
+        path = self.folder / f"{records.slug(f'{measure} at {length} top_k {budget} {text} size {planned.size}')}.json"
         if not path.exists():
-            test = measures.prepare(trial.measure, self.source(trial), planned.size, by_passage=True)
-            with self.handle.using(top_k=trial.top_k):
+            source = backbones.load_source(self.study.base.model, self.job.data, length)
+            if text and isinstance(source, Corpus):
+                keep_only(text, source)
+            test = measures.prepare(measure, source, planned.size, by_passage=True)
+            with self.handle.using(top_k=top_k):
                 values = asdict(test(self.handle))
-            records.save(records.make(trial.name, trial._asdict(), values, self.job.device), path)
-        return records.load(path)["values"]
-
-    def result_path(self, planned: Planned) -> Path:
-        """Dense attention has no budget, so one measurement serves for every top_k."""
-        trial = planned.trial._replace(top_k=0) if self.method == methods.DENSE else planned.trial
-        return self.folder / f"{records.slug(trial.name)}-size-{planned.size}.json"
-
-    def source(self, trial: Trial) -> Source:
-        source = backbones.load_source(self.study.base.model, self.job.data, trial.length)
-        if trial.text and isinstance(source, Corpus):
-            keep_only(trial.text, source)
-        return source
+            records.save(records.make(measure, planned.trial._asdict(), values, self.job.device), path)
+        return results.parse_result(measure, records.load(path)["values"])
 
 
 def keep_only(text: str, corpus: Corpus) -> None:
     """Keeps the test documents that are "prose", or those that are "code". The corpus names each one's file."""
     names = loader.load(corpus.data, column="name").split()["test"]
     kinds = ["code" if str(name).endswith(".py") else "prose" for name in names]
-    corpus.test_documents = [each for each, kind in zip(corpus.test_documents, kinds, strict=True) if kind == text]
+    documents = corpus.documents["test"]
+    corpus.documents["test"] = [each for each, kind in zip(documents, kinds, strict=True) if kind == text]
 
 
 def ship(run: Path, folder: Path) -> None:
@@ -103,30 +97,35 @@ def ship(run: Path, folder: Path) -> None:
     storage.save_tensors(folder / files.OURS, "gates", halves, description)
 
 
-def run_gate_study(job: Job) -> Stored:
-    study = studies.STUDIES[job.name]
+def run_study(job: Job, study: GateStudy | None = None) -> Stored:
+    study = study or studies.STUDIES[job.name]
     every_method: list[tuple[str, GateRecipe | Untrained]] = [*study.untrained.items(), *study.trained]
-    entries = [Entry(study, job, method, how) for method, how in every_method]
-    rows = job.map(row_of, entries)
+    rows = job.map(row_of, [Entry(study, job, method, how) for method, how in every_method])
     return records.make(job.name, {"title": study.title} | study.base.settings(), rows, job.device)
 
 
 def row_of(entry: Entry) -> Stored:
-    return replace(entry).row()  # on a copy, whose model is freed when the row is done
+    return replace(entry).run().store()  # on a copy, whose model is freed when the row is done
+
+
+def run_dense_layers(job: Job) -> Stored:
+    """The layers are chosen first, since they decide two of the study's methods."""
+    lookups = Entry(studies.dense_layers(), job, DENSE, {}).result(studies.LOOKUPS)
+    assert isinstance(lookups, results.Lookups)
+    return run_study(job, studies.dense_layers(lookups))
 
 
 def train_recall_model(job: Job) -> Stored:
     return records.make(job.name, {}, backbones.pretrain_recall(job.home / f"{job.name}.safetensors"), job.device)
 
 
-TABLES = {"sas-at-scale": report.at_scale, "sas-ablations": report.ablations, "sas-recall": report.recall}
+TABLES = {"sas-at-scale": report.at_scale, "sas-ablations": report.ablations}
 STUDIES = {
     **{
-        name: Measurement(
-            study.title, run_gate_study, TABLES.get(name, report.every_trial), study is not studies.ON_RECALL
-        )
+        name: Measurement(study.title, run_study, TABLES.get(name, report.every_trial), study is not studies.ON_RECALL)
         for name, study in studies.STUDIES.items()
     },
+    "dense-layers": Measurement(studies.dense_layers().title, run_dense_layers, report.dense_layers, needs_data=True),
     "recall-tiny": Measurement(
         "The tiny backbone that ships, trained with dense attention", train_recall_model, report.recall_model
     ),

@@ -1,11 +1,13 @@
 """SAS's studies. Each is data: what to train, what to compare it with, and what to measure on which of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from teachkit.experiments.sas import methods, recipes
+from teachkit.experiments.sas import recipes, results
 from teachkit.experiments.sas.recipes import AS_PUBLISHED, DISTIL_ONLY, RECALL, GateRecipe
-from teachkit.experiments.sas.runs import Trial
+from teachkit.experiments.sas.results import Lookups, Trial
+from teachkit.sas.hf import methods
 
 Untrained = dict[str, Any]  # the arguments of `sparsify` for a method that the study does not train
 SHIPPED_TOP_K = 255  # the shipped gates' default budget: the smallest tried that keeps the needles at 8,192 tokens
@@ -28,23 +30,43 @@ class GateStudy:
 
 
 BASELINES: dict[str, Untrained] = {
-    methods.DENSE: {},
-    methods.ORACLE: {"method": "oracle", "pinned": True},
-    methods.WINDOW: {"method": "window", "pinned": False},
-    methods.STREAMING: {"method": "streaming", "pinned": False},
-    methods.FIRST_AND_WINDOW: {"method": "window", "pinned": True},
-    methods.QUEST: {"method": "quest", "pinned": True},
-    methods.UNTRAINED: {"method": "attngate", "pinned": True},
+    results.DENSE: {},
+    **{key: {"method": key, "pinned": method.pinned} for key, method in methods.BASELINES.items()},
+    results.UNTRAINED: {"method": "attngate", "pinned": True},
 }
 VARIANTS: dict[str, dict[str, Any]] = {  # the rows of the paper's Table 1, and its rival
-    methods.FULL_SCOPE: {"scope": "full"},
-    methods.OUTER: {"scope": "full", "gate": "outer"},
-    methods.SIGMOID: {"scope": "full", "gate": "sigmoid"},
-    methods.RAW: {"scope": "full", "gate": "raw"},
-    methods.STRAIGHT_THROUGH: {"scope": "full", "gate": "straight-through"},
-    methods.SPARSE_SCOPE: {"scope": "sparse"},
-    methods.NOISE_SCOPE: {"scope": "noise"},
-    methods.DISTILLATION: {"distil": 1.0},
+    results.FULL_SCOPE: {"scope": "full"},
+    results.OUTER: {"scope": "full", "gate": "outer"},
+    results.SIGMOID: {"scope": "full", "gate": "sigmoid"},
+    results.RAW: {"scope": "full", "gate": "raw"},
+    results.STRAIGHT_THROUGH: {"scope": "full", "gate": "straight-through"},
+    results.SPARSE_SCOPE: {"scope": "sparse"},
+    results.NOISE_SCOPE: {"scope": "noise"},
+    results.DISTILLATION: {"distil": 1.0},
+}
+LABELS = {
+    results.DENSE: "dense",
+    **{key: method.label for key, method in methods.BASELINES.items()},
+    results.UNTRAINED: "untrained selector",
+    results.DISTILLATION: "distillation",
+    results.HALF_DISTILLED: "distillation, first 200 steps",
+    results.SAS: "SAS",
+    results.SAS_ALONE: "SAS with no distillation",
+    results.SAS_4096: "SAS, trained at 4,096",
+    results.DISTILLATION_4096: "distillation, trained at 4,096",
+    results.CAPPED: "capped gate",
+    results.SAS_ON_A_LAPTOP: "SAS, full scope",
+    results.AS_PUBLISHED: "SAS, the paper's whole recipe",
+    results.FULL_SCOPE: "softmax gate, full scope",
+    results.OUTER: "outer gate",
+    results.SIGMOID: "sigmoid gate",
+    results.RAW: "raw logits",
+    results.STRAIGHT_THROUGH: "straight-through",
+    results.SPARSE_SCOPE: "sparse scope (SAS)",
+    results.NOISE_SCOPE: "noise scope",
+    results.ALL_SPARSE: "all layers sparse",
+    results.CHOSEN_DENSE: "chosen layers dense",
+    results.CONTROL_DENSE: "other layers dense",
 }
 
 
@@ -57,32 +79,32 @@ SAS_4096 = recipes.SAS_4096.but(seed=10)
 AT_SCALE = GateStudy(
     title="SAS and distillation on 6.6 million tokens",
     base=SAS,
-    untrained=baselines(methods.DENSE, methods.ORACLE, methods.FIRST_AND_WINDOW, methods.QUEST, methods.UNTRAINED),
+    untrained=baselines(results.DENSE, results.ORACLE, results.FIRST_AND_WINDOW, results.QUEST, results.UNTRAINED),
     trained=[
-        (methods.SAS, SAS),
-        (methods.SAS, SAS.but(seed=11)),
-        (methods.DISTILLATION, SAS.but(**DISTIL_ONLY)),
-        (methods.DISTILLATION, SAS.but(**DISTIL_ONLY, seed=11)),
-        (methods.HALF_DISTILLED, SAS.but(**DISTIL_ONLY, steps=200)),
-        (methods.SAS_ALONE, SAS.but(distil=0.0, scope="full", learning_rate=1e-3, norm_rate=30.0)),
-        (methods.SAS_4096, SAS_4096),
-        (methods.DISTILLATION_4096, SAS_4096.but(**DISTIL_ONLY)),
+        (results.SAS, SAS),
+        (results.SAS, SAS.but(seed=11)),
+        (results.DISTILLATION, SAS.but(**DISTIL_ONLY)),
+        (results.DISTILLATION, SAS.but(**DISTIL_ONLY, seed=11)),
+        (results.HALF_DISTILLED, SAS.but(**DISTIL_ONLY, steps=200)),
+        (results.SAS_ALONE, SAS.but(distil=0.0, scope="full", learning_rate=1e-3, norm_rate=30.0)),
+        (results.SAS_4096, SAS_4096),
+        (results.DISTILLATION_4096, SAS_4096.but(**DISTIL_ONLY)),
     ],
     plan=[
         *(Planned(Trial("loss", 1024, top_k), 48) for top_k in (2, 3, 5, 7, 15)),
         *(Planned(Trial("loss", 4096, top_k), 24) for top_k in (3, 7, 15, 31)),
-        *(Planned(Trial("coverage", 1024, top_k), 16, (methods.SAS, methods.DISTILLATION)) for top_k in (3, 7, 15)),
+        *(Planned(Trial("coverage", 1024, top_k), 16, (results.SAS, results.DISTILLATION)) for top_k in (3, 7, 15)),
     ],
-    ships={methods.SAS_4096: "smollm2-135m", methods.DISTILLATION_4096: "smollm2-135m-distilled"},
+    ships={results.SAS_4096: "smollm2-135m", results.DISTILLATION_4096: "smollm2-135m-distilled"},
 )
 
-GATES = (methods.SAS_4096, methods.DISTILLATION_4096)
-SAS_AND_DENSE = (methods.SAS_4096, methods.DENSE)
+GATES = (results.SAS_4096, results.DISTILLATION_4096)
+SAS_AND_DENSE = (results.SAS_4096, results.DENSE)
 TEXTS = ("prose", "code")
 SHIPPED = GateStudy(
     title="The shipped selector weights: needles, coverage and generation",
     base=SAS_4096,
-    untrained=baselines(methods.DENSE) | {method: {"gates": name} for method, name in AT_SCALE.ships.items()},
+    untrained=baselines(results.DENSE) | {method: {"gates": name} for method, name in AT_SCALE.ships.items()},
     trained=[],
     plan=[
         *(Planned(Trial("loss", 1024, top_k), 8, GATES) for top_k in (2, 7)),  # to compare with the GPU's record
@@ -104,10 +126,10 @@ LAPTOP = GateStudy(
     base=SMALL,
     untrained=BASELINES,
     trained=[
-        (methods.CAPPED, SMALL),
-        (methods.DISTILLATION, SMALL.but(**DISTIL_ONLY)),
-        (methods.SAS_ON_A_LAPTOP, SMALL.but(gate="softmax")),
-        (methods.AS_PUBLISHED, SMALL.but(**AS_PUBLISHED)),
+        (results.CAPPED, SMALL),
+        (results.DISTILLATION, SMALL.but(**DISTIL_ONLY)),
+        (results.SAS_ON_A_LAPTOP, SMALL.but(gate="softmax")),
+        (results.AS_PUBLISHED, SMALL.but(**AS_PUBLISHED)),
     ],
     plan=[Planned(Trial("loss", 1024, 7), 48)],
 )
@@ -118,7 +140,7 @@ SHORT = SMALL.but(**AS_PUBLISHED).but(
 ABLATIONS = GateStudy(
     title="Each way to train the selector, on SmolLM2-135M, from one start",
     base=SHORT,
-    untrained=baselines(methods.DENSE, methods.FIRST_AND_WINDOW),
+    untrained=baselines(results.DENSE, results.FIRST_AND_WINDOW),
     trained=[(method, SHORT.but(**changes)) for method, changes in VARIANTS.items()],
     plan=[Planned(Trial("loss", SHORT.length, SHORT.top_k), 24)],
 )
@@ -127,13 +149,39 @@ ON_RECALL = GateStudy(
     title="Each way to train the selector, on the tiny recall model",
     base=RECALL,
     untrained={
-        methods.DENSE: {},
-        methods.ORACLE: {"method": "oracle", "pinned": False},
-        methods.WINDOW: BASELINES[methods.WINDOW],
+        results.DENSE: {},
+        results.ORACLE: {"method": "oracle", "pinned": False},
+        results.WINDOW: BASELINES[results.WINDOW],
     },
     trained=[(method, RECALL.but(**changes, seed=seed)) for method, changes in VARIANTS.items() for seed in (10, 11)],
     plan=[Planned(Trial("loss", RECALL.length, RECALL.top_k), 64)],
 )
+
+LOOKUPS = Planned(Trial("lookups", 2048, top_k=1), 4, (results.DENSE,))  # dense attention reads all, at any top_k
+
+
+def dense_layers(
+    lookups: Lookups | None = None,
+    lengths: Sequence[int] = (2048, 4000),
+    texts: Sequence[str] = TEXTS,
+    top_k: int = 15,
+    size: int = 4,
+) -> GateStudy:
+    """The shipped selectors with the layers that `lookups` chose. Without it, the part that comes before the choice."""
+    gates = {"gates": AT_SCALE.ships[results.SAS_4096]}
+    untrained = baselines(results.DENSE) | {results.ALL_SPARSE: gates}
+    if lookups:
+        untrained[results.CHOSEN_DENSE] = gates | {"dense_layers": lookups.chosen}
+        untrained[results.CONTROL_DENSE] = gates | {"dense_layers": lookups.control}
+    tests = [Planned(Trial("tradeoff", length, top_k, text), size) for length in lengths for text in texts]
+    return GateStudy(
+        title="The few layers that fetch distant facts, kept dense",
+        base=SAS_4096.but(precision="float32", top_k=top_k),
+        untrained=untrained,
+        trained=[],
+        plan=[LOOKUPS, *tests],
+    )
+
 
 STUDIES = {
     "sas-at-scale": AT_SCALE,

@@ -12,9 +12,8 @@ from teachkit import checks, optional, sas, storage
 from teachkit.data import drawing_from, generator
 from teachkit.experiments import folders, records
 from teachkit.experiments.loop import Training
-from teachkit.experiments.sas import backbones, linear, losses
+from teachkit.experiments.sas import backbones, losses
 from teachkit.experiments.sas.corpus import Batch, Corpus, Source
-from teachkit.experiments.sas.fingerprint import fingerprint
 from teachkit.experiments.sas.recipes import GateRecipe
 from teachkit.sas import ablations
 from teachkit.sas.hf import files
@@ -41,31 +40,46 @@ def train(
     micro_batch: int | None = None,
     gate: GateFunction | None = None,
     method: type[Selector] | None = None,
+    same_weights: bool = True,
+    resume: bool | None = None,
 ) -> records.Stored:
     """Trains selectors into the folder `out`, or goes on with the run that it holds. Returns the run's record.
 
     `gates` are weights to start from. A `gate` function or a selector class, `method`, takes the recipe's place.
+    Such code may have been edited, so the folder's old run is then moved aside, unless `resume` is true.
     The last step's weights are saved: the best on validation might come from distillation, which is another method.
     """
     checks.at_least(1, micro_batch=micro_batch, or_none=True)
     out = Path(out).expanduser()
-    recipe = folders.recipe_to_run(recipe, out)
-    check_own(recipe, gate, method)
+    check_arguments(recipe, gate, method, gates, same_weights)
+    own_code = [getattr(idea, "__name__", type(idea).__name__) for idea in (gate, method) if idea is not None]
+    afresh = folders.starts_afresh(resume, bool(own_code))
+    if not afresh:
+        recipe = folders.recipe_to_run(recipe, out)
     accelerator = accelerator_for(device)
     writes = accelerator.is_main_process
     checks.at_least(accelerator.num_processes, batch_size=recipe.batch_size)
     require_room(recipe, micro_batch, accelerator.device)
 
     source = backbones.load_source(recipe.model, data, recipe.length, recipe.budget_tokens, column, recipe.loss_on)
-    own = [fingerprint(idea) for idea in (gate, method) if idea is not None]
-    settings = folders.settings_of(recipe, data=source.describe(), gates=gates and str(gates), own_code=own or None)
-    if finished := folders.finished(out, recipe, settings, files.OURS):  # before the wait for the model
+    if not source.has_chats:
+        recipe.require_effect(loss_on="the data holds no chats")
+    settings = folders.settings_of(
+        recipe, data=source.describe(), gates=gates and str(gates), own_code=own_code or None
+    )
+    if not afresh and (finished := folders.finished(out, recipe, settings, files.OURS)):  # before the model is loaded
+        if writes and not (out / storage.TRAINED_ON_FILE).exists():
+            note_text(out, trained_on(gates), recipe, source, column)
         return finished
     if progress and writes and source.summary:
         print(source.summary, file=sys.stderr)
 
-    handle = prepare(recipe, accelerator.device, gates, gate=gate, method=method)
-    with folders.claim(out, recipe, settings, files.OURS, writes) as finished:
+    handle = prepare(recipe, accelerator.device, gates, gate=gate, method=method, same_weights=same_weights)
+    if all(weight.ndim != 1 for weight in handle.parameters()):
+        recipe.require_effect(norm_rate="the selector has no norms")
+    earlier_text = trained_on(gates)
+    with folders.claim(out, recipe, settings, files.OURS, writes, afresh) as finished:
+        accelerator.wait_for_everyone()  # until an old run has been moved aside
         if finished:
             return finished
         if progress and writes:
@@ -77,9 +91,27 @@ def train(
             if handle.joint and isinstance(source, Corpus):
                 storage.write_folder(out / files.BACKBONE, source.tokenizer.save_pretrained)
             handle.save(out)
+            note_text(out, earlier_text, recipe, source, column)
             records.save(record, out / folders.RESULT)
         accelerator.wait_for_everyone()
     return record
+
+
+def note_text(out: Path, earlier_text: set[int], recipe: GateRecipe, source: Source, column: str | None) -> None:
+    """Stores what a run was trained on, so that no evaluation tests it on that."""
+    if isinstance(source, Corpus):
+        sentences = earlier_text | source.trained_on(recipe.steps * recipe.batch_size, recipe.seed)
+        records.save(
+            records.make("trained-on", {"column": column}, {"sentences": sorted(sentences)}),
+            out / storage.TRAINED_ON_FILE,
+        )
+
+
+def trained_on(gates: str | Path | None) -> set[int]:
+    """The checksums of the sentences that these gates were trained on, as far as their folder says."""
+    if gates is None or not (path := files.folder_of(gates) / storage.TRAINED_ON_FILE).exists():
+        return set()
+    return set(records.load(path)["values"]["sentences"])
 
 
 def start_in_memory(
@@ -98,18 +130,24 @@ def prepare(
     *,
     gate: GateFunction | None = None,
     method: type[Selector] | None = None,
+    same_weights: bool = True,
 ) -> "sas.Handle":
     """The recipe's model, sparsified. A backbone that is trained keeps float32 weights, and runs under autocast."""
     joint = bool(recipe.backbone_rate)
     model = backbones.load_model(recipe.model, "float32" if joint else recipe.precision, device)
     model.requires_grad_(joint)
-    linear.speed_up(model)
     with drawing_from(generator(recipe.seed, "weights")):
         handle = sas.sparsify(
-            model, recipe.block_size, recipe.top_k, gates=gates, method=method or recipe.method, pinned=recipe.pinned
+            model,
+            recipe.block_size,
+            recipe.top_k,
+            gates=gates,
+            method=method or recipe.method,
+            pinned=recipe.pinned,
+            same_weights=same_weights,
         )
     if method is not None and not list(handle.parameters()):
-        raise ValueError(f"method {method.__name__} has no parameters to train: pass the class to evaluate instead")
+        raise ValueError(f"{method.__name__} has no parameters to train: test it with evaluate({method.__name__})")
     if gates is None and recipe.init == "attention":
         for selector in handle.selectors.values():
             if isinstance(selector, sas.AttnGate):
@@ -218,6 +256,28 @@ def check_own(recipe: GateRecipe, gate: GateFunction | None, method: type[Select
         raise ValueError(f"distillation uses no gate, so distil must be below 1 to train one, got {recipe.distil}")
     if method is not None and not (isinstance(method, type) and issubclass(method, Selector)):
         raise ValueError(f"method must be a subclass of sas.Selector, got {method!r}: a name goes in the recipe")
+
+
+def check_arguments(
+    recipe: GateRecipe,
+    gate: GateFunction | None,
+    method: type[Selector] | None,
+    gates: str | Path | None,
+    same_weights: bool,
+) -> None:
+    """Refuses what `train` was given and would not use."""
+    check_own(recipe, gate, method)
+    recipe.require_effect()
+    if gate is not None:
+        recipe.require_effect(gate="the gate function takes its place")
+    if method is not None:
+        recipe.require_effect(method="the selector class takes its place")
+    if method is not None and not issubclass(method, sas.AttnGate):
+        recipe.require_effect(init="the selector class sets its own weights")
+    if gates is not None:
+        recipe.require_effect(init="the run starts from the given gates")
+    elif not same_weights:
+        raise ValueError("same_weights=False would have no effect, since the run starts from no gates")
 
 
 def rows_at_once(recipe: GateRecipe, micro_batch: int | None, device: torch.device) -> int:

@@ -1,0 +1,37 @@
+"""What each method of an evaluation loses and gains, against the share of the keys that it reads."""
+
+from collections.abc import Callable
+
+from teachkit.experiments.sas import report
+from teachkit.experiments.sas.evaluation import Evaluation
+from teachkit.experiments.sas.results import DENSE, Tradeoff
+from teachkit.plots import Chart, Picture, lines, theme
+
+COLOURS = (theme.METHOD, theme.RIVAL)  # of the source, and of the first method beside it
+
+
+def tradeoff(evaluation: Evaluation) -> Picture:
+    """The result of `evaluate` with the measure "tradeoff". Each dot is one top_k."""
+    dense = evaluation.get(DENSE)
+    if not isinstance(dense, Tradeoff):
+        raise ValueError("this picture needs an evaluation with the measure 'tradeoff'")
+
+    def panel(heading: str, value: Callable[[Tradeoff], float], y: dict[str, object]) -> Chart:
+        series: dict[str, dict[float, float]] = {}
+        for label, (name, _) in evaluation.rows.items():
+            series.setdefault(theme.plain(name), {})[evaluation[label].keys_read] = value(evaluation[label])
+        series = {name: dict(sorted(points.items())) for name, points in series.items()}
+        colours = dict(zip(series, COLOURS, strict=False))
+        x = theme.axis("keys read") | {"tickformat": ".0%", "rangemode": "tozero"}
+        chart = lines(heading, series, colours=colours, x=x, y=y, markers=True)
+        chart.rule(y=value(dense), words="dense")
+        return chart
+
+    panels = [panel("Loss: lower is better", lambda each: each.loss, theme.axis("nats"))]
+    if dense.needles:
+        share = theme.axis("") | {"tickformat": ".0%", "range": [0, 1.08]}
+        panels.append(panel("Needles found", lambda each: each.needles.share.value if each.needles else 0, share))
+    time = theme.axis("ms") | {"rangemode": "tozero"}
+    panels.append(panel("Time for each token", lambda each: each.milliseconds or 0, time))
+    stamp = theme.measured(f"{theme.plain(evaluation.model)}, {report.sequences(dense)}, {evaluation.hardware}")
+    return Picture("What sparse attention loses, and what it gains", panels, stamp)
