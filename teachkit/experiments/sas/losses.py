@@ -10,10 +10,10 @@ from tqdm import tqdm
 
 from teachkit.experiments.sas.corpus import IGNORED, Batch
 from teachkit.sas.baselines import distillation_loss
-from teachkit.sas.hf.reading import Reading
 
 if TYPE_CHECKING:
     from teachkit.sas.hf.handle import Handle
+    from teachkit.sas.hf.layer import Layer
 
 LOGITS = 2**27  # how many exist at a time: all of them would take 20 GB at Qwen3's 32K
 CPU_LOGITS = 2**22  # a CPU is faster with chunks that stay in its cache
@@ -98,7 +98,7 @@ def distil(handle: "Handle", batch: Batch, weight: float) -> Tensor:
     losses = []
 
     @torch.enable_grad()
-    def imitate(layer: Reading) -> None:
+    def imitate(layer: "Layer") -> None:
         """A layer's loss reaches its own selector alone, so nothing is kept for later."""
         for chunk in layer.chunks(by_token=True, first=first_query):
             q, k = layer.up_to(chunk)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from statistics import mean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -18,7 +19,6 @@ from teachkit.sas.ablations import as_mask
 from teachkit.sas.attention import attention_weights
 from teachkit.sas.baselines import in_blocks, peak_attention
 from teachkit.sas.gates import select
-from teachkit.sas.hf import backbone
 
 if TYPE_CHECKING:
     from teachkit.sas import Handle
@@ -76,11 +76,8 @@ def tradeoff(handle: "Handle", sequences: list[Batch], quizzes: list[needles.Qui
 def keys_read(handle: "Handle", length: int) -> float:
     """The keys that the last token reads, as a share of all those in the full-attention layers."""
     in_sparse_layer = min(1, budget_tokens(handle.top_k, handle.block_size) / length)
-    shares = [
-        1 if handle.mode == "dense" or layer in handle.dense_layers else in_sparse_layer
-        for layer in backbone.attention_layers(handle.model)
-    ]
-    return round(sum(shares) / len(shares), 4)
+    shares = [1] * len(handle.dense_layers) + [in_sparse_layer] * len(handle.sparse_layers)
+    return 1 if handle.mode == "dense" else round(mean(shares), 4)
 
 
 def generation(handle: "Handle", tokenizer: Any, prompts: list[Tensor], cap: int, one_line: bool) -> Generation:
@@ -137,15 +134,21 @@ def choice_of(layer: Any, handle: "Handle") -> Choice:
 
 def choices_of(handle: "Handle", sequence: Batch) -> list[Choice]:
     choices: list[Choice] = []
-    with handle.using(lambda layer: choices.append(choice_of(layer, handle)), mode="sparse"):
+
+    def observe(layer: Any) -> None:
+        if layer.layer in handle.sparse_layers:
+            choices.append(choice_of(layer, handle))
+
+    with handle.using(observe, mode="sparse"):
         handle.model.base_model(input_ids=sequence.tokens[None].to(handle.model.device), use_cache=False)
     return choices
 
 
 @torch.no_grad()
 def coverage(handle: "Handle", sequences: list[Batch]) -> Coverage:
-    if handle.method == "streaming":
-        raise ValueError("coverage is counted in whole blocks, and method 'streaming' reads a part of one")
+    """What the sparse layers read."""
+    if handle.method.attention:
+        raise ValueError(f"coverage is counted in whole blocks, and method {handle.method.key!r} reads a part of one")
     masses = []
     counts = []
     for sequence in sequences:

@@ -92,7 +92,7 @@ def train(
                 storage.write_folder(out / files.BACKBONE, source.tokenizer.save_pretrained)
             handle.save(out)
             note_text(out, earlier_text, recipe, source, column)
-            records.save(record, out / folders.RESULT)
+            records.save(record, out / storage.RESULT_FILE)
         accelerator.wait_for_everyone()
     return record
 
