@@ -1,26 +1,34 @@
-"""The explorer of what a model reads."""
+"""The explorers of what a model reads."""
 
 from typing import Any
 
-import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
 from teachkit import sab
-from teachkit.explorers.explorer import Explorer, Presets, Values, registered, slider
-from teachkit.explorers.picture import Click
-from teachkit.explorers.sab.copying import through_training
-from teachkit.explorers.sab.subject import Subject, budget_slider, subject_of
-from teachkit.plots import theme
-from teachkit.plots.sab.attention import Reads, attention_figure
+from teachkit.data import drawing_from, generator
+from teachkit.experiments.sab import results
+from teachkit.explorers.explorer import Explorer, Presets, Stored, registered, slider, toggle
+from teachkit.explorers.sab.subject import SHIPPED, SHORT_DELAY, Subject, budget_slider, subject_of
+from teachkit.plots import Picture, theme
+from teachkit.plots.sab.answering import ANSWERS, DIGITS, answering, sequence, shipped
+from teachkit.plots.sab.attention import Reads, attention_picture, lock_in_picture, staircase_picture
+from teachkit.plots.sab.reproduction import queries_picture
 from teachkit.sab import credit
+
+LOCKED = "copy-100-locked"
 
 
 @torch.no_grad()
-def attention_of(subject: Subject, reading_step: int, **budgets: Any) -> go.Figure:
-    model = credit.with_settings(subject.model, **budgets)
-    reads = Reads(model(subject.x[None]).attention[0], credit.memory_steps(model, len(subject.x)))
-    return attention_figure(reads, reading_step, theme.measured(f"{subject.name}, on one sequence."))
+def reads_of(model: sab.SAB, x: Tensor, **budgets: Any) -> Reads:
+    """For one sequence, [time, input_size]."""
+    model = credit.with_settings(model, **budgets)
+    return Reads(model(x[None].double()).attention[0], credit.memory_steps(model, len(x)))
+
+
+def attention_of(subject: Subject, reading_step: int, **budgets: Any) -> Picture:
+    reads = reads_of(subject.model, subject.x, **budgets)
+    return attention_picture(reads, reading_step, subject.inputs, theme.measured(f"{subject.name}, on one sequence."))
 
 
 @registered
@@ -31,11 +39,8 @@ def attention_maps(model: sab.SAB | None = None, x: Tensor | None = None) -> Exp
     subject = subject_of(model, x)
     time = len(subject.x)
 
-    def plot(k_top: int, k_att: int, reading_step: int) -> go.Figure:
+    def plot(k_top: int, k_att: int, reading_step: int) -> Picture:
         return attention_of(subject, reading_step, k_top=k_top or None, k_att=k_att)
-
-    def on_click(click: Click) -> Values:
-        return {"reading_step": round(click.y)} if click.trace == "attention" else {}
 
     controls = {
         "k_top": budget_slider("k_top", subject.model.k_top),
@@ -43,4 +48,70 @@ def attention_maps(model: sab.SAB | None = None, x: Tensor | None = None) -> Exp
         "reading_step": slider("step that reads", range(1, time + 1), time, 412),
     }
     presets: Presets = {"One read": {"k_top": 1}, "Store every step": {"k_att": 1}}
-    return Explorer(plot, controls, presets, "Click a row to choose its step.", on_click=on_click)
+    stored = Stored(groups=[("k_top", "k_att"), ("reading_step",)])
+    return Explorer(plot, controls, presets, "Click a row to choose its step.", stored=stored)
+
+
+def through_training() -> Explorer:
+    (recorded,) = results.load(SHIPPED).values
+    steps = sab.snapshots(SHIPPED)
+
+    def plot(step: int, example: int, delay: int, k_top: int, k_att: int) -> Picture:
+        model = credit.with_settings(shipped(SHIPPED, step), k_top=k_top, k_att=k_att)
+        digits = tuple(sab.Copying(1).example(example).target[0, -len(DIGITS) :].tolist()) if example else DIGITS
+        how = f"{SHIPPED} at delay {delay}, k_att {k_att} and k_top {k_top}. The curve is from its training."
+        return staircase_picture(answering(model, digits, delay), recorded.curve("accuracy"), step, theme.measured(how))
+
+    controls = {
+        "step": slider("updates", steps, steps[-1], width=320),
+        "example": slider("example", range(20), 0),
+        "delay": slider("delay", [1, 5, 10, 20, 30, 50, 75, 100, 150, 200, 250], 100),
+        "k_top": slider("k_top", range(1, 11), 5),
+        "k_att": slider("k_att", range(1, 7), 2),
+    }
+    presets: Presets = {"Untrained": {"step": 0}, "One read": {"k_top": 1}, "Store every step": {"k_att": 1}}
+    return Explorer(plot, controls, presets, stored=Stored(groups=[("step", "delay"), ("k_top", "k_att")]))
+
+
+@registered
+def lock_in() -> Explorer:
+    """The attention maps of a model that learned to copy, and of one that is locked in."""
+    accuracies = [results.load(name).values[0].accuracy for name in (SHIPPED, LOCKED)]
+    stamp = theme.measured(f"{SHIPPED}, and a failed run that we picked to show lock-in. One sequence, at delay 100.")
+
+    def plot(example: int) -> Picture:
+        x = sab.Copying(100).example(example).x if example else sequence(DIGITS, 100)
+        return lock_in_picture(reads_of(shipped(SHIPPED), x[0]), reads_of(shipped(LOCKED), x[0]), accuracies, stamp)
+
+    return Explorer(plot, {"example": slider("example", range(5), 0)})
+
+
+@registered
+def released_code() -> Explorer:
+    """The shipped model's queries and memories, through its own scorer and through that of the authors' code."""
+    trained = credit.with_settings(shipped(SHIPPED))
+    run = answering(trained, DIGITS, SHORT_DELAY)
+    memory = run.memory[None, : run.steps[0].weights.shape[1]]  # those that the first answer has
+    queries = {answer: run.steps[answer - 1].h - run.steps[answer - 1].s for answer in ANSWERS[::2]}
+
+    @torch.no_grad()
+    def weights(model: sab.SAB, k_top: int) -> dict[int, list[float]]:
+        model = credit.with_settings(model, k_top=k_top)
+        rows = {answer: model.weigh(model.score(query, model.key(memory)))[0] for answer, query in queries.items()}
+        return {answer: [*row[: run.holders].tolist(), float(row[run.holders :].sum())] for answer, row in rows.items()}
+
+    def plot(k_top: int, seed: int, released: bool) -> Picture:
+        scorers = {"the paper's scorer": weights(trained, k_top)}
+        how = f"{SHIPPED}'s queries and memories, with k_top {k_top}."
+        if released:
+            with drawing_from(generator(seed, "weights")):
+                scorers["the released scorer"] = weights(sab.ReleasedSAB(10, trained.hidden_size, 10), k_top)
+            how += " The released scorer has random weights, and any others would give equal rows too."
+        return queries_picture(run, scorers, theme.measured(how))
+
+    controls = {
+        "k_top": slider("k_top", range(1, 6), 5),
+        "seed": slider("the released scorer's seed", range(8), 0),
+        "released": toggle("show the released scorer", True),
+    }
+    return Explorer(plot, controls)

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import ipywidgets as widgets
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from teachkit import checks, sab
 from teachkit.explorers.explorer import slider
+from teachkit.plots.sab.answering import DIGITS, sequence
 from teachkit.sab import credit
 
 SHIPPED = "copy-100"
@@ -20,6 +22,17 @@ class Subject(NamedTuple):
     x: Tensor  # [time, input_size]
     name: str
 
+    @property
+    def inputs(self) -> list[str]:
+        """Each step's token, if the sequence is one-hot, and otherwise nothing."""
+        x = self.x
+        if x.shape[1] == 1 or not (((x == 0) | (x == 1)).all() and (x.sum(1) == 1).all()):
+            return []
+        tokens = x.argmax(1).tolist()
+        is_copying = tokens[-len(DIGITS) - 1 :] == [sab.Copying.MARKER] + [0] * len(DIGITS)
+        names = {0: "·", sab.Copying.MARKER: "go"} if is_copying else {}
+        return [names.get(token, str(token)) for token in tokens]
+
 
 def subject_of(model: sab.SAB | None, x: Tensor | None) -> Subject:
     """What the reader gave. The model defaults to the shipped one, and x to an example of copying or of adding."""
@@ -28,10 +41,13 @@ def subject_of(model: sab.SAB | None, x: Tensor | None) -> Subject:
     if not isinstance(model, sab.SAB):
         raise ValueError(f"model must be a sab.SAB or an instance of a subclass, got {model!r}")
     if x is None:
-        tasks = {task.input_size: task for task in (sab.Copying(SHORT_DELAY), sab.Adding(30))}
-        if model.input_size not in tasks:
+        examples = {each.shape[-1]: each for each in (sequence(DIGITS, SHORT_DELAY), sab.Adding(30).example().x)}
+        if model.input_size not in examples:
             raise ValueError(f"x is needed for this model: give one sequence, [time, input_size={model.input_size}]")
-        x = tasks[model.input_size].example().x
+        x = examples[model.input_size]
+    if isinstance(x, Tensor) and x.ndim == 1 and len(x) and not x.is_floating_point():  # tokens
+        checks.between(0, model.input_size - 1, lowest_token=int(x.min()), highest_token=int(x.max()))
+        x = one_hot(x.long(), model.input_size)
     if isinstance(x, Tensor) and x.ndim == 3 and len(x) == 1:  # a batch of one, as a task's `example` gives
         x = x[0]
     checks.shape("x", x, time=None, input_size=model.input_size)

@@ -1,13 +1,17 @@
-"""Which memories each step of a sequence reads, for any model and task."""
+"""Attention maps: which memories each step reads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import plotly.graph_objects as go
 from torch import Tensor
 
-from teachkit.plots import theme
-from teachkit.plots.theme import FRAME, Panel, Part, axis, stroke
+from teachkit.plots import Box, Chart, Drawing, Picture, bars, lines, theme
+from teachkit.plots.sab.answering import ANSWERS, Answering
+from teachkit.plots.sab.tape import percent, shade
+from teachkit.plots.theme import FRAME, axis
+from teachkit.sab import Copying
+
+MOST_NAMES = 40  # of steps, along an axis
 
 
 class Reads(NamedTuple):
@@ -15,56 +19,94 @@ class Reads(NamedTuple):
     stored_at: Sequence[int]  # the step that stored each memory
 
 
-def weights_map(panel: Panel, name: str, reads: Reads, first_step: int = 1, **options: object) -> Part:
-    """A row for each step that reads, from `first_step` on, and a column for each memory."""
-    signed = bool((reads.weights < 0).any())  # a reader's own rule may give any weights
-    limit = max([1.0, *reads.weights.abs().amax(0).tolist()])
-    return panel.trace(
-        "heatmap",
-        name=name,
-        x=list(reads.stored_at),
-        y0=first_step,
-        dy=1,
-        z=reads.weights.float().numpy(),
-        colorscale=theme.SIGNED if signed else theme.SHADES,
-        zmin=-limit if signed else 0,
-        zmax=limit,
-        showscale=False,
-        hovertemplate="step %{y} gives weight %{z:.2f}<br>to the memory of step %{x}<extra></extra>",
-        **options,
-    )
-
-
-def map_axes(panel: Panel, time: int) -> dict[str, Part]:
-    across = axis("step that was stored", range=[0, time + 1], **FRAME)
-    return panel.axes(across, axis("step that reads", range=[time + 0.5, 0.5], **FRAME))
-
-
-def attention_figure(reads: Reads, step: int, stamp: str) -> go.Figure:
-    """Every step's weights, and those of one step as bars."""
+def whole_map(heading: str, reads: Reads, colour: str = theme.METHOD) -> Chart:
+    """A row for each step that reads, and a column for each memory. A reader's own rule may give negative weights."""
     time = len(reads.weights)
-    weights = reads.weights[step - 1]
-    whole = Panel(1, (0, 0.5))
-    one = Panel(2, (0.6, 1))
-    bars = {"marker": {"color": theme.TEAL}, "showlegend": False}
-    hover = "the memory of step %{x}: weight %{y:.3f}<extra></extra>"
-    traces = [
-        weights_map(whole, "attention", reads),
-        one.trace("bar", name="weights", x=list(reads.stored_at), y=weights.tolist(), hovertemplate=hover, **bars),
-    ]
-    title = f"Step {step} reads nothing"
-    if weights.any():
-        read = theme.count(int(weights.count_nonzero()), "memory", "memories")
-        best = int(weights.argmax())
-        title = f"Step {step} reads {read}. The largest weight, {weights[best]:.2f}, is on step {reads.stored_at[best]}"
-    return theme.figure(
-        traces,
-        title,
-        stamp,
-        height=420,
-        margin={"t": 66, "b": 70},
-        shapes=[theme.shape("rect", (0, time + 1), (step - 0.5, step + 0.5), stroke(theme.ORANGE, 1.5))],
-        annotations=[whole.heading("Every step: more colour is more weight"), one.heading(f"Step {step} alone")],
-        **map_axes(whole, time),
-        **one.axes(axis("step that was stored", range=[0, time + 1]), axis("weight", rangemode="tozero")),
-    )
+    heat = {
+        "type": "heatmap",
+        "name": "attention",
+        "x": list(reads.stored_at),
+        "y": list(range(1, time + 1)),
+        "z": reads.weights.abs().float().numpy(),
+        "colorscale": theme.shades(colour),
+        "zmin": 0,
+        "zmax": 0.6,
+        "showscale": False,
+        "hovertemplate": "step %{y} gives a weight of size %{z:.2f}<br>to the memory of step %{x}<extra></extra>",
+    }
+    across = axis("step that was stored", range=[0, time + 1], **FRAME)
+    return Chart(heading, [heat], across, axis("step that reads", range=[time + 0.5, 0.5], **FRAME), height=260)
+
+
+def attention_picture(reads: Reads, step: int, inputs: Sequence[str], stamp: str) -> Picture:
+    """Any model and task: every step's weights, and the largest of one step. `inputs` names each step, or is empty."""
+    whole = whole_map("Every step: more colour is more weight", reads)
+    whole.clicks = {"reading_step": "y"}
+    whole.rule(y=step, colour=theme.INK)
+    names = {number: f"{number} “{theme.plain(name)}”" for number, name in enumerate(inputs, 1)}
+    if 0 < len(inputs) <= MOST_NAMES:
+        whole.y |= theme.ticks(list(names)[1::2], list(names.values())[1::2])
+    weights = dict(zip(reads.stored_at, reads.weights[step - 1].tolist(), strict=True))
+    read = sorted((source for source in weights if weights[source]), key=lambda source: -abs(weights[source]))
+    largest = {f"step {names.get(source, source)}": weights[source] for source in sorted(read[:10])}
+    title = f"Step {step} reads {theme.count(len(read), 'memory', 'memories')}"
+    if not read:
+        return Picture(title, [whole], stamp)
+    colours = dict.fromkeys(largest, theme.METHOD)
+    one = bars(f"Step {step}'s largest weights", largest, colours, axis("weight"), digits=".2f", height=260)
+    return Picture(f"{title}. The largest weight, {weights[read[0]]:.2f}, is on step {read[0]}", [whole, one], stamp)
+
+
+def weights_table(heading: str, run: Answering, rows: Mapping[int, Sequence[float]], pitch: float) -> Drawing:
+    """A row for each answer in `rows`, with its weight on each memory of digits, and on all the later ones."""
+    drawing = Drawing(450, 46 + pitch * len(rows), heading)
+    names = [*map(run.name, range(run.holders)), "blanks"]
+    width = 324 / len(names)
+    drawing.text("memory", (0, 20), theme.GREY, 13, "left")
+    for column, name in enumerate(names):
+        x = 72 + width * (column + 0.5)
+        drawing.text(name if width > 45 or column < run.holders else "…", (x, 20), bold=column < run.holders)
+        for number, weights in enumerate(rows.values()):
+            weight = weights[column]
+            fill, ink = shade(weight, theme.METHOD if column < run.holders else theme.SINK)
+            cell = Box(x, 48 + pitch * number, width - 2, pitch - 2)
+            drawing.box(cell, percent(weight) if weight else "", fill=fill, ink=ink, size=12, radius=2)
+    for number, answer in enumerate(rows):
+        drawing.text(f"answer {answer}", (0, 48 + pitch * number), theme.GREY, 13, "left")
+    return drawing
+
+
+def staircase_picture(run: Answering, accuracy: Mapping[int, float], updates: int, stamp: str) -> Picture:
+    """The ten answers' weights after some updates, beside the learning curve."""
+    pitch = 25
+    table = weights_table("Each answer's weights", run, {answer: run.pooled(answer) for answer in ANSWERS}, pitch)
+    table.text("says", (425, 20), theme.GREY, 13)
+    right = 0
+    for number, (said, wanted) in enumerate(zip(run.said, run.digits, strict=True)):
+        right += said == wanted
+        mark, colour = ("✓", theme.INK) if said == wanted else ("✗", theme.WRONG)
+        table.text(f"{said or '·'} {mark}", (425, 48 + pitch * number), colour, bold=True)
+    curve = lines("Accuracy during training", {"SAB": accuracy}, {"SAB": theme.METHOD}, axis("update"), theme.PERCENT)
+    curve.rule(x=updates, colour=theme.INK)
+    curve.clicks = {"step": "x"}
+    title = f"After {updates:,} updates, {right} of 10 answers {'is' if right == 1 else 'are'} right"
+    return Picture(title, [table, curve], stamp, f"The digits are {' '.join(map(str, run.digits))}.")
+
+
+def lock_in_picture(healthy: Reads, locked: Reads, accuracies: Sequence[float], stamp: str) -> Picture:
+    charts = []
+    shares = []
+    for name, reads, accuracy, colour in zip(
+        ("Healthy", "Locked in"), (healthy, locked), accuracies, (theme.METHOD, theme.WRONG), strict=True
+    ):
+        time = len(reads.weights)
+        chart = whole_map(f"{theme.coloured(name, colour)}: {accuracy:.0%} of its answers are right", reads, colour)
+        chart.rule(x=Copying.SYMBOLS + 1)
+        chart.label("← the digits' memories", Copying.SYMBOLS + 2, 0.6 * time, theme.GREY, "left")
+        chart.rule(y=time - Copying.SYMBOLS + 0.5)
+        chart.label("the ten answers", time / 2, time - 4, theme.GREY)
+        holders = sum(step <= Copying.SYMBOLS for step in reads.stored_at)
+        shares.append(percent(float(reads.weights[-Copying.SYMBOLS :, :holders].sum(1).mean())))
+        charts.append(chart)
+    title = f"The healthy model's answers give the digits {shares[0]} of their weight, and the other's {shares[1]}"
+    return Picture(title, charts, stamp, "Each row is one step, and colour shows the memories that it reads.")

@@ -1,87 +1,53 @@
 """How copy-100 copies: what its answers become when one part of its state comes from another sequence."""
 
-import plotly.graph_objects as go
-
 from teachkit.experiments.records import Record
 from teachkit.experiments.sab.mechanism import ANSWERS, PARTS, Mechanism, Swap
-from teachkit.plots import theme
-from teachkit.plots.theme import BARE, FRAME, Panel, Part, axis, stroke
+from teachkit.plots import Box, Drawing, Picture, theme
+from teachkit.plots.sab.tape import PITCH, digit_boxes
 
-ROW_TITLES = {
-    "memory": "memory that is swapped",
-    "read": "answer whose read is swapped",
-    "h": "answer before which h is swapped",
-    "c": "answer before which c is swapped",
-}
+LEFT = 126  # pixels, for the names of the rows
+OWN = (theme.PALE, theme.INK)
+DONOR = (theme.INK, theme.PAPER)
 
 
-def swap_figure(record: Record[Mechanism], part: str, number: int) -> go.Figure:
-    """One swap on one sequence, beside every swap of that part on all the sequences."""
-    swaps = record.values.of(part)
-    swap = swaps[number - 1]
-    left = Panel(1, (0, 0.47), (0.25, 1))
-    right = Panel(2, (0.58, 1))
-    heat = right.trace(
-        "heatmap",
-        name="share",
-        x=list(ANSWERS),
-        y=[each.number for each in swaps],
-        z=[each.donor for each in swaps],
-        text=[[f"{100 * share:.0f}" if share >= 0.005 else "" for share in each.donor] for each in swaps],
-        texttemplate="%{text}",
-        textfont={"size": 10},
-        hovertemplate="answer %{x} becomes the donor's in %{z:.1%} of sequences<extra></extra>",
-        colorscale=theme.SHADES,
-        zmin=0,
-        zmax=1,
-        showscale=False,
-        xgap=1,
-        ygap=1,
-    )
-    chosen = theme.shape(
-        "rect", (0.5, 10.5), (number - 0.5, number + 0.5), stroke(theme.ORANGE, 2), xref=right.x, yref=right.y
-    )
-    answers = axis("answer", dtick=1, range=[0.5, 10.5])
-    rows = theme.ticks(range(3), ["its own symbols", "the donor's symbols", "what it answers"])
-    layout = left.axes(BARE | answers, BARE | rows | {"range": [2.6, -0.6]})
-    layout |= right.axes(FRAME | answers, axis(ROW_TITLES[part], dtick=1, range=[10.5, 0.5], **FRAME))
-    notes = [left.heading("One sequence"), right.heading("Sequences that give the donor's symbol (%)")]
-    how = "{model} at delay {delay}, {sequences} sequences. ".format(**record.settings)
-    how += "The donor is a second sequence, with a different symbol at every place."
-    return theme.figure(
-        [*example_rows(left, record.values, swap), heat],
-        finding(swap),
-        theme.measured(how),
-        420,
-        shapes=[chosen],
-        annotations=notes,
-        margin={"t": 72, "l": 140},
-        showlegend=False,
-        **layout,
-    )
-
-
-def example_rows(panel: Panel, mechanism: Mechanism, swap: Swap) -> list[Part]:
-    """Three rows of ten symbols. An answer has the colour of the sequence that it agrees with."""
-
-    def row(name: str, height: int, symbols: list[int]) -> Part:
-        colours = [
-            {own: theme.BLUE, donor: theme.ORANGE}.get(symbol, theme.GREY)
-            for symbol, own, donor in zip(symbols, mechanism.symbols, mechanism.donor_symbols, strict=True)
-        ]
-        return panel.trace(
-            "scatter",
-            name=name,
-            x=list(ANSWERS),
-            y=[height] * len(symbols),
-            mode="markers+text",
-            text=[str(symbol) for symbol in symbols],
-            textfont={"color": "white", "size": 15},
-            marker={"symbol": "square", "size": 26, "color": colours},
-            hoverinfo="skip",
+def swap_picture(record: Record[Mechanism], part: str, number: int) -> Picture:
+    """One swap on one sequence. Whatever comes from the donor is dark."""
+    own = record.values.symbols
+    donor = record.values.donor_symbols
+    swap = record.values.of(part)[number - 1]
+    before = Drawing(450, 190, "What goes in")
+    after = Drawing(450, 190, "What comes out")
+    for name, digits, y, (fill, ink) in [("the digits", own, 30, OWN), ("the donor's digits", donor, 156, DONOR)]:
+        before.text(name, (0, y), anchor="left")
+        for digit, box in zip(digits, digit_boxes(LEFT, y), strict=True):
+            before.box(box, str(digit), fill=fill, ink=ink, size=19, bold=True)
+    before.text("the memories", (0, 93), anchor="left")
+    for memory in range(len(own) // 2):
+        is_swapped = part == "memory" and memory + 1 == number
+        digits, (fill, ink), y = (donor, DONOR, 138) if is_swapped else (own, OWN, 48)
+        box = Box(LEFT + PITCH * (2 * memory + 1) - 2, 93, 2 * PITCH - 8, 30)
+        before.box(box, f"{digits[2 * memory]} {digits[2 * memory + 1]}", fill=fill, ink=ink, size=16, bold=True)
+        before.arrow(
+            (box.x, y), box.bottom() if is_swapped else box.top(), colour=theme.INK if is_swapped else theme.LIGHT
         )
 
-    return [row("own", 0, mechanism.symbols), row("donor", 1, mechanism.donor_symbols), row("said", 2, swap.example)]
+    after.text("the answers", (0, 93), anchor="left")
+    after.text("how often it is<br>the donor's (%)", (0, 138), theme.GREY, 13, "left")
+    boxes = digit_boxes(LEFT, 93)
+    for box, said, theirs, share in zip(boxes, swap.example, donor, swap.donor, strict=True):
+        fill, ink = DONOR if said == theirs else OWN
+        after.box(box, str(said), fill=fill, ink=ink, size=19, bold=True)
+        after.text(f"{100 * share:.0f}", (box.x, 134), theme.INK if share > 0.5 else theme.GREY, 13, bold=share > 0.5)
+    if part != "memory":
+        x = boxes[number - 1].x - (0 if part == "read" else PITCH / 2)
+        label = after.box(
+            Box(min(x, 394), 30, 112, 28), f"the donor's {part}", fill=theme.INK, ink=theme.PAPER, size=13
+        )
+        after.arrow((x, label.bottom()[1]), (x, 74), colour=theme.INK)
+    stamp = theme.measured(
+        "{model} at delay {delay}. The percentages are of {sequences} sequences.".format(**record.settings)
+    )
+    return Picture(finding(swap), [before, after], stamp, "Whatever comes from a second sequence, the donor, is dark.")
 
 
 def finding(swap: Swap) -> str:

@@ -1,11 +1,10 @@
-"""A table of the SAB paper as a chart, with our runs beside it."""
+"""A table of the SAB paper with a bar in each cell, and our runs beside it."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from statistics import mean
 from typing import NamedTuple
-
-import plotly.graph_objects as go
 
 from teachkit.experiments import records
 from teachkit.experiments.records import Load
@@ -15,18 +14,14 @@ from teachkit.experiments.sab.results import Results, mean_accuracy, runs_of
 from teachkit.experiments.sab.studies import STUDIES
 from teachkit.papers import Table
 from teachkit.papers import sab as paper
-from teachkit.plots import theme
-from teachkit.plots.charts import Chart, Source, from_source, side_by_side, stamp_of
-from teachkit.plots.theme import Part, axis
+from teachkit.plots import Box, Drawing, Picture, theme
+from teachkit.plots.charts import Source, from_source, stamp_of
 
-DATA_SETS = {
-    "ptb": "Penn Treebank",
-    "text8": "Text8",
-    "pmnist": "permuted MNIST",
-    "cifar10": "CIFAR-10",
-    "pfashion": "permuted Fashion-MNIST",
-}
-LOGARITHMIC = {"type": "log", "exponentformat": "power", "dtick": 2, "range": [-8, -1]}
+Cells = Mapping[str, Mapping[int | str, Sequence[float]]]  # row -> column -> the value for each seed
+
+DATA_SETS = {"ptb": "Penn Treebank", "text8": "Text8", "pmnist": "permuted MNIST", "cifar10": "CIFAR-10"}
+DATA_SETS["pfashion"] = "permuted Fashion-MNIST"
+PITCH = 33  # pixels from one row to the next
 
 
 def copying_title(record: Results) -> str:
@@ -52,62 +47,101 @@ class Comparison(NamedTuple):
     table: Table
     study: str
     topic: str
-    finding: Callable[[Results], str] | None = None  # the title of a figure with both the paper and our runs
+    finding: Callable[[Results], str] | None = None  # the title of a picture with both the paper and our runs
+    digits: str = ".1f"
+    length: Callable[[float], float] = lambda percent: percent / 100  # of a value's bar, from 0 to 1
 
 
 TABLES = {
     "copying": Comparison(paper.COPYING, "copying", "Copying, trained at each delay", copying_title),
     "ablations": Comparison(paper.ABLATIONS, "ablations", "Copying with and without mental updates", ablations_title),
-    "adding": Comparison(paper.ADDING, "adding", "Adding: SAB beside full and truncated BPTT"),
-    "language": Comparison(paper.LANGUAGE, "ptb", "Predicting characters (lower is better)", language_title),
+    "adding": Comparison(
+        paper.ADDING,
+        "adding",
+        "Adding (lower is better; log scale)",
+        None,
+        ".1e",
+        lambda loss: 1 + math.log10(loss) / 8,
+    ),
+    "language": Comparison(
+        paper.LANGUAGE, "ptb", "Predicting characters (lower is better)", language_title, ".2f", lambda bits: bits / 2
+    ),
     "images": Comparison(paper.IMAGES, "pfashion", "Images, read one pixel at a time"),
 }
 
 
-def table_figure(name: str, load: Load = records.load, source: Source = "both") -> go.Figure:
+def table_figure(name: str, load: Load = records.load, source: Source = "both") -> Picture:
     comparison = TABLES[name]
     record = results.parse(load(comparison.study))
-    scale = LOGARITHMIC if name == "adding" else {}
-    charts = from_source(source, [reported_chart(comparison.table, scale)], [measured_chart(record, scale)])
-    stamp = stamp_of(source, theme.reported(comparison.table.source), theme.measured(setting_of(record)))
+    table = comparison.table
+    reported = {row: {column: [value] for column, value in cells.items()} for row, cells in table.rows.items()}
+    theirs = bar_table(f"<b>The paper:</b> {table.unit}", reported, comparison)
+    unit = METRICS[results.metric_of(record.values)].name
+    ours = bar_table(f"<b>Our runs:</b> {unit}", measured(record, table), comparison)
+    stamp = stamp_of(source, theme.reported(table.source), theme.measured(setting_of(record, table)))
     title = comparison.finding(record) if comparison.finding and source == "both" else comparison.topic
-    return side_by_side(charts, title, stamp, 440, margin={"l": 215, "t": 88})
+    return Picture(title, from_source(source, [theirs], [ours]), stamp)
 
 
-def column_name(column: int | str) -> str:
-    return f"T = {column}" if isinstance(column, int) else DATA_SETS.get(column, column)
+def answering_runs(record: Results, table: Table) -> dict[str, list[results.Result]]:
+    """Our runs that answer a row of the paper's table, in its order."""
+    rows = STUDIES[record.name].paper_row
+    by_row = {row: [run for run in record.values if rows(run.method) == row] for row in table.rows}
+    return {row: runs for row, runs in by_row.items() if runs}
 
 
-def reported_chart(table: Table, scale: Part) -> Chart:
-    series: dict[str, dict[str, float]] = defaultdict(dict)
-    for method, row in table.rows.items():
-        for column, value in row.items():
-            series[column_name(column)][method] = value
-    digits = None if scale else ".3g"
-    return Chart("<b>The paper</b>", series, "row", axis(table.unit, **scale), digits=digits, reported=True)
-
-
-def measured_chart(record: Results, scale: Part) -> Chart:
-    """Each method is drawn in the row of the paper's method that it answers."""
+def measured(record: Results, table: Table) -> Cells:
     metric = results.metric_of(record.values)
-    series: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for run in record.values:
-        if run.diverged and metric != "accuracy":
-            continue
-        recipe = run.recipe
-        column = column_name(recipe.length if recipe.task in ("copying", "adding") else recipe.task)
-        row = STUDIES[record.name].paper_row(run.method) or theme.plain(run.label)
-        series[column][row].append(100 * run.accuracy if metric == "accuracy" else run.test[metric])
-    return Chart("<b>Our runs</b>", series, "row", axis(METRICS[metric].name, **scale), digits=None if scale else ".3g")
+    cells: dict[str, dict[int | str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for row, runs in answering_runs(record, table).items():
+        for run in runs:
+            column = run.recipe.length if run.recipe.task in ("copying", "adding") else run.recipe.task
+            if metric == "accuracy" or not run.diverged:
+                cells[row][column].append(100 * run.accuracy if metric == "accuracy" else run.test[metric])
+    return cells
 
 
-def setting_of(record: Results) -> str:
-    recipes = [run.recipe for run in record.values]
+def colour_of(row: str) -> str:
+    if row.startswith("SAB"):
+        return theme.GREY if "no mental" in row else theme.METHOD
+    if row.startswith("LSTM, truncated"):
+        return theme.RIVAL
+    return theme.DENSE if row in ("LSTM", "full attention") else theme.GREY
+
+
+def bar_table(heading: str, cells: Cells, comparison: Comparison) -> Drawing:
+    """A bar is a mean. Where there are several seeds, each has a tick under the bar."""
+    drawing = Drawing(450, 26 + PITCH * len(cells), heading)
+    columns = list(dict.fromkeys(column for row in cells.values() for column in row))
+    left = 160 if len(columns) > 1 else 220
+    pitch = (450 - left) / len(columns)
+    word = "length" if comparison.study == "adding" else "delay"
+    for place, column in enumerate(columns):
+        name = DATA_SETS.get(str(column), f"{word} {column}")
+        drawing.text(name, (left + pitch * place, 10), theme.GREY, 13, "left")
+    for number, (row, values) in enumerate(cells.items()):
+        y = 38 + PITCH * number
+        drawing.text("LSTM, full BPTT" if row == "LSTM" else row, (0, y), colour_of(row), anchor="left")
+        for column, seeds in values.items():
+            x = left + pitch * columns.index(column)
+            room = pitch - 10
+            length = room * comparison.length(mean(seeds))
+            drawing.box(Box(x + room / 2, y, room, 22), radius=0)
+            drawing.box(Box(x + length / 2, y, length, 22), fill=theme.tint(colour_of(row), 0.4), radius=0)
+            drawing.text(f"{mean(seeds):{comparison.digits}}", (x + 4, y - 1), anchor="left", bold=True)
+            for seed in seeds if len(seeds) > 1 else []:
+                tick = x + room * comparison.length(seed)
+                drawing.line((tick, y + 9), (tick, y + 16), colour=theme.INK, width=1.2)
+    return drawing
+
+
+def setting_of(record: Results, table: Table) -> str:
+    recipes = [run.recipe for runs in answering_runs(record, table).values() for run in runs]
     units = " or ".join(dict.fromkeys(str(recipe.hidden_size) for recipe in recipes))
-    steps = " or ".join(dict.fromkeys(f"{recipe.steps:,}" for recipe in recipes))
-    counts = [len(runs_of(record, run.method, run.recipe.length)) for run in record.values]
-    seeds = f"A bar is the mean of {min(counts)} to {max(counts)} seeds, and its whisker spans them all."
-    gradient = "with a gradient floor" if any(recipe.gradient_floor for recipe in recipes) else "as written"
-    return (
-        f"Algorithm 1 {gradient}, {units} units, at most {steps} updates. {seeds if max(counts) > 1 else 'One seed.'}"
+    steps = max(recipe.steps for recipe in recipes)
+    seeds = (
+        "Ticks mark the seeds; a bar with none has one seed."
+        if len({each.seed for each in recipes}) > 1
+        else "One seed."
     )
+    return f"{units} units, at most {steps:,} updates. {seeds}"

@@ -1,16 +1,15 @@
-"""From scores to read weights: SAB's threshold, beside two kinds of softmax."""
+"""From scores to read weights: scores stand on the threshold like posts in water, and what shows is the weight."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from typing import NamedTuple
 
-import plotly.graph_objects as go
 import torch
 from torch import Tensor
-from torch.autograd.functional import jacobian
 
 from teachkit import sab
-from teachkit.plots import theme
-from teachkit.plots.theme import FRAME, OUTSIDE, Panel, Part, axis, stroke
+from teachkit.plots import Box, Drawing, Picture, lines, theme
+from teachkit.plots.sab.step import signed
+from teachkit.plots.sab.tape import shade
 from teachkit.sab.weights import threshold
 
 THRESHOLD = "SAB's threshold"
@@ -19,119 +18,118 @@ RULES: dict[str, Callable[..., Tensor]] = {
     "top-k softmax": sab.top_k_softmax,
     "softmax": lambda scores, k_top: scores.softmax(-1),
 }
-COLOURS = dict(zip(RULES, (theme.TEAL, theme.GOLD, theme.LIGHT), strict=True))
-ROOMY = 4  # the most memories for which every bar has room for its number
+MARGIN = 84  # pixels, for the names of the rows
+TOP = 50  # where the highest score stands
+BOTTOM = 170
 
 
-def slopes_of(rule: str, scores: Tensor, k_top: int) -> Tensor:
-    """∂weight/∂score as [weights, scores], without rounding error where it is 0."""
-    return jacobian(partial(RULES[rule], k_top=k_top), scores).round(decimals=9) + 0
+class Scored(NamedTuple):
+    names: Sequence[str]
+    scores: Tensor  # [memories]
+    weights: Tensor  # [memories]
+    k_top: int
+    slopes: Tensor | None = None  # [memories]: the gradient that each score gets
 
 
-def score_traces(panel: Panel, scores: list[float], tau: float) -> list[Part]:
-    """Each score as a dot, on a stem that starts at the threshold."""
-    common = {"x": list(range(1, len(scores) + 1)), "showlegend": False}
-    stems = {"marker": {"color": [theme.TEAL if score > tau else theme.PALE for score in scores]}, "width": 0.45}
-    dots = {"mode": "markers", "marker": {"size": 11, "color": theme.BLUE}}
-    hover = "memory %{x}: score %{y}<extra></extra>"
-    excess = [score - tau for score in scores]
-    return [
-        panel.trace("bar", name="excess", y=excess, base=tau, hoverinfo="skip", **stems, **common),
-        panel.trace("scatter", name="score", y=scores, hovertemplate=hover, **dots, **common),
-    ]
+def scores_drawing(scored: Scored, width: int, span: tuple[float, float], digits: int) -> Drawing:
+    """`span` has the scores at the bottom and at the top, and `digits` says how a score is rounded."""
+    drawing = Drawing(width, 300)
+    low, high = span
+    pitch = (width - MARGIN) / len(scored.scores)
+    tau, setter = (each.item() for each in threshold(scored.scores, scored.k_top))
+
+    def height(score: float) -> float:
+        return BOTTOM - (BOTTOM - TOP) * (score - low) / (high - low)
+
+    level = height(tau)
+    drawing.box(Box((width + MARGIN) / 2, (level + 205) / 2, width - MARGIN, 205 - level), radius=0)
+    drawing.line((MARGIN, level), (width, level), colour=theme.INK, dash="dash", width=1.2)
+    drawing.text("threshold", (0, level), anchor="left", bold=True)
+    rows = ["memory", "excess", "weight"] if scored.slopes is None else ["memory", "weight", "gradient"]
+    ys = {name: 222 + 31 * number for number, name in enumerate(rows)}
+    for name, y in ys.items():
+        drawing.text(name, (0, y), theme.GREY, anchor="left")
+    for memory, (score, weight) in enumerate(zip(scored.scores.tolist(), scored.weights.tolist(), strict=True)):
+        x = MARGIN + pitch * (memory + 0.5)
+        y = height(score)
+        if score > tau:
+            drawing.box(Box(x, (y + level) / 2, 20, level - y), fill=theme.tint(theme.METHOD, 0.45), radius=0)
+        fill = theme.METHOD if score > tau else theme.PAPER if memory == setter else theme.GREY
+        drawing.disc((x, y), 6, fill=fill, border=theme.INK if memory == setter else None, width=2)
+        fill, ink = shade(weight)
+        drawing.text(scored.names[memory], (x, 222), bold=True)
+        drawing.box(
+            Box(x, ys["weight"], min(pitch - 4, 60), 24), rounded(weight), fill=fill, ink=ink, size=13, bold=True
+        )
+        if scored.slopes is None:
+            drawing.text(signed(score, digits), (x, y + (-17 if score >= tau else 17)), size=13)
+            drawing.text(signed(score - tau, digits) if score > tau else "0", (x, ys["excess"]), size=13)
+        else:
+            draw_slope(drawing, scored.slopes, memory, (x, y))
+    return drawing
 
 
-def weight_bars(panel: Panel, rule: str, weights: list[float], labelled: bool) -> Part:
-    texts = [f"{weight:.2f}".removeprefix("0").removesuffix(".00") or "0" for weight in weights]
-    return panel.trace(
-        "bar",
-        name=rule,
-        x=list(range(1, len(weights) + 1)),
-        y=weights,
-        text=texts if labelled else None,
-        textfont={"size": 11},
-        constraintext="none",
-        marker={"color": COLOURS[rule]},
-        hovertemplate=f"{rule}, memory %{{x}}: weight %{{y:.3f}}<extra></extra>",
-        **OUTSIDE,
-    )
+def draw_slope(drawing: Drawing, slopes: Tensor, memory: int, at: tuple[float, float]) -> None:
+    slope = float(slopes[memory])
+    x, y = at
+    words = f"{slope:+,.0f}" if abs(slope) >= 10 else f"{slope:+.2g}"
+    colour = theme.GRADIENT if slope else theme.GREY
+    drawing.text(words.replace("-", "−") if slope else "0", (x, 284), colour, 13, bold=bool(slope))
+    if slope:
+        length = 16 + 28 * abs(slope) / float(slopes.abs().max())
+        drawing.arrow(at, (x, y - length if slope > 0 else y + length), colour=theme.GRADIENT, width=2.5)
 
 
-def slope_table(panel: Panel, rule: str, slopes: Tensor) -> Part:
-    places = list(range(1, len(slopes) + 1))
-    digits = 3 if len(slopes) <= ROOMY else 2
-    limit = max(0.5, float(slopes.abs().max()))
-    return panel.trace(
-        "heatmap",
-        name=f"Jacobian of {rule}",
-        x=places,
-        y=places,
-        z=slopes.tolist(),
-        text=[[f"{slope:.{digits}f}" if slope else "0" for slope in row] for row in slopes.tolist()],
-        texttemplate="%{text}",
-        textfont={"size": 12},
-        hovertemplate="the gradient of weight %{y} with respect to score %{x}: %{z:.4f}<extra></extra>",
-        colorscale=theme.SIGNED,
-        zmin=-limit,
-        zmax=limit,
-        showscale=False,
-        xgap=1,
-        ygap=1,
-    )
+def rounded(weight: float) -> str:
+    return "0" if not weight else f"{weight:.2f}" if 0.01 <= weight < 0.99 else f"{max(weight, 0.001):.3f}"
 
 
-def finding(rule: str, scores: Tensor, k_top: int) -> str:
-    """What the rule reads, and which scores it trains."""
-    weights = RULES[rule](scores, k_top)
-    trained = slopes_of(rule, scores, k_top).any(0)
-    read = int(weights.count_nonzero())
+def finding(scored: Scored) -> str:
+    read = int(scored.weights.count_nonzero())
     if read == 0:
         return "No score stands above the threshold, so nothing is read"
-    if read == 1:
-        return "One memory is read: its weight is always 1, so no score gets gradient"
-    counts = f"{read} of {len(scores)} memories are read, and {int(trained.sum())} scores get gradient"
-    if rule != THRESHOLD:
-        return f"With {rule}, {counts}"
-    if len(scores) <= k_top:
-        return f"The lowest score is the threshold: {counts}"
-    if read < k_top:
-        return f"Scores tie at the threshold: {counts}"
-    if not trained[weights == 0].any():
-        return f"{counts}. With equal weights, moving the threshold changes nothing"
-    return f"{counts}: theirs, and the one that sets the threshold"
+    reads = f"{read} of {len(scored.scores)} memories {'is' if read == 1 else 'are'} read"
+    if scored.slopes is None:
+        return reads if read == len(scored.scores) else f"{reads}, and the rest have a weight of exactly 0"
+    trained = int(scored.slopes.count_nonzero())
+    return f"{reads}, and {f'{trained} scores get' if trained else 'no score gets'} a gradient"
 
 
-def threshold_figure(scores: Sequence[float], k_top: int, rule: str = THRESHOLD) -> go.Figure:
-    """The scores and τ, the weights under each rule, and one rule's gradients from autograd."""
-    values = torch.tensor(scores, dtype=torch.float64)
-    memories = list(range(1, len(scores) + 1))
-    tau = float(threshold(values, k_top).values)
-    left = Panel(1, (0, 0.2))
-    middle = Panel(2, (0.27, 0.64))
-    right = Panel(3, (0.7, 1))
+def threshold_picture(scores: Sequence[float], k_top: int, rule: str, with_gradient: bool) -> Picture:
+    """Made-up scores. The gradient is that of the first memory's weight."""
+    values = torch.tensor(scores, dtype=torch.float64, requires_grad=True)
+    weights = RULES[rule](values, k_top)
+    slopes = torch.autograd.grad(weights[0], values)[0].round(decimals=9) if with_gradient else None
+    names = [str(number) for number in range(1, len(scores) + 1)]
+    scored = Scored(names, values.detach(), weights.detach(), k_top, slopes)
+    wide, narrow = (scores_drawing(scored, width, (min(0, *scores), max(4, *scores)), 1) for width in (700, 360))
+    subtitle = "The dots are scores."
+    if with_gradient:
+        subtitle += " An arrow shows which way to move a score, to give memory 1 more weight."
+    stamp = theme.schematic(f"made-up scores, weighed by {rule} with k_top {k_top}.")
+    return Picture(finding(scored), [wide], stamp, subtitle, narrow=[narrow])
 
-    traces = score_traces(left, list(scores), tau)
-    for name, weigh in RULES.items():
-        labelled = name == rule or len(scores) <= ROOMY
-        traces.append(weight_bars(middle, name, weigh(values, k_top).tolist(), labelled))
-    traces.append(slope_table(right, rule, slopes_of(rule, values, k_top)))
 
-    across = axis("memory", range=[0.5, len(scores) + 0.5], **theme.ticks(memories))
-    grid = FRAME | theme.ticks(memories)
-    return theme.figure(
-        traces,
-        finding(rule, values, k_top),
-        theme.schematic("the scores that you chose. The gradients are from autograd."),
-        height=420,
-        margin={"t": 92, "b": 70},
-        bargap=0.1,
-        shapes=[theme.shape("line", (0, 1), (tau, tau), stroke(theme.ORANGE, 2, dash="dash"), xref="x domain")],
-        annotations=[
-            left.heading(f"Scores, and threshold <b>τ = {tau:g}</b>"),
-            middle.heading("Weights"),
-            right.heading(f"∂weight/∂score for {rule}"),
-        ],
-        **left.axes(across, axis("score", range=[min(-1, *scores) - 0.5, max(5, *scores) + 0.5])),
-        **middle.axes(across, axis("weight", range=[0, 1.12])),
-        **right.axes(axis("score", **grid), axis("weight", autorange="reversed", **grid)),
-    )
+def real_picture(scored: Scored, subtitle: str, stamp: str) -> Picture:
+    span = (float(scored.scores.min()), float(scored.scores.max()))
+    width = min(924, MARGIN + 90 * len(scored.scores))
+    return Picture(finding(scored), [scores_drawing(scored, width, span, digits=3)], stamp, subtitle)
+
+
+def overtaking_picture(scores: Sequence[float], k_top: int) -> Picture:
+    """The weights under the two sparse rules, as the third score rises."""
+    sweep = torch.linspace(0, 4, 201, dtype=torch.float64)
+    values = torch.tensor([*scores, 0, 0][: max(3, len(scores))], dtype=torch.float64).repeat(len(sweep), 1)
+    values[:, 2] = sweep + 1e-9  # [points, memories], with no exact ties
+    charts = []
+    jumps = []
+    for rule, colour in {THRESHOLD: theme.METHOD, "top-k softmax": theme.INK}.items():
+        weights = RULES[rule](values, k_top)
+        series = {f"memory {i + 1}": dict(zip(sweep.tolist(), weights[:, i].tolist(), strict=True)) for i in (1, 2)}
+        colours = dict.fromkeys(series, colour)
+        axes = theme.axis("score of memory 3"), theme.axis("weight", range=[-0.03, 0.6])
+        charts.append(lines(rule, series, colours, *axes, dashes={"memory 3": "dot"}, height=190))
+        jumps.append(float(weights.diff(dim=0).abs().max()))
+    title = f"The largest leap in a weight is {jumps[0]:.2f} under SAB's rule, and {jumps[1]:.2f} under top-k softmax"
+    held = ", ".join(f"score {number} at {score:g}" for number, score in enumerate(scores, 1) if number != 3)
+    return Picture(title, charts, theme.schematic(f"k_top {k_top}, {held}. Score 3 rises by 0.02 at a time."))

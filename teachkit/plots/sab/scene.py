@@ -1,0 +1,118 @@
+"""The track's opening scene, in which three networks repeat ten digits, and the scene that asks why reads are few."""
+
+from collections.abc import Mapping
+from statistics import mean
+
+from teachkit.plots import Box, Drawing, Picture, theme
+from teachkit.plots.sab.answering import ANSWERS, FULL, TRUNCATED, Answering
+from teachkit.plots.sab.tape import PILE, ROW, draw_answers, draw_digits, draw_memories, draw_pile, percent
+
+Rivals = Mapping[str, list[int]]
+COLOURS = {FULL: theme.DENSE, TRUNCATED: theme.RIVAL}
+TALLEST = 110  # pixels: a bar that holds all the weight
+
+
+def scene_picture(run: Answering, rivals: Rivals, answer: int | None, stamp: str) -> Picture:
+    """`answer`, from 1 to 10, is the one whose reads are shown."""
+    title = f"Can a network remember ten digits for {run.delay:,} steps?"
+    subtitle = "No network here was trained on a delay above 100. Point at one of SAB's answers."
+    wide = wide_scene(run, rivals, answer or 0)
+    return Picture(title, [wide], stamp, subtitle, narrow=[narrow_scene(run, rivals, answer or 0)])
+
+
+def wide_scene(run: Answering, rivals: Rivals, answer: int) -> Drawing:
+    drawing = Drawing(924, 302, pointing=True)
+    weights = run.pooled(answer) if answer else [0.0] * (run.holders + 1)
+    memories = draw_memories(drawing, run, weights, left=2, y=110)
+    pile = draw_pile(drawing, Box(430, 110, 160, 24))
+    drawing.text("SAB's memories, and the digits that they saw last", (2, 158), theme.GREY, 13, "left")
+    drawing.text(later(run, answer), (430, 158), theme.GREY, 13)
+    draw_digits(drawing, run.digits, left=2, y=200, marked=[answer - 1])
+    drawing.text("The ten digits", (2, 230), anchor="left")
+    drawing.line((332, 200), (528, 200), colour=theme.LIGHT, width=3, dash="dot")
+    drawing.text(f"wait {run.delay:,} steps", (430, 230))
+    drawing.box(Box(556, 200, 36, 34), "go", fill=None, border=theme.INK, width=1.1)
+    end = answer_rows(drawing, run, rivals, answer, left=604, y=124)
+    for box, weight in zip([*memories, pile], weights, strict=True):
+        if weight:
+            rise = 24 + 0.06 * (end[0] - box.x)
+            drawing.arc(box.top(), end, rise, colour=arc_colour(weight), width=1 + 4 * weight, head=weight > 0.3)
+            drawing.text(percent(weight), (box.x, 137), theme.METHOD, 13, bold=True)
+    if answer:
+        drawing.text(caption(run, answer), (462, 10), theme.METHOD, 15, bold=True)
+    return drawing
+
+
+def narrow_scene(run: Answering, rivals: Rivals, answer: int) -> Drawing:
+    drawing = Drawing(ROW + 4, 440, pointing=True)
+    weights = run.pooled(answer) if answer else [0.0] * (run.holders + 1)
+    draw_digits(drawing, run.digits, left=2, y=20, marked=[answer - 1])
+    drawing.text("SAB's memories", (2, 56), theme.GREY, 13, "left")
+    memories = draw_memories(drawing, run, weights, left=2, y=100)
+    pile = draw_pile(drawing, Box(42, 170, 80, 24))
+    drawing.text(later(run, answer), (2, 195), theme.GREY, 13, "left")
+    end = answer_rows(drawing, run, rivals, answer, left=2, y=260)
+    for box, weight in zip([*memories, pile], weights, strict=True):
+        if weight:
+            start = box.right() if box is pile else box.bottom()
+            drawing.arrow(start, end, colour=arc_colour(weight), width=1 + 3 * weight)
+            drawing.text(percent(weight), (box.x, box.y - 24), theme.METHOD, 13, bold=True)
+    return drawing
+
+
+def answer_rows(
+    drawing: Drawing, run: Answering, rivals: Rivals, answer: int, left: float, y: float
+) -> tuple[float, float]:
+    """Returns the point at which the chosen answer's reads arrive."""
+    boxes = draw_answers(drawing, theme.coloured("SAB", theme.METHOD), run.said, run.digits, left, y, answer)
+    for number, box in zip(ANSWERS, boxes, strict=True):
+        drawing.target(box, answer=number)
+    for number, (name, said) in enumerate(rivals.items(), 1):
+        draw_answers(drawing, theme.coloured(name, COLOURS[name]), said, run.digits, left, y + 70 * number)
+    return boxes[answer - 1].top()
+
+
+def arc_colour(weight: float) -> str:
+    return theme.METHOD if weight > 0.3 else theme.tint(theme.METHOD, 0.45)
+
+
+def later(run: Answering, answer: int) -> str:
+    count = run.steps[max(answer, 1) - 1].weights.shape[1] - run.holders
+    return f"{count:,} more, of blanks"
+
+
+def caption(run: Answering, answer: int) -> str:
+    weights = run.steps[answer - 1].weights[0]
+    read = int(weights.count_nonzero())
+    age = run.step_of(answer) - run.k_att * (int(weights.argmax()) + 1)
+    if read <= 1:
+        return f"Answer {answer} reads " + (f"one memory, from {age:,} steps ago" if read else "nothing")
+    return f"Answer {answer} reads {read} memories, and mostly one from {age:,} steps ago"
+
+
+def on_blanks(run: Answering) -> float:
+    return mean(run.pooled(answer)[-1] for answer in ANSWERS)
+
+
+def leak_picture(dense: Answering, sparse: Answering, stamp: str) -> Picture:
+    title = (
+        f"At delay {dense.delay:,}, softmax gives {percent(on_blanks(dense))} of its weight to blanks, "
+        f"and SAB gives {percent(on_blanks(sparse))}"
+    )
+    panels = [leak(dense, "Softmax reads every memory", theme.DENSE), leak(sparse, "SAB reads a few", theme.METHOD)]
+    return Picture(title, panels, stamp, "A bar is a memory's weight, averaged over the ten answers.")
+
+
+def leak(run: Answering, heading: str, colour: str) -> Drawing:
+    drawing = Drawing(450, 255, theme.coloured(heading, colour))
+    weights = [mean(column) for column in zip(*map(run.pooled, ANSWERS), strict=True)]
+    memories = draw_memories(drawing, run, [0.1] * run.holders, left=0, y=148, colour=colour)
+    pile = draw_pile(drawing, Box(ROW + PILE / 2 - 8, 148, PILE - 26, 24), theme.tint(theme.SINK, 0.35))
+    for box, weight in zip([*memories, pile], weights, strict=True):
+        ink = theme.SINK if box is pile else colour
+        height = TALLEST * weight
+        drawing.box(Box(box.x, 128 - height / 2, box.width - 8, height), fill=ink, radius=0)
+        drawing.text(percent(weight), (box.x, 118 - height), ink, bold=box is pile)
+    drawing.text(later(run, 1).replace(", of ", "<br>memories,<br>of "), (pile.x, 190), theme.SINK, 13)
+    draw_answers(drawing, "Its answers", run.said, run.digits, left=0, y=208)
+    return drawing
