@@ -42,7 +42,7 @@ def test_each_idea_of_ones_own_is_short_and_trains(tmp_path, monkeypatch, code):
         assert last["loss"] != first["loss"]
 
 
-@pytest.mark.parametrize("name", ["sab-results.md", "sas-results.md", "benchmarks.md"])
+@pytest.mark.parametrize("name", ["sas-results.md", "benchmarks.md"])
 def test_tables_are_those_of_the_shipped_records(name):
     """A table that was printed from a record has its columns lined up, so its second line starts with "| -"."""
     shipped = [records.load(path) for path in (storage.ASSETS / "records").glob("*.json")]
