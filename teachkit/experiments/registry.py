@@ -7,9 +7,9 @@ from teachkit.experiments import records
 from teachkit.experiments.bench.studies import STUDIES as BENCHMARKS
 from teachkit.experiments.sab.reproduce import STUDIES as SAB_STUDIES
 from teachkit.experiments.sas.reproduce import STUDIES as SAS_STUDIES
-from teachkit.experiments.study import Job, Study
+from teachkit.experiments.study import Job, Measurement
 
-STUDIES: dict[str, Study] = {**SAB_STUDIES, **SAS_STUDIES, **BENCHMARKS}
+STUDIES: dict[str, Measurement] = {**SAB_STUDIES, **SAS_STUDIES, **BENCHMARKS}
 PRINTED_AS = {"floor": "copying", "steps-to-copy": "copying"}  # deleted studies, whose records users may hold
 
 

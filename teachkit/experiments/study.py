@@ -5,7 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import torch
 from tqdm import tqdm
@@ -34,23 +34,9 @@ class Job:
             return list(tqdm(results, self.name, len(items), leave=False, unit="run"))
 
 
-class Study(Protocol):
-    @property
-    def title(self) -> str: ...
-
-    @property
-    def needs_data(self) -> bool: ...
-
-    def measure(self, job: Job) -> Stored:
-        """Runs the study, and returns its record."""
-
-    def table(self, record: Stored) -> str:
-        """The record as Markdown."""
-
-
 @dataclass(frozen=True)
 class Measurement:
-    """A study that is one function, such as a benchmark."""
+    """A study as `teachkit reproduce` sees it: `measure` makes its record, and `table` prints one as Markdown."""
 
     title: str
     measure: Callable[[Job], Stored]

@@ -7,7 +7,7 @@ from teachkit.experiments.markdown import markdown
 from teachkit.experiments.records import Stored
 from teachkit.experiments.sab import results
 from teachkit.experiments.sab.results import Result
-from teachkit.experiments.sab.studies import STUDIES, Study
+from teachkit.experiments.sab.studies import STUDIES
 
 REWOUND = "\\* Its gradient kept overflowing, and it went back to its best weights."
 
@@ -47,9 +47,11 @@ def study(stored: Stored) -> str:
                 row["seeds at 99%"] = f"{sum(run.learned for run in seeds)} of {len(seeds)}"
                 row["mean updates to 99% (seeds that got there)"] = steps_to_learn(seeds)
             if defined and defined.paper:
-                row[f"reported: {defined.paper.source}"] = reported(defined, seeds[0], length)
+                stated = [defined.reported(seeds[0].method, column) for column in (length, seeds[0].recipe.task)]
+                row[f"reported: {defined.paper.source}"] = str(stated[0] or stated[1] or "")
             rows.append(row)
-    table = markdown(list(rows[0]), [list(row.values()) for row in rows])
+    header = [name for name in rows[0] if any(row[name] for row in rows)]
+    table = markdown(header, [[row[name] for name in header] for row in rows])
     return f"{table}\n\n{REWOUND}" if any(run.rewinds for run in record.values) else table
 
 
@@ -63,9 +65,3 @@ def score(run: Result, metric: str, length: int) -> str:
 def steps_to_learn(seeds: list[Result]) -> str:
     steps = results.mean_steps_to_learn(seeds)
     return f"none in {seeds[0].recipe.steps:,}" if steps is None else f"{steps:,.0f}"
-
-
-def reported(defined: Study, run: Result, length: int) -> str:
-    """The paper's number for this run's method, if it has one."""
-    row = defined.paper.rows.get(defined.paper_row(run.method), {}) if defined.paper else {}
-    return str(row.get(length, row.get(run.recipe.task, "")))

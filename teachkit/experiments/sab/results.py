@@ -22,9 +22,7 @@ class Result:
     test: dict[str, float]
     history: list[dict[str, float]]  # the scores at each validation, with its "step"
     transfer: dict[int, float]  # the test accuracy at other delays
-    best_step: int
-    skipped: int  # updates left out because the gradient overflowed
-    rewinds: int
+    rewinds: int  # returns to the best weights, after the gradient kept overflowing
 
     @property
     def diverged(self) -> bool:
@@ -53,14 +51,12 @@ Results = Record[list[Result]]
 
 def parse_row(row: Stored) -> Result:
     return Result(
-        method=records.method_of(row),
+        method=row["method"],
         label=row["label"],
         recipe=Recipe.from_settings(row["recipe"]),
         test=row.get("test", {}),
         history=row.get("history", []),
         transfer={int(delay): accuracy for delay, accuracy in row.get("transfer", {}).items()},
-        best_step=row.get("best_step", 0),
-        skipped=row.get("skipped", 0),
         rewinds=row.get("rewinds", 0),
     )
 

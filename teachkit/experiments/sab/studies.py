@@ -37,6 +37,10 @@ class Study:
         """The row of the paper's table that the method with this key answers, or "" if the study has no such method."""
         return next((method.paper_row or method.label for method in self.methods if method.key == key), "")
 
+    def reported(self, key: str, column: int | str) -> float | None:
+        """The paper's number for the method with this key, if it has one."""
+        return self.paper.rows.get(self.paper_row(key), {}).get(column) if self.paper else None
+
 
 def seeds(recipe: Recipe, count: int, first: int = FIRST_SEED) -> list[Recipe]:
     return [recipe.but(seed=seed) for seed in range(first, first + count)]
@@ -196,7 +200,7 @@ def pfashion() -> Study:
         Method("sab-14-10-14", "SAB (14, 10, 14)", [FASHION], "SAB"),
         Method("transformer", "Transformer", [FASHION.but(model="transformer", hidden_size=32)]),
     ]
-    return Study("Permuted Fashion-MNIST, shrunk to 14 by 14", methods, needs_data=True)
+    return Study("Permuted Fashion-MNIST, shrunk to 14 by 14", methods, paper.IMAGES, needs_data=True)
 
 
 def shipped(name: str) -> Study:
