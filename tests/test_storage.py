@@ -6,11 +6,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from teachkit import sab, storage
+from teachkit import sab, sas, storage
 from teachkit.experiments import records, registry
-from teachkit.experiments.sas import train
+from teachkit.experiments.sas import backbones, train
 from teachkit.experiments.sas.corpus import Recall
-from teachkit.experiments.sas.evaluation import open_handle
 from teachkit.experiments.sas.losses import validate
 from teachkit.experiments.sas.recipes import GateRecipe
 from teachkit.plots import export
@@ -49,8 +48,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 def test_stored_gates_score_what_their_record_says():
     pytest.importorskip("transformers")
     record = records.load(STORED / "sas" / "result.json")
-    handle, values = open_handle(STORED / "sas"), record["values"]
-    last = values["history"][-1]
+    handle = sas.sparsify(backbones.load_model("recall-tiny"), gates=STORED / "sas")
+    last = record["values"]["history"][-1]
     assert validate(handle.model, Recall(128).held_out("validation", 32))["loss"] == pytest.approx(last["loss"], 1e-2)
 
 
@@ -66,7 +65,7 @@ def test_a_stored_checkpoint_of_gates_resumes(tmp_path):
 
 def test_a_stored_study_of_gates_prints_though_its_trials_and_labels_have_changed():
     table = registry.table(records.load(STORED / "sas" / "study.json"))
-    assert "| capped gate | 2.487 " in table
+    assert "| SAS, our recipe | 2.487 " in table
     assert "Loss at top_k 31, on 6 test sequences" in table
     assert "100% at depth 0.9" in table
 
