@@ -56,7 +56,7 @@ def compare(runs: Iterable[str | Path], metric: str | None = None) -> Comparison
     """The score of each group of runs. Runs that differ only in their seed form one group."""
     if isinstance(runs, str | Path):
         raise ValueError(f"runs must be a list of run folders, got {runs!r}")
-    folders = list(dict.fromkeys(Path(run).expanduser().resolve() for run in runs))
+    folders = sorted({Path(run).expanduser().resolve() for run in runs})
     for folder in folders:
         if not storage.holds_run(folder):
             raise ValueError(f"{folder} is not the folder of a training run")

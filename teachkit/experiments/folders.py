@@ -16,8 +16,7 @@ from filelock import FileLock, Timeout
 from teachkit import checks, migrations, storage
 from teachkit.experiments import records
 from teachkit.experiments.settings import AnyRecipe, Fields, Request
-from teachkit.storage import CHECKPOINT_FILE as CHECKPOINT
-from teachkit.storage import RESULT_FILE as RESULT
+from teachkit.storage import CHECKPOINT_FILE, RESULT_FILE
 
 WEIGHTS = (storage.MODEL_FILE, storage.GATES_FILE, storage.ATTN_GATES_FILE, storage.BACKBONE_FOLDER)
 
@@ -50,21 +49,21 @@ def settings_of(recipe: Fields, **inputs: Any) -> dict[str, Any]:
 
 
 def stored_settings(folder: Path) -> dict[str, Any] | None:
-    if (folder / RESULT).exists():
-        return records.load(folder / RESULT)["settings"]
-    if (folder / CHECKPOINT).exists():
-        return storage.load_description(folder / CHECKPOINT, "checkpoint")["settings"]
+    if (folder / RESULT_FILE).exists():
+        return records.load(folder / RESULT_FILE)["settings"]
+    if (folder / CHECKPOINT_FILE).exists():
+        return storage.load_description(folder / CHECKPOINT_FILE, "checkpoint")["settings"]
     return None
 
 
 @contextmanager
 def claim(
-    folder: Path, recipe: Fields, settings: dict[str, Any], weights: str, writes: bool = True, afresh: bool = False
+    folder: Path, settings: dict[str, Any], weights: str, writes: bool = True, afresh: bool = False
 ) -> Iterator[records.Stored | None]:
     """Keeps other commands out of the folder while a run goes on in it. Gives the run's record if it has finished."""
     if folder.is_file():
         raise ValueError(f"{folder} is a file: choose a folder for the output")
-    record = None if afresh else finished(folder, recipe, settings, weights)
+    record = None if afresh else finished(folder, settings, weights)
     if record or not writes:
         yield record
         return
@@ -80,7 +79,7 @@ def claim(
         storage.sweep(folder / storage.BACKBONE_FOLDER)
         if afresh and storage.holds_run(folder):
             set_aside(folder.resolve())
-        yield finished(folder, recipe, settings, weights)
+        yield finished(folder, settings, weights)
 
 
 def set_aside(folder: Path) -> None:
@@ -88,7 +87,7 @@ def set_aside(folder: Path) -> None:
     names = (Path(f"{folder}.{number}") for number in count(1))
     aside = next(name for name in names if not name.exists())
     aside.mkdir()
-    for name in (*WEIGHTS, storage.EXAMPLE_FILE, storage.TRAINED_ON_FILE, RESULT, CHECKPOINT):
+    for name in (*WEIGHTS, storage.EXAMPLE_FILE, storage.TRAINED_ON_FILE, RESULT_FILE, CHECKPOINT_FILE):
         if (folder / name).exists():
             (folder / name).rename(aside / name)
     print(
@@ -96,15 +95,15 @@ def set_aside(folder: Path) -> None:
     )
 
 
-def finished(folder: Path, recipe: Fields, settings: dict[str, Any], weights: str) -> records.Stored | None:
+def finished(folder: Path, settings: dict[str, Any], weights: str) -> records.Stored | None:
     """The run's record, if it has finished and its `weights` are still there. Another run's folder is refused."""
     stored = stored_settings(folder)
     if stored is not None:
         require_same(stored, settings, folder)
-    if (folder / RESULT).exists() and (folder / weights).exists():
-        return records.load(folder / RESULT)
+    if (folder / RESULT_FILE).exists() and (folder / weights).exists():
+        return records.load(folder / RESULT_FILE)
     found = [name for name in WEIGHTS if (folder / name).exists()]
-    if found and not (folder / CHECKPOINT).exists():
+    if found and not (folder / CHECKPOINT_FILE).exists():
         raise ValueError(f"{folder} holds another run's {found[0]}: choose another output folder")
     return None
 

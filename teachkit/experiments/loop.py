@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from teachkit import storage
-from teachkit.experiments.folders import CHECKPOINT
 from teachkit.experiments.interrupts import Interrupts
 
 SAVE_EVERY = 15  # seconds, and that many again for each second that a save takes
@@ -57,7 +56,7 @@ class Training:
     def __post_init__(self) -> None:
         self.progress = Progress()
         self.kept: dict[str, Tensor] = {}  # weights under "best/" and "step/N/"
-        self.checkpoint = self.folder and self.folder / CHECKPOINT
+        self.checkpoint = self.folder and self.folder / storage.CHECKPOINT_FILE
         self.interrupts = Interrupts()
         self.updating = False  # the weights, the optimizer and the step are then out of line with each other
         if self.checkpoint and self.checkpoint.exists():

@@ -1,6 +1,9 @@
 """A comparison of saved runs: a row for each group, with its seeds and their mean."""
 
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from teachkit import checks
 from teachkit.experiments.compare import Comparison, Group
@@ -13,29 +16,37 @@ ROW_HEIGHT = 44
 def comparison_picture(comparison: Comparison) -> Picture:
     groups = comparison.groups
     names = telling_apart(groups)
-    labels = [
-        "<br>".join(theme.plain(f"{name} {group.settings[name]}") for name in names if group.settings[name])
-        for group in groups
-    ]
     x = theme.axis(theme.plain(f"{comparison.split} {comparison.metric}"), tickformat=comparison.spec)
-    y = {"tickvals": list(range(len(groups))), "ticktext": labels, "range": [len(groups) - 0.5, -0.5]}
-    chart = Chart("", x=x, y=y, height=max(ROW_HEIGHT, 20 * len(names)) * len(groups))
-    for row, group in enumerate(groups):
-        mean, interval = group.mean
-        band = {"color": theme.tint(theme.METHOD, 0.25), "width": 12}
-        chart.traces.append({"x": interval or [], "y": [row, row], "mode": "lines", "line": band, "hoverinfo": "x"})
-        seeds = {"x": list(group.scores.values()), "y": [row] * len(group.scores), "marker": {"color": theme.METHOD}}
-        chart.traces.append(
-            seeds | {"mode": "markers", "text": [f"seed {seed}" for seed in group.scores], "hoverinfo": "x+text"}
-        )
-        tick = {"symbol": "line-ns-open", "color": theme.INK, "size": 18}
-        chart.traces.append({"x": [mean], "y": [row], "mode": "markers", "marker": tick, "hoverinfo": "x"})
-    others = [name for name in groups[0].settings if name not in names]
+    y = {
+        "tickvals": list(range(len(groups))),
+        "ticktext": [label(group, names) for group in groups],
+        "range": [len(groups) - 0.5, -0.5],
+        "zeroline": False,
+    }
+    traces = [trace for row, group in enumerate(groups) for trace in marks(group, row)]
+    chart = Chart("", traces, x=x, y=y, height=max(ROW_HEIGHT, 20 * len(names)) * len(groups))
     subtitle = "A dot is a seed, and a stroke is the mean. With three seeds or more, a band gives its 95% interval."
-    if others:
+    if others := [name for name in groups[0].settings if name not in names]:
         subtitle += f" The rows also differ in {', '.join(others)}."
-    runs = sum(len(group.scores) for group in groups)
-    return Picture("Your runs, side by side", [chart], theme.measured(f"Runs: {runs}."), subtitle)
+    runs = theme.count(sum(len(group.scores) for group in groups), "saved run", "saved runs")
+    return Picture("Your runs, side by side", [chart], theme.measured(runs), subtitle)
+
+
+def label(group: Group, names: list[str]) -> str:
+    return "<br>".join(theme.plain(f"{name} {group.settings[name]}") for name in names if group.settings[name])
+
+
+def marks(group: Group, row: int) -> list[dict[str, Any]]:
+    mean, interval = group.mean
+    heights = np.linspace(row - 0.3, row + 0.3, len(group.scores) + 2)[1:-1]  # so that equal scores both show
+    band = {"color": theme.tint(theme.METHOD, 0.2), "width": 20}
+    stroke = {"symbol": "line-ns-open", "color": theme.INK, "size": 20}
+    seeds = {"x": list(group.scores.values()), "y": list(heights), "text": [f"seed {seed}" for seed in group.scores]}
+    return [
+        {"x": interval or [], "y": [row, row], "mode": "lines", "line": band, "hoverinfo": "x"},
+        {"x": [mean], "y": [row], "mode": "markers", "marker": stroke, "hoverinfo": "x"},
+        {**seeds, "mode": "markers", "marker": {"color": theme.METHOD}, "hoverinfo": "x+text"},
+    ]
 
 
 def telling_apart(groups: list[Group]) -> list[str]:

@@ -128,7 +128,7 @@ def test_a_folder_with_another_run_is_left_alone(tmp_path, finished):
 
 def test_a_second_command_waits_for_the_folder_and_is_then_refused(tmp_path, capsys):
     with ThreadPoolExecutor() as pool:
-        with folders.claim(tmp_path, TINY, {}, "model.safetensors"):
+        with folders.claim(tmp_path, {}, "model.safetensors"):
             second = pool.submit(train_sab.train, TINY.but(k_top=3), tmp_path)
             while "Waiting" not in capsys.readouterr().err:
                 assert not second.done()

@@ -53,7 +53,7 @@ def train(
     settings = settings_of(recipe, task, model)
     require_room(settings, recipe.batch_size, recipe.length, device, training=True)
     recipe.require_effect(**displaced(task, model))
-    with folders.claim(out, recipe, settings, zoo.MODEL_FILE, afresh=afresh) as finished:
+    with folders.claim(out, settings, zoo.MODEL_FILE, afresh=afresh) as finished:
         if finished:
             return finished
         training = start(recipe, task, out, device, model)
@@ -66,7 +66,7 @@ def train(
         best = zoo.load(out, model=model).to(device)
         test = measure(best, task, "test", task.test_size, progress)
         record = records.make("train", settings, training.summary() | {"test": test}, device)
-        records.save(record, out / folders.RESULT)
+        records.save(record, out / storage.RESULT_FILE)
     return record
 
 

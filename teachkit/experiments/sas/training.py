@@ -67,7 +67,7 @@ def train(
     settings = folders.settings_of(
         recipe, data=source.describe(), gates=gates and str(gates), own_code=own_code or None
     )
-    if not afresh and (finished := folders.finished(out, recipe, settings, files.OURS)):  # before the model is loaded
+    if not afresh and (finished := folders.finished(out, settings, files.OURS)):  # before the model is loaded
         if writes and not (out / storage.TRAINED_ON_FILE).exists():
             note_text(out, trained_on(gates), recipe, source, column)
         return finished
@@ -78,7 +78,7 @@ def train(
     if all(weight.ndim != 1 for weight in handle.parameters()):
         recipe.require_effect(norm_rate="the selector has no norms")
     earlier_text = trained_on(gates)
-    with folders.claim(out, recipe, settings, files.OURS, writes, afresh) as finished:
+    with folders.claim(out, settings, files.OURS, writes, afresh) as finished:
         accelerator.wait_for_everyone()  # until an old run has been moved aside
         if finished:
             return finished
