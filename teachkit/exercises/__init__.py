@@ -4,11 +4,15 @@ from functools import wraps
 from types import SimpleNamespace
 from typing import Any
 
-from teachkit import checks
-from teachkit.exercises import build_sab, build_sas, ladder, sab, sas, speed
+from IPython.core.getipython import get_ipython
+from IPython.display import display
+
+from teachkit import checks, explorers
+from teachkit.exercises import build_sab, build_sas, ladder, sab, sas, speed, wording
 from teachkit.exercises.exercise import Answer, Exercise
 from teachkit.exercises.judge import RIGHT, Verdict, judge
 from teachkit.exercises.launching import load_triton
+from teachkit.plots import Picture, answers, theme
 
 __all__ = ["assemble", "check", "load_triton", "verdict"]
 
@@ -25,13 +29,17 @@ def verdict(answer: Answer) -> str:
 
 
 def check(answer: Answer) -> None:
-    print(verdict(answer))
+    """Prints the verdict. In a notebook, it also draws a wrong answer beside the target."""
+    found = judged(answer)
+    print(found.text)
+    if get_ipython() and (picture := drawn(answer, found)):
+        display(explorers.show(picture))
 
 
-def assemble(*answers: Answer) -> SimpleNamespace:
+def assemble(*given: Answer) -> SimpleNamespace:
     """The answers as attributes. The course's version stands in for each that is not right yet, and this says so."""
     pieces = {}
-    for answer in answers:
+    for answer in given:
         right = verdict(answer) == RIGHT
         pieces[answer.__name__] = answer if right else EXERCISES[answer.__name__].right
         print(f"{answer.__name__}: {'yours' if right else 'the course’s, until yours passes its check'}")
@@ -42,6 +50,19 @@ def judged(answer: Answer) -> Verdict:
     name = getattr(answer, "__name__", repr(answer))
     checks.one_of(EXERCISES, exercise=name)
     return judge(joined(answer, EXERCISES[name], {}), EXERCISES[name])
+
+
+def drawn(answer: Answer, found: Verdict) -> Picture | None:
+    exercise = EXERCISES[answer.__name__]
+    panels = exercise.panels(answer, found.trial, found.difference) if found.trial else []
+    title = "Your answer, beside the target"
+    if not panels and found.difference:
+        name, given, expected = found.difference
+        title = name[0].upper() + name[1:]
+        if given.shape == expected.shape and 1 < given.numel() <= wording.SHOWN:
+            colour = theme.GRADIENT if name.startswith("the gradient") else theme.METHOD
+            panels = answers.numbers(given, expected, exercise.axis if name in exercise.parts else "", colour)
+    return Picture(title, panels, theme.measured("your answer, on the case above.")) if panels else None
 
 
 def joined(answer: Answer, exercise: Exercise, pieces: dict[str, Answer]) -> Answer:

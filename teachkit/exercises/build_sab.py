@@ -7,6 +7,10 @@ from torch import Tensor
 
 from teachkit import sab
 from teachkit.exercises.exercise import Answer, Case, Exercise, Mistake, Trial, slips
+from teachkit.exercises.wording import Difference
+from teachkit.plots import Drawing
+from teachkit.plots.answers import credit_path
+from teachkit.plots.sab.build import one_jump, one_unit_model
 
 BATCH = 2
 INPUTS = 3
@@ -61,15 +65,6 @@ def with_float64_zeros(answer: Answer) -> Answer:
     return run
 
 
-def one_unit_model(k_top: int, w3: float = 2) -> sab.SAB:
-    """A state is one number. W2 is 0.5, and every other parameter but W3 is 1."""
-    with torch.random.fork_rng(devices=[]):
-        model = sab.SAB(1, 1, 1, k_top=k_top, k_att=2, k_trunc=3).double()
-    for name, parameter in model.named_parameters():
-        torch.nn.init.constant_(parameter, {"score_query.weight": 0.5, "score_out.weight": w3}.get(name, 1))
-    return model
-
-
 def random_model(random: Random) -> sab.SAB:
     model = sab.SAB(INPUTS, HIDDEN, 4, random.randint(2, 3), random.randint(1, 3), random.randint(2, 4), score_size=5)
     for parameter in model.parameters():
@@ -90,13 +85,17 @@ def step_case(random: Random) -> Case:
     return random_model(random), noise(BATCH, INPUTS), noise(BATCH, HIDDEN), noise(BATCH, HIDDEN), memory
 
 
+def paths(answer: Answer, trial: Trial, difference: Difference | None) -> list[Drawing]:
+    if trial is not ONE_JUMP or not difference or not difference.name.startswith("the gradient that x "):
+        return []
+    credits = {"Your gradient's path": difference.given, "Target": difference.expected}
+    return [credit_path(heading, each.flatten().tolist(), read=2, k_trunc=3) for heading, each in credits.items()]
+
+
 MEMORY = exact([[-1], [0], [1]])
 SCORER = "a state is one number, W1 = 1, W2 = 0.5 and W3 = 2"
 EMPTY = "At the first steps the memory is empty, and has the shape [batch, 0, hidden_size]."
-ONE_JUMP = Trial(  # its states rise, and its scorer prefers the lowest
-    (one_unit_model(k_top=1, w3=-1), exact([[-1]] * 8)),
-    "8 steps with k_att = 2 and k_trunc = 3, where every read is of the memory from step 2",
-)
+ONE_JUMP = Trial(one_jump(), "8 steps with k_att = 2 and k_trunc = 3, where every read is of the memory from step 2")
 SAME_OUTPUTS = "The outputs are right, but"
 
 EXERCISES = {
@@ -218,5 +217,6 @@ EXERCISES = {
         axis="step",
         uses=["score_memories", "weigh_memories", "sab_step"],
         launch=with_float64_zeros,
+        panels=paths,
     ),
 }

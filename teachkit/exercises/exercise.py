@@ -42,7 +42,9 @@ class Exercise:
     axis: str = ""  # what a result's numbers count, such as "memory"
     uses: Sequence[str] = ()  # the other exercises that an answer may call by name
     launch: Callable[[Answer], Answer] = lambda answer: answer  # makes a reader's answer callable as `right` is
-    picture: Callable[..., Any] | None = None  # draws a wrong answer from (answer, trial), if bars would not do
+    panels: Callable[..., Sequence[Any]] = (
+        lambda answer, trial, difference: []
+    )  # draws a wrong answer, in place of bars
 
     def trials(self) -> list[Trial]:
         random = Random(0)

@@ -82,7 +82,7 @@ def differ(given: dict[str, Tensor], expected: dict[str, Tensor]) -> wording.Dif
     for name, ours in given.items():
         theirs = expected[name]
         if ours.shape != theirs.shape or not ours.allclose(theirs, TOLERANCE, TOLERANCE, equal_nan=True):
-            return wording.Difference(name, ours.detach(), theirs.detach())
+            return wording.Difference(name, ours.detach().round(decimals=12), theirs.detach().round(decimals=12))
     return None
 
 

@@ -13,6 +13,8 @@ from torch.nn.functional import pad
 from teachkit.exercises import launching
 from teachkit.exercises.exercise import Answer, Case, Exercise, Trial, slips
 from teachkit.exercises.judge import WrongAnswerError
+from teachkit.plots import Drawing
+from teachkit.plots.answers import addresses
 
 BLOCK = 4
 DIM = 8
@@ -66,6 +68,26 @@ class Rung:
                 )
         return [tensors[name] for name in outputs]
 
+    def panels(self, kernel: Any, trial: Trial, difference: object) -> list[Drawing]:
+        """The first program that touches other addresses than it should, on a worked case."""
+        if not trial.words or not hasattr(kernel, "fn"):
+            return []
+        tensors, touched = self.run(kernel, trial.arguments)
+        shapes = {name: torch.atleast_2d(tensor).shape for name, tensor in tensors.items()}
+        for program, yours in enumerate(touched):
+            target = {name: self.wanted(name, tensor, program) for name, tensor in tensors.items()}
+            if any(yours[name] != offsets for name, offsets in target.items()):
+                views = {f"What your program {program} loads and stores": yours, "Target": target}
+                return [addresses(heading, shapes, each) for heading, each in views.items()]
+        return []
+
+    def wanted(self, name: str, tensor: Tensor, program: int) -> set[int]:
+        """The offsets that a program should touch in a worked case, whose query reads every block."""
+        offsets = torch.arange(tensor.numel()).view_as(tensor)
+        if not self.per_query and name != "q":
+            offsets = offsets[program] if name in ("out", "lse") else offsets.split(BLOCK)[program]
+        return set(offsets.flatten().tolist())
+
     def run_tiles(self, tile: Answer, *inputs: Tensor) -> Any:
         results = [tile(program, *inputs, BLOCK) for program in range(self.programs(inputs))]
         if all(isinstance(each, tuple) for each in results):
@@ -77,7 +99,7 @@ class Rung:
             return lambda answer: partial(run, answer)
 
         return {
-            f"{name}_kernel": replace(self.exercise, launch=launcher(self.run_kernel)),
+            f"{name}_kernel": replace(self.exercise, launch=launcher(self.run_kernel), panels=self.panels),
             f"{name}_tile": replace(self.exercise, launch=launcher(self.run_tiles)),
         }
 

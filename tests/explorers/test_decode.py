@@ -1,48 +1,66 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
+from teachkit import explorers
 from teachkit.experiments import records
 from teachkit.experiments.bench import rows
 from teachkit.experiments.bench.decode import bench_decode
 from teachkit.explorers.sas import decode
-from teachkit.plots.sas.decode import breakdown_figure
+from teachkit.plots.sas.decode import breakdown_picture, speed_ups_picture
 from teachkit.sas.traffic import Shape
-from tests.explorers.driver import drive, trace
-
-
-def check_breakdown(explorer, run, batch, budget):
-    longest = (64 if run == "this machine" else 512) * 1024 // batch
-    assert trace(explorer, "dense").x[-1] == longest
-    assert np.sum([trace(explorer, name).y for name in ("attend", "score", "Top-K")], 0) == pytest.approx(1)
-    assert trace(explorer, "reported Top-K").y == (0.21, 0.9)
-    assert explorer.controls["budget"].disabled == (run == "H200, plain PyTorch")
-    if run in ("H100", "H200", "recorded CPU"):
-        stored = records.load(decode.RECORDS[run])["values"]
-        row = next(row for row in stored if (row["context"], row["batch"], row["budget"]) == (longest, batch, budget))
-        assert trace(explorer, "sparse").y[-1] == row["step"]
-        assert trace(explorer, "Top-K").customdata[-1] == row["top_k"]
-        assert f"{row['dense'] / row['step']:.1f}×" in explorer.figure.layout.title.text
-
-
-def check_bytes(explorer, context, batch, bandwidth, **_):
-    assert trace(explorer, "K and V").y[0] == pytest.approx(36 * 8 * 128 * 4 * context * batch / bandwidth / 1e6)
-
+from tests.explorers.driver import drive, title
 
 QUICK = {"shapes": [Shape(heads=1, kv_heads=1, dim=16)], "seconds": 0}
-CHECKS = {"decode_breakdown": check_breakdown, "bytes_moved": check_bytes}
 
 
-@pytest.mark.parametrize("name", CHECKS)
-def test_every_extreme_corner_and_preset(name, monkeypatch):
-    monkeypatch.setattr(decode, "bench_decode", lambda **options: bench_decode(**options | QUICK))
-    drive(name, CHECKS[name])
+@pytest.mark.parametrize(("run", "batch", "budget"), [("H100", 1, 2048), ("H200", 8, 512), ("recorded CPU", 1, 4096)])
+def test_the_breakdown_draws_its_record_and_names_its_settings(run, batch, budget):
+    explorer = explorers.decode_breakdown().at(run=run, batch=batch, budget=budget)
+    stored = rows.parse(records.load(decode.RECORDS[run]), rows.DecodeRow).values
+    row = next(r for r in stored if (r.context, r.batch, r.budget_tokens) == (512 * 1024 // batch, batch, budget))
+    assert explorer.drawn.panels[0].traces[-1]["x"] == (1000 * row.attend, 1000 * row.score, 1000 * row.select)
+    assert f"{(row.score + row.select) / (row.score + row.select + row.attend):.0%}" in title(explorer)
+    assert f"({run}), at batch {batch} and a budget of {budget:,}" in explorer.drawn.subtitle
+
+
+def test_a_budget_that_was_not_timed_shows_no_other_budgets_times():
+    explorer = explorers.decode_breakdown().at(budget=512, run="H200, plain PyTorch")
+    assert explorer.drawn is None
+    assert "2048" in explorer.picture.problem.value
+    assert not explorer.controls["budget"].disabled
+    assert "2,048" in explorer.at(budget=2048).drawn.subtitle
+
+
+def test_this_machine_takes_the_gpus_chart_down_and_is_timed_at_each_press(monkeypatch):
+    explorer = explorers.decode_breakdown()
+    on_screen = []
+
+    def bench(**options):
+        on_screen.append(title(explorer))
+        return bench_decode(**options | QUICK)
+
+    monkeypatch.setattr(decode, "bench_decode", bench)
+    explorer.buttons["This machine"].click()
+    explorer.set(batch=8)
+    assert "this machine" in explorer.drawn.subtitle
+    explorer.buttons["This machine"].click()
+    assert [each.split(",")[0] for each in on_screen] == ["Timing this machine"] * 2
 
 
 def test_noisy_times_give_no_finding():
     record = rows.parse(records.load("bench-decode"), rows.DecodeRow)
     noisy = replace(record, values=[replace(row, noise=0.6) for row in record.values])
-    title = breakdown_figure(noisy, 2048).layout.title.text
-    assert "too noisy" in title
-    assert "×" not in title
+    assert "too noisy" in breakdown_picture(noisy, "a CPU", 2048).title
+
+
+def test_the_bytes_are_the_weights_and_a_cache_for_each_answer():
+    def check(explorer, context, batch, **_):
+        dense = explorer.drawn.panels[0].traces[0]["x"]
+        assert dense == pytest.approx([8.04] + [36 * 8 * 128 * 4 * context / 1e9] * batch)
+
+    drive("bytes_moved", check)
+
+
+def test_the_largest_shortfall_of_the_paper_is_named():
+    assert speed_ups_picture().title == "At 512K, the bytes predict 9.5×, and the paper gets only 5.6×"

@@ -1,41 +1,81 @@
-"""Where a decode step's time goes: measured, reported by the paper, and bounded by bytes."""
+"""Where a decode step's time goes: counted in bytes, reported by the paper, and measured."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple, TypeVar
-
-import plotly.graph_objects as go
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import TypeVar
 
 from teachkit.experiments.bench import timing
-from teachkit.experiments.bench.report import tokens
+from teachkit.experiments.bench.report import USUAL_BUDGET_TOKENS, tokens
 from teachkit.experiments.bench.rows import DecodeRow, SpeedRow
 from teachkit.experiments.records import Record
 from teachkit.papers import sas as paper
-from teachkit.plots import theme
-from teachkit.plots.charts import REPORTED, Chart, Source, from_source, side_by_side, stamp_of
-from teachkit.plots.theme import OUTSIDE, Panel, Part, axis, log_axis, stroke
+from teachkit.plots import Chart, Picture, bars, theme
 from teachkit.sas.traffic import bytes_per_step, ideal_speed_up
 
 Row = TypeVar("Row", DecodeRow, SpeedRow)
+Piece = tuple[str, float, str]  # of a bar: its words, its length and its colour
 
-STAGES = {"attend": ("attend", theme.TEAL), "score": ("score", theme.SKY), "select": ("Top-K", theme.ORANGE)}
-CONTEXTS = [8192 << doublings for doublings in range(7)]
-MILLISECONDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)
-CONTEXT_CATEGORIES = axis("context (tokens)", type="category", tickangle=0, tickfont={"size": 11})
-SHARES: Part = {"tickformat": ".0%", "range": [0, 1.02]}
+STAGES = {"attend": ("attend", theme.METHOD), "score": ("score", theme.GREY), "select": ("Top-K", theme.INK)}
+COUNTED = "bytes counted for Qwen3-4B, at 2 bytes a number"
 
 
-def context_axis(contexts: Sequence[int]) -> Part:
-    return log_axis("context (tokens)", contexts, map(tokens, contexts))
+def pieced_bars(rows: Mapping[str, list[Piece]], ends: list[str], unit: str, height: int) -> Chart:
+    """Bars made of labelled pieces, with words at their ends. A piece that is too short has its words on hover."""
+    longest = max(sum(length for _, length, _ in pieces) for pieces in rows.values())
+    names = theme.BARE | theme.ticks(range(len(rows)), rows) | {"range": [len(rows) - 0.5, -0.5]}
+    chart = Chart(x=theme.axis(unit, range=[0, 1.35 * longest], showgrid=False), y=names, height=height)
+    for place, (pieces, end) in enumerate(zip(rows.values(), ends, strict=True)):
+        words, lengths, colours = zip(*pieces, strict=True)
+        *starts, total = accumulate(lengths, initial=0)
+        inks = [theme.INK if colour == theme.LIGHT else theme.PAPER for colour in colours]
+        bar = {"type": "bar", "orientation": "h", "x": lengths, "y": [place] * len(pieces), "base": starts}
+        bar |= {"width": 0.72, "marker": {"color": colours, "line": theme.stroke(theme.PAPER, 1)}}
+        bar |= {"text": [each if length > longest / 16 else "" for each, length, _ in pieces], "textangle": 0}
+        bar |= {"textposition": "inside", "insidetextanchor": "middle", "textfont": {"color": inks}}
+        chart.traces.append(bar | {"hovertext": words, "hoverinfo": "text"})
+        chart.label(end, total, place, anchor="left", xshift=6)
+    return chart
 
 
-def sparse_context_axis(contexts: Sequence[int]) -> Part:
-    """For a narrow panel: of more than three contexts, every second one is marked."""
-    return context_axis(contexts[::-2] if len(contexts) > 3 else contexts)
+def traffic_picture(context: int, batch: int, budget: int, bandwidth: float) -> Picture:
+    """The bytes that one step reads, and their time at `bandwidth` GB/s."""
+    rows = {}
+    ends = []
+    for name, limit, colour in [("dense", None, theme.DENSE), ("sparse", budget, theme.METHOD)]:
+        read = bytes_per_step(context, batch, limit)
+        total = sum(read.values()) / 1e9
+        weights = read["weights"] / 1e9
+        cache = (total - weights) / batch
+        rows[name] = [(f"weights<br>{weights:.1f} GB", weights, theme.LIGHT)]
+        rows[name] += [(f"cache<br>{cache:.1f} GB", cache, colour)] * batch
+        of_cache = theme.coloured(f"{total - weights:.1f} GB of cache", colour)
+        ends.append(f"{of_cache}<br>{total:.1f} GB in all: {1000 * total / bandwidth:.1f} ms")
+    gain = ideal_speed_up(context, batch, budget)
+    return Picture(
+        f"In all, a sparse step reads {gain:.1f} times fewer bytes",
+        [pieced_bars(rows, ends, "gigabytes read in one decode step", 150)],
+        theme.schematic(f"{COUNTED}. The times are for a memory that delivers {bandwidth:,} GB a second."),
+        f"A context of {tokens(context)} tokens, batch {batch}, and a budget of {budget:,} tokens.",
+    )
 
 
-def line(panel: Panel, name: str, x: list[int], y: list[float], colour: str, **options: object) -> Part:
-    return panel.trace("scatter", mode="lines+markers", name=name, x=x, y=y, line=stroke(colour, 2.5), **options)
+def speed_ups_picture() -> Picture:
+    allowed = {}
+    reported = {}
+    for batch, gains in paper.SPEED_UP.rows.items():
+        for context, gain in gains.items():
+            setting = f"{tokens(int(context))} tokens<br>{batch}"
+            allowed[setting] = ideal_speed_up(int(context), int(batch.removeprefix("batch ")), USUAL_BUDGET_TOKENS)
+            reported[setting] = gain
+    worst = min(allowed, key=lambda setting: reported[setting] / allowed[setting])
+    series = {"predicted from the bytes": allowed, "reported by the paper": reported}
+    colours = {"predicted from the bytes": theme.LIGHT, "reported by the paper": theme.METHOD}
+    return Picture(
+        f"At {worst.split()[0]}, the bytes predict {allowed[worst]:.1f}×, and the paper gets only {reported[worst]}×",
+        [bars("", series, colours, theme.axis("times as fast as dense"), ".1f", upright=True, height=200)],
+        f"{theme.schematic(f'{COUNTED}, with a budget of {USUAL_BUDGET_TOKENS:,} tokens.')}<br>"
+        + theme.reported(f"{paper.SPEED_UP.source}. The figure for batch 8 is approximate."),
+    )
 
 
 def rows_at(record: Record[list[Row]], budget_tokens: int, batch: int = 1) -> list[Row]:
@@ -43,218 +83,26 @@ def rows_at(record: Record[list[Row]], budget_tokens: int, batch: int = 1) -> li
     rows = [row for row in record.values if row.shape == record.values[0].shape and row.batch == batch]
     offered = sorted({row.budget_tokens for row in rows})
     if budget_tokens not in offered:
-        raise ValueError(f"budget must be one of {offered}, got {budget_tokens}")
+        raise ValueError(f"budget must be one of {offered}, which this run timed, got {budget_tokens}")
     return [row for row in rows if row.budget_tokens == budget_tokens]
 
 
-def stamp(record: Record[list[Row]]) -> str:
-    machine = record.hardware
-    if machine.endswith("CPU"):
-        machine += f", {theme.count(record.threads, 'thread', 'threads')}"
-    is_reference = record.settings.get("backend") == "reference"
-    code = "plain PyTorch" if is_reference else f"the kernels of teachkit {record.versions['teachkit']}"
-    shape = record.values[0].shape
-    return theme.measured(f"{machine}, {code}, {record.settings['dtype']}, {shape}'s shape, random values.")
-
-
-def stage_bars(panel: Panel, rows: list[DecodeRow]) -> list[Part]:
-    return [
-        panel.trace(
-            "bar",
-            name=name,
-            x=[tokens(row.context) for row in rows],
-            y=[row.share(stage) for row in rows],
-            customdata=[row.stages[stage] for row in rows],
-            marker={"color": colour},
-            hovertemplate="%{customdata:.3g} ms, %{y:.0%}",
-            texttemplate="%{y:.0%}",
-            textposition="inside",
-            textangle=0,
-        )
-        for stage, (name, colour) in STAGES.items()
-    ]
-
-
-def reported_top_k_shares() -> dict[str, float]:
-    return {tokens(int(context)): percent / 100 for context, percent in paper.TOP_K_SHARE.rows["Top-K"].items()}
-
-
-def stages_figure(record: Record[list[DecodeRow]], budget_tokens: int = 2048, source: Source = "both") -> go.Figure:
-    """The paper's shares of Top-K, beside our three stages at the shortest and the longest context."""
-    rows = rows_at(record, budget_tokens)
-    reported = Panel(1, (0, 0.5 if source == "both" else 1))
-    measured = Panel(2, (0.56, 1)) if source == "both" else theme.ONLY
-    contexts = axis("context", type="category")
-    shares = SHARES | {"range": [0, 1.12], "dtick": 0.5, "showgrid": False}
-    traces = []
-    notes = []
-    axes: Part = {}
-    if source != "ours":
-        traces.append(reported_bars(reported, "reported Top-K", reported_top_k_shares(), "%{y:.0%}", theme.ORANGE))
-        notes.append(reported.heading("<b>Reported:</b> Top-K"))
-        axes |= reported.axes(contexts, shares)
-    if source != "paper":
-        attend, score, top_k = stage_bars(measured, [rows[0], rows[-1]])
-        unlabelled = {"textposition": "none"}
-        traces += [attend | unlabelled | {"marker": {"color": theme.GREY}}, score | unlabelled, top_k]
-        notes.append(measured.heading("<b>Measured</b>" if source == "both" else "<b>Measured:</b> share of a step"))
-        axes |= measured.axes(contexts, shares | {"showticklabels": source == "ours"})
-    return theme.figure(
-        traces,
-        "Where a sparse step's time goes",
-        stamp_of(source, theme.reported(paper.TOP_K_SHARE.source), stamp(record)),
-        height=400,
-        barmode="stack",
-        uniformtext={"minsize": 13, "mode": "show"},
-        annotations=notes,
-        **axes,
-    ).update_layout(legend_traceorder="normal")
-
-
-class SpeedUps(NamedTuple):
-    """A whole model's speed-ups over dense attention, by the label of each bar."""
-
-    varied: str  # the axis's title
-    gains: dict[str, float]
-
-
-def by_context(record: Record[list[SpeedRow]], budget_tokens: int = 2048) -> tuple[SpeedUps, SpeedUps]:
-    """The paper's and ours, at batch 1. A record that lacks the paper's contexts gives its three longest."""
-    reported = {tokens(int(context)): gain for context, gain in paper.SPEED_UP.rows["batch 1"].items()}
-    rows = rows_at(record, budget_tokens)
-    shown = [row for row in rows if tokens(row.context) in reported] or rows[-3:]
-    measured = {tokens(row.context): row.speed_up for row in shown}
-    return SpeedUps("context, batch 1", reported), SpeedUps("context, batch 1", measured)
-
-
-def by_batch(record: Record[list[SpeedRow]], budget_tokens: int = 2048) -> tuple[SpeedUps, SpeedUps]:
-    """The paper's and ours, at 64K tokens or the longest context below that which our largest batch has."""
-    reported_context = 64 * paper.K
-    reported = {name.removeprefix("batch "): gains[reported_context] for name, gains in paper.SPEED_UP.rows.items()}
-    batches = sorted({row.batch for row in record.values})
-    context = max(row.context for row in rows_at(record, budget_tokens, batches[-1]) if row.context <= reported_context)
-    rows = [row for batch in batches for row in rows_at(record, budget_tokens, batch) if row.context == context]
-    measured = {str(row.batch): row.speed_up for row in rows}
-    return SpeedUps(f"batch, at {tokens(reported_context)}", reported), SpeedUps(
-        f"batch, at {tokens(context)}", measured
-    )
-
-
-def speed_ups_figure(reported: SpeedUps, measured: SpeedUps, how: str, source: Source = "both") -> go.Figure:
-    """The paper's speed-ups, and ours beside them on the same scale. `how` is the stamp of ours."""
-    highest = max(gain for each in from_source(source, [reported], [measured]) for gain in each.gains.values())
-    scale = {"range": [0, 1.4 * highest], "showticklabels": False, "showgrid": False}
-    papers = Chart("<b>Reported:</b> speed-up", {"": reported.gains}, "bar", axis(reported.varied, tickangle=0), scale)
-    heading = "<b>Measured</b>" if source == "both" else "<b>Measured:</b> speed-up"
-    ours = Chart(heading, {"": measured.gains}, "bar", axis(measured.varied, tickangle=0), scale)
-    charts = from_source(source, [replace(papers, reported=True, width=1.15)], [ours])
-    sources = stamp_of(source, theme.reported(paper.SPEED_UP.source), how)
-    figure = side_by_side(charts, "How much faster the whole model decodes", sources, colours={"": theme.TEAL})
-    figure.update_traces(texttemplate="%{y:.1f}×", constraintext="none")
-    return figure.update_traces(texttemplate="%{y:.3~g}×", selector={"meta": REPORTED})
-
-
-def breakdown_title(row: DecodeRow) -> str:
-    if row.noise is not None and row.noise > timing.NOISY:
-        return f"These times are too noisy to support a finding: they can be off by {row.noise:.0%}"
-    return (
-        f"At {tokens(row.context)} tokens, one layer's attention is {row.dense / row.step:.1f}× as fast as dense. "
-        f"Top-K's share is {row.share('select'):.0%}"
-    )
-
-
-def reported_bars(panel: Panel, name: str, values: dict[str, float], template: str, colour: str) -> Part:
-    look: Part = {
-        "marker": theme.outlined(colour),
-        "showlegend": False,
-        "width": 0.6,
-        "constraintext": "none",
-        **OUTSIDE,
+def breakdown_picture(record: Record[list[DecodeRow]], machine: str, budget: int, batch: int = 1) -> Picture:
+    rows = rows_at(record, budget, batch)
+    pieces = {
+        tokens(row.context): [(name, 1000 * row.stages[stage], colour) for stage, (name, colour) in STAGES.items()]
+        for row in rows
     }
-    look["meta"] = REPORTED
-    return panel.trace("bar", name=name, x=list(values), y=list(values.values()), texttemplate=template, **look)
-
-
-def breakdown_figure(record: Record[list[DecodeRow]], budget_tokens: int, batch: int = 1) -> go.Figure:
-    """On the left, one layer's measured step. On the right, the few numbers that the paper states."""
-    rows = rows_at(record, budget_tokens, batch)
-    contexts = [row.context for row in rows]
-    latency = Panel(1, (0, 0.2))
-    shares = Panel(2, (0.265, 0.59))
-    top_k = Panel(3, (0.65, 0.75))
-    speed_up = Panel(4, (0.8, 1))
-    reported_speed_ups = {
-        f"{tokens(int(n))}<br>{batch_name.removeprefix('batch ')}": gain
-        for batch_name, gains in paper.SPEED_UP.rows.items()
-        for n, gain in gains.items()
-    }
-    traces = [
-        line(latency, "dense", contexts, [row.dense for row in rows], theme.GREY, hovertemplate="%{y:.3g} ms"),
-        line(latency, "sparse", contexts, [row.step for row in rows], theme.BLUE, hovertemplate="%{y:.3g} ms"),
-        *stage_bars(shares, rows),
-        reported_bars(top_k, "reported Top-K", reported_top_k_shares(), "%{y:.0%}", theme.ORANGE),
-        reported_bars(speed_up, "reported speed-up", reported_speed_ups, "%{y}×", theme.BLUE),
-    ]
-    headings = [
-        latency.heading("<b>Measured</b><br>one layer's step"),
-        shares.heading("<b>Measured</b><br>shares of the sparse step's stages"),
-        top_k.heading("<b>Reported</b><br>Top-K's share"),
-        speed_up.heading("<b>Reported</b><br>whole model's speed-up"),
-    ]
-    sources = f"{paper.TOP_K_SHARE.source}; {paper.SPEED_UP.source}. On one GPU; batch 8 is approximate."
-    return theme.figure(
-        traces,
-        breakdown_title(rows[-1]),
-        f"{stamp(record)}<br>{theme.reported(sources)}",
-        height=440,
-        margin={"t": 112, "b": 104},
-        barmode="stack",
-        uniformtext={"minsize": 10, "mode": "hide"},
-        annotations=headings,
-        **latency.axes(sparse_context_axis(contexts), log_axis("milliseconds", MILLISECONDS)),
-        **shares.axes(CONTEXT_CATEGORIES, SHARES),
-        **top_k.axes(CONTEXT_CATEGORIES | axis("context"), SHARES),
-        **speed_up.axes(CONTEXT_CATEGORIES | axis("context and batch"), {"range": [0, 16]}),
-    ).update_layout(legend_traceorder="normal")
-
-
-def traffic_figure(context: int, batch: int, budget_tokens: int, bandwidth: float) -> go.Figure:
-    """The time to move one step's bytes at `bandwidth` GB/s, and the speed-up that this leaves room for."""
-    left = Panel(1, (0, 0.45))
-    right = Panel(2, (0.57, 1))
-    bytes_a_millisecond = bandwidth * 1e6
-    steps = {"dense": bytes_per_step(context, batch, None), "sparse": bytes_per_step(context, batch, budget_tokens)}
-    totals = [sum(step.values()) / bytes_a_millisecond for step in steps.values()]
-    traces = [
-        left.trace(
-            "bar",
-            name=kind,
-            x=list(steps),
-            y=[step[kind] / bytes_a_millisecond for step in steps.values()],
-            customdata=[step[kind] / 1e9 for step in steps.values()],
-            marker={"color": colour},
-            width=0.55,
-            hovertemplate="%{customdata:.3g} GB, %{y:.3g} ms",
-        )
-        for kind, colour in zip(steps["dense"], (theme.LIGHT, theme.TEAL, theme.SKY), strict=True)
-    ]
-    gains = [ideal_speed_up(each, batch, budget_tokens) for each in CONTEXTS]
-    gain = ideal_speed_up(context, batch, budget_tokens)
-    dot = {"mode": "markers", "marker": {"size": 15, "color": theme.GOLD}, "showlegend": False, "hoverinfo": "skip"}
-    traces.append(line(right, "speed-up", CONTEXTS, gains, theme.BLUE, showlegend=False, hovertemplate="%{y:.1f}×"))
-    traces.append(right.trace("scatter", name="chosen", x=[context], y=[gain], **dot))
-    notes = [
-        left.heading("Time to read what one token needs"),
-        right.heading("The best possible speed-up over dense"),
-        *(left.label(f"{total:,.1f} ms", place, total, yanchor="bottom") for place, total in enumerate(totals)),
-    ]
-    return theme.figure(
-        traces,
-        f"At {tokens(context)} tokens and batch {batch}, the bytes allow a speed-up of {gain:.1f}×",
-        theme.schematic("bytes divided by memory speed, for Qwen3-4B in bfloat16. Top-K and arithmetic count as free."),
-        height=420,
-        barmode="stack",
-        annotations=notes,
-        **left.axes({}, axis("milliseconds", range=[0, 1.12 * max(totals)])),
-        **right.axes(context_axis(CONTEXTS), axis("speed-up", rangemode="tozero")),
-    )
+    ends = [f"{row.dense / row.step:.1f}× as fast as dense" for row in rows]
+    chart = pieced_bars(pieces, ends, "microseconds", 210)
+    chart.y |= theme.axis("context (tokens)")
+    chart.key = dict(STAGES.values())
+    last = rows[-1]
+    title = f"At {tokens(last.context)} tokens, scoring and Top-K take {1 - last.share('attend'):.0%} of the time"
+    if last.noise is not None and last.noise > timing.NOISY:
+        title = f"These times can be off by {last.noise:.0%}, which is too noisy to support a finding"
+    code = "plain PyTorch" if record.settings.get("backend") == "reference" else "our kernels"
+    code += f" (teachkit {record.versions['teachkit']})"
+    stamp = theme.measured(f"{last.shape}'s shape, random values, {record.settings['dtype']}, {code}.")
+    settings = f"One layer's attention ({machine}), at batch {batch} and a budget of {budget:,} tokens."
+    return Picture(title, [chart], stamp, settings)

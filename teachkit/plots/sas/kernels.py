@@ -1,246 +1,161 @@
-"""The three ideas inside the kernels: an online softmax, lists in place of tiles, and bisection in place of a sort."""
+"""The ideas inside the kernels: an online softmax, masked loads, tiles of queries, and bisection in place of a sort."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
-import plotly.graph_objects as go
 import torch
-from torch import Tensor
 
-from teachkit.plots import theme
-from teachkit.plots.charts import Chart, side_by_side
-from teachkit.plots.theme import BARE, OUTSIDE, Panel, Part, axis
-from teachkit.sas.ablations import as_mask
-from teachkit.sas.gates import select
+from teachkit.plots import Box, Chart, Drawing, Picture, bars, theme
+from teachkit.plots.answers import addresses
+from teachkit.plots.drawing import row
 
-LOGITS = torch.tensor([[0.5, 1, 0], [0, 1.5, 0.5], [3, 1, 2], [1, 0, 1.5]])  # four tiles of three tokens
-QUERIES = 2048
-QUERIES_SHOWN = 128
-BLOCK_SIZE = 32
-CANDIDATES = 16  # blocks
-ROUNDS = 6
-SCORE_LIMIT = 2**ROUNDS  # the scores are whole numbers below this
+BLOCK = 4
+LOGITS = torch.tensor([[0.0, 1, 0, 1], [1, 2, 0, 1], [1, 3, 2, 1], [0, 1, 2, 0]])  # [tiles, BLOCK]
+VALUES = torch.tensor([[2.0, 1, 3, 2], [4, 3, 5, 4], [7, 8, 9, 7], [5, 6, 4, 5]])
+DROPPED = 1  # the tile that Top-K leaves out
+GATED = 2
+QUERIES = 32
+BLOCKS = 32
+SCORE_LIMIT = 64  # the scores of the bisection are whole numbers below this
 
 
-def online_figure(tiles: int, log_gate: float) -> go.Figure:
-    """A softmax that has seen the first `tiles` tiles. The third tile has the gate."""
-    logits = LOGITS + torch.tensor([0, 0, log_gate, 0])[:, None]
-    peak = -math.inf
-    total = 0.0
-    peaks = {}
-    totals = {}
-    for number, tile in enumerate(logits[:tiles], 1):
-        new_peak = max(peak, float(tile.max()))
-        shrink = math.exp(peak - new_peak)
-        total = total * shrink + float((tile - new_peak).exp().sum())
-        peak = new_peak
-        peaks[number] = peak
-        totals[number] = total
+class Sums(NamedTuple):
+    """All that an online softmax carries from one tile to the next."""
 
-    if tiles == 1:
-        change = "starts the peak and the sum"
-    elif shrink < 1:
-        change = f"raises the peak, so the sum so far is multiplied by {shrink:.2f}"
+    peak: float = -math.inf
+    total: float = 0
+    mixed: float = 0
+
+    def after(self, logits: torch.Tensor, values: torch.Tensor) -> "Sums":
+        peak = max(self.peak, float(logits.max()))
+        shrink = math.exp(self.peak - peak)
+        terms = (logits - peak).exp()
+        return Sums(peak, self.total * shrink + float(terms.sum()), self.mixed * shrink + float(terms @ values))
+
+
+def online_picture(tiles: int, log_gate: float, sums: bool, sparse: bool) -> Picture:
+    """After the first `tiles` tiles. `sums` shows the arithmetic, and `sparse` drops a tile."""
+    logits = LOGITS.clone()
+    logits[GATED] += log_gate
+    logits[DROPPED] -= math.inf if sparse else 0
+    old = new = Sums()
+    for tile in range(tiles):
+        old, new = new, new.after(logits[tile], VALUES[tile])
+    weights = (logits - new.peak).exp() / (1 if sums else new.total)
+
+    tape = Drawing(600, 240)
+    for words, y in {"exp(logit<br>− peak)" if sums else "weight<br>so far": 100, "logit": 156, "value": 184}.items():
+        tape.text(words, (0, y), theme.GREY, 13, "left")
+    for tile in range(len(logits)):
+        is_read = tile < tiles and logits[tile, 0].isfinite()
+        is_held = is_read and tile == tiles - 1 and not sparse
+        ink = theme.INK if is_read else theme.LIGHT
+        colour = theme.METHOD if is_held or sparse else theme.GREY
+        frame = tape.box(Box(132 + 134 * tile, 104, 128, 200), fill=None, border=colour if is_held else theme.PALE)
+        state = "held now" if is_held else "finished with" if is_read else "not yet loaded"
+        if sparse:
+            state = f"log-gate {log_gate * (tile == GATED):g} added" if is_read else "never loaded"
+        tape.text(f"<b>tile {tile + 1}</b><br>{state}", (frame.x, 224), colour if is_read else theme.GREY, 13)
+        for place, box in enumerate(row(BLOCK, frame.x - 60, 156, 27, 24)):
+            tape.box(box, f"{logits[tile, place] if is_read else LOGITS[tile, place]:g}", ink=ink)
+            tape.box(box._replace(y=184), f"{VALUES[tile, place]:g}", ink=ink)
+            if is_read:
+                height = (112 if sums else 270) * float(weights[tile, place])
+                tape.box(Box(box.x, 140 - height / 2, 23, height), fill=colour, radius=0)
+                tape.text(f"{weights[tile, place]:.2f}".removeprefix("0"), (box.x, 131 - height), colour, 12)
+
+    side = Drawing(300, 240)
+    output = new.mixed / new.total
+    whole = float(logits.flatten().softmax(0) @ VALUES.flatten())
+    shrink = math.exp(old.peak - new.peak)
+    if sums:
+        title = f"Tile {tiles} leaves the peak at {new.peak:g}, so it simply adds to the sums"
+        if shrink < 1:
+            title = f"Tile {tiles} raises the peak to {new.peak:g}, so the old sums are multiplied by {shrink:.2f}"
+        side.text(f"<b>shrink</b> = exp({old.peak:g} − {new.peak:g}) = {shrink:.2f}", (10, 30), anchor="left")
+        for y, name, before, now in [(66, "total", old.total, new.total), (102, "mixed", old.mixed, new.mixed)]:
+            added = theme.coloured(f"{now - before * shrink:.2f}", theme.METHOD)
+            side.text(f"<b>{name}</b> = {before:.2f} × {shrink:.2f} + {added} = {now:.2f}", (10, y), anchor="left")
+        side.text(f"<b>output</b> = {new.mixed:.2f} / {new.total:.2f} = {output:.2f}", (10, 156), anchor="left")
     else:
-        change = "does not raise the peak, so it simply adds to the sum"
-    weights = {"so far": (logits[:tiles].flatten() - peak).exp() / total, "softmax of all": logits.flatten().softmax(0)}
-    by_token = {name: dict(enumerate(each.tolist(), 1)) for name, each in weights.items()}
-    running = {"peak": peaks, "sum of exp(logit − peak)": totals}
-    charts = [
-        Chart("Attention weights", by_token, x=axis("token, three to a tile"), digits=None, width=1.6),
-        Chart("The running peak and sum", running, "line", axis("tile", dtick=1, range=[0.7, 4.3]), {"range": [0, 8]}),
-    ]
-    stamp = theme.schematic("made-up logits. The log of the third tile's gate is added to its logits.")
-    return side_by_side(charts, f"Tile {tiles} {change}", stamp)
+        title = f"After {tiles} of the 4 tiles, the output is {output:.2f}, and all the tokens at once give {whole:.2f}"
+        if sparse:
+            title = f"With a log-gate of {log_gate:g}, tile 3 gets {weights[GATED].sum():.0%} of the attention"
+        for y, words, number in [(60, "one tile at a time", output), (150, "all at once", whole)]:
+            side.text(f"output, {words}", (150, y - 30), theme.GREY)
+            side.text(f"{number:.2f}", (150, y), theme.METHOD if y == 60 else theme.DENSE, 32, bold=True)
+    return Picture(title, [tape, side], theme.schematic("one query and 16 tokens. Each value is one number."))
 
 
-def choices(top_k: int, agreement: float) -> Tensor:
-    """1 for each block that a query reads, [queries, blocks]. Its scores mix its own noise with shared scores."""
-    noise = torch.randn(QUERIES + 1, QUERIES // BLOCK_SIZE, generator=torch.Generator().manual_seed(0))
-    scores = (agreement * noise[0] + (1 - agreement) * noise[1:])[None, None]  # [1, 1, queries, blocks]
-    history = torch.arange(QUERIES) // BLOCK_SIZE
-    return as_mask(select(scores, history, top_k), history, scores)[0, 0]
-
-
-def by_tile(read: Tensor, tile: int) -> Tensor:
-    """What a kernel computes if a tile of queries visits every block that any of them reads. Both [queries, blocks]."""
-    tiles = read.view(-1, tile, read.shape[1])  # [tiles, tile, blocks]
-    return tiles.amax(1).repeat_interleave(tile, 0)
-
-
-def tiles_figure(tile: int, top_k: int, agreement: float) -> go.Figure:
-    """The work of three kernels, counted in pairs of a query and a block. The dense one has the same tiles."""
-    chosen = choices(top_k, agreement)
-    visited = by_tile(chosen, tile)
-    causal = torch.arange(chosen.shape[1]) <= torch.arange(QUERIES)[:, None] // BLOCK_SIZE
-    dense = float(by_tile(causal.float(), tile).sum())
-    tiled = float(visited.sum()) / dense
-    listed = float(chosen.sum()) / dense
-
-    grid = Panel(1, (0, 0.58))
-    bars = Panel(2, (0.68, 1))
-    picture = grid.trace(
-        "heatmap",
-        name="tiles",
-        z=(visited + chosen)[-QUERIES_SHOWN:].byte().numpy(),
-        y0=QUERIES - QUERIES_SHOWN,
-        dy=1,
-        colorscale=[[0, "white"], [0.5, "#f8dcc3"], [1, theme.BLUE]],
-        zmin=0,
-        zmax=2,
-        showscale=False,
-        hovertemplate="query %{y}, block %{x}<extra></extra>",
+def loads_picture(program: int, dim: int) -> Picture:
+    """One program of a kernel over 10 tokens: of `double_kernel` at a `dim` of 1, or else of the one for logits."""
+    time = 10
+    token = range(program * BLOCK, (program + 1) * BLOCK)
+    tile = set(range(token.start * dim, token.stop * dim))
+    real = {offset for offset in tile if offset < time * dim}
+    if dim == 1:
+        loads = addresses("It loads from x + token", {"x": (1, time)}, {"x": real}, {"x": tile - real}, cell=34)
+        stores = addresses("It stores to out + token", {"out": (1, time)}, {"out": real}, {"out": tile - real}, cell=34)
+    else:
+        sizes = {"q": (1, dim), "k": (time, dim)}
+        loads = addresses("It loads all of q, and a row of k for each token", sizes, {"q": set(range(dim)), "k": real},
+                          {"k": tile - real})  # fmt: skip
+        stores = addresses("It stores one logit for each token", {"out": (3, BLOCK)}, {"out": set(token)})
+    title = f"Program {program} looks after tokens {token[0]} to {token[-1]}"
+    title += f", and its mask leaves out {time} and {time + 1}" if tile - real else ""
+    values = f"token = {list(token)}, and exists = {[each < time for each in token]}."
+    stamp = theme.schematic(
+        f"time = {time} and BLOCK = {BLOCK}. A cell's number is its address, counted from its tensor's start."
     )
-    work = bars.trace(
-        "bar",
-        name="work",
-        x=["dense", "skip<br>empty tiles", "lists<br>of queries"],
-        y=[1.0, tiled, listed],
-        marker={"color": [theme.GREY, theme.ORANGE, theme.BLUE]},
-        texttemplate="%{y:.0%}",
-        hoverinfo="skip",
-        showlegend=False,
-        **OUTSIDE,
-    )
-    return theme.figure(
-        [picture, work],
-        f"Tiles of {theme.count(tile, 'query', 'queries')} do {tiled:.0%} of the dense work. "
-        f"The chosen blocks alone are {listed:.0%} of the dense work",
+    return Picture(title, [loads, stores], stamp, values)
+
+
+def tiles_picture(tile: int, top_k: int, agreement: float) -> Picture:
+    """A query's scores mix shared scores with its own. The work is counted in pairs of a query and a block."""
+    noise = torch.randn(128 * QUERIES + 1, BLOCKS, generator=torch.Generator().manual_seed(0))
+    scores = agreement * noise[0] + (1 - agreement) * noise[1:]  # [queries, blocks]
+    chosen = (scores >= scores.topk(top_k).values[:, -1:]).float()
+    computed = chosen.view(-1, tile, BLOCKS).amax(1).repeat_interleave(tile, 0)
+    colours = [[0, theme.PALE], [0.5, theme.tint(theme.DENSE, 0.4)], [1, theme.METHOD]]
+    cells = {"type": "heatmap", "z": (computed + chosen)[:QUERIES].tolist(), "zmin": 0, "zmax": 2, "xgap": 1, "ygap": 1}
+    cells |= {"colorscale": colours, "showscale": False, "hoverinfo": "skip"}
+    key = {"chosen": theme.METHOD, "computed and thrown away": colours[1][1], "skipped": theme.PALE}
+    queries = theme.axis("query", range=[QUERIES - 0.5, -0.5], **theme.BARE)
+    grid = Chart("", [cells], theme.axis("block of keys", **theme.BARE), queries, key=key, height=224, width=1.3)
+    for first in range(tile, QUERIES if tile > 1 else 0, tile):
+        grid.rule(y=first - 0.5, colour=theme.INK)
+    work = {"dense": 1.0, "the tiles": float(computed.mean()), "the chosen blocks": float(chosen.mean())}
+    shades = dict(zip(work, (theme.DENSE, colours[1][1], theme.METHOD), strict=True))
+    return Picture(
+        f"A query chooses {top_k / BLOCKS:.1%} of the blocks, and its tile computes {computed.mean():.0%} of them",
+        [grid, bars("Work, as a share of dense", work, shades, theme.HIDDEN, ".1%", width=0.8)],
         theme.schematic(
-            f"{QUERIES:,} queries, and keys in blocks of {BLOCK_SIZE}. The scores are random: "
-            f"{agreement:.0%} of each is shared by all queries, and {1 - agreement:.0%} is the query's own."
+            f"random scores, of which the agreement is the shared part. {QUERIES} queries of 4,096 are drawn."
         ),
-        height=440,
-        margin={"t": 70, "b": 72},
-        annotations=[
-            grid.heading(f"The last {QUERIES_SHOWN} queries: chosen (blue), and computed in vain (orange)"),
-            bars.heading("Work, as a share of dense"),
-        ],
-        **grid.axes(axis("block of keys", **BARE), axis("query", autorange="reversed", showgrid=False)),
-        **bars.axes({}, {"range": [0, 1.12], "tickformat": ".0%"}),
+        f"top_k = {top_k}, a tile has {theme.count(tile, 'query', 'queries')}, and their agreement is {agreement:g}.",
     )
 
 
-@dataclass
-class Round:
-    """One round of bisection. The cut-off is known to be at least `low`, and below `high`."""
-
-    low: int
-    high: int
-    guess: int
-    reached: int  # how many scores are at least the guess
-
-
-def bisect(scores: list[int], top_k: int) -> tuple[list[Round], int]:
-    """The rounds, and the cut-off that they find. More than top_k scores reach it only if some tie on it."""
-    rounds = []
-    low = 0
-    high = SCORE_LIMIT
-    while low + 1 < high:
+def bisection_picture(round_number: int, top_k: int, draw: int) -> Picture:
+    """Top-K without a sort: guess a cut-off, count the scores that reach it, halve the range. `draw` is a seed."""
+    scores = torch.randint(SCORE_LIMIT, [16], generator=torch.Generator().manual_seed(draw)).tolist()
+    low, high = 0, SCORE_LIMIT  # the cut-off is at least `low`, and below `high`
+    for number in range(1, round_number + 1):
         guess = (low + high) // 2
         reached = sum(score >= guess for score in scores)
-        rounds.append(Round(low, high, guess, reached))
+        title = f"Round {number}: {theme.count(reached, 'score reaches', 'scores reach')} the guess of {guess}. "
         if reached == top_k:
-            return rounds, guess
-        if reached > top_k:
-            low = guess
-        else:
-            high = guess
-    return rounds, low
-
-
-def bisection_title(last: Round, number: int, top_k: int, tie: int | None) -> str:
-    """`tie` is the cut-off, if this round ends the search on a tie."""
-    found = f"Round {number}: {theme.count(last.reached, 'score reaches', 'scores reach')} the guess of {last.guess}"
-    if tie is not None:
-        return f"{found}. Only {tie} is left as the cut-off, and blocks tie on it: the lower index wins"
-    if last.reached == top_k:
-        return f"{found}. That is exactly top_k, so the search is over"
-    if last.reached > top_k:
-        return f"{found}. We want only {top_k}, so the next guess is higher"
-    return f"{found}. We want {top_k}, so the next guess is lower"
-
-
-def scores_panel(panel: Panel, scores: list[int], marked: list[bool], last: Round) -> tuple[Part, list[Part]]:
-    """The bars, and the shapes that show the range and the guess."""
-    bars = panel.trace(
-        "bar",
-        name="scores",
-        y=scores,
-        marker={"color": [theme.TEAL if is_marked else theme.LIGHT for is_marked in marked]},
-        texttemplate="%{y}",
-        hovertemplate="block %{x} scores %{y}<extra></extra>",
-        showlegend=False,
-        **OUTSIDE,
-    )
-    across = {"xref": f"{panel.x} domain", "yref": panel.y}
-    band = theme.shape("rect", (0, 1), (last.low, last.high), {"width": 0}, theme.CREAM, **across)
-    line = theme.shape("line", (0, 1), (last.guess, last.guess), theme.stroke(theme.ORANGE, 2, dash="dash"), **across)
-    return bars, [band, line]
-
-
-def rounds_panel(panel: Panel, rounds: list[Round]) -> list[Part]:
-    """Each round's range, with its guess in the middle and its count on top."""
-    numbers = list(range(1, len(rounds) + 1))
-    ranges = panel.trace(
-        "bar",
-        name="range",
-        x=numbers,
-        base=[each.low for each in rounds],
-        y=[each.high - each.low for each in rounds],
-        width=0.6,
-        text=[f"count<br>{each.reached}" for each in rounds],
-        marker={"color": theme.CREAM, "line": theme.stroke(theme.GOLD, 1)},
-        constraintext="none",
-        hoverinfo="skip",
-        showlegend=False,
-        **OUTSIDE,
-    )
-    guesses = panel.trace(
-        "scatter",
-        name="guess",
-        x=numbers,
-        y=[each.guess for each in rounds],
-        mode="markers",
-        marker={"color": theme.ORANGE, "size": 8},
-        hovertemplate="round %{x} guesses %{y}<extra></extra>",
-        showlegend=False,
-    )
-    return [ranges, guesses]
-
-
-def bisection_figure(round_number: int, top_k: int, draw: int) -> go.Figure:
-    """Top-K without a sort: guess a cut-off, count the scores that reach it, halve the range. `draw` is a seed."""
-    drawn = torch.randint(SCORE_LIMIT, [CANDIDATES], generator=torch.Generator().manual_seed(draw))
-    scores = drawn.tolist()
-    all_rounds, cutoff = bisect(scores, top_k)
-    rounds = all_rounds[:round_number]
-    last = rounds[-1]
-    is_over = len(rounds) == len(all_rounds)
-    has_tie = sum(score >= cutoff for score in scores) > top_k
-    if is_over:
-        tied = drawn == cutoff
-        room_for_tied = top_k - (drawn > cutoff).sum()
-        marked = (drawn > cutoff) | (tied & (tied.cumsum(0) <= room_for_tied))
+            break
+        low, high = (guess, high) if reached > top_k else (low, guess)
+    if reached == top_k:
+        title += "That is top_k, so the search is over"
+    elif high - low == 1:
+        title += f"Scores tie at {low}, and the earlier blocks win"
     else:
-        marked = drawn >= last.guess
-
-    left = Panel(1, (0, 0.55))
-    right = Panel(2, (0.61, 1))
-    bars, shapes = scores_panel(left, scores, marked.tolist(), last)
-    meaning = "Green blocks are selected" if is_over else "Green blocks reach the guess"
-    score_axis = {"range": [0, SCORE_LIMIT + 10], "dtick": 16}
-    return theme.figure(
-        [bars, *rounds_panel(right, rounds)],
-        bisection_title(last, len(rounds), top_k, cutoff if is_over and has_tie else None),
-        theme.schematic("random whole-number scores. The kernel reads each float's bits as a whole number."),
-        height=420,
-        margin={"t": 70, "b": 72},
-        shapes=shapes,
-        annotations=[
-            left.heading(f"{meaning}. The dashed line is the guess"),
-            right.heading("Each round's range (shaded) and guess (dot)"),
-        ],
-        **left.axes(axis("block", dtick=1), axis("score", **score_axis)),
-        **right.axes(axis("round", dtick=1, range=[0.4, ROUNDS + 0.6]), score_axis),
-    )
+        title += f"We want {top_k}, so guess {'higher' if reached > top_k else 'lower'}"
+    colours = {str(block): theme.METHOD if score >= guess else theme.LIGHT for block, score in enumerate(scores)}
+    heights = theme.axis("score", range=[0, SCORE_LIMIT + 8], showgrid=False)
+    chart = bars("", dict(zip(colours, scores, strict=True)), colours, heights, upright=True, height=170)
+    chart.x |= theme.axis("block", range=[-0.5, 16.7])
+    chart.rule(y=guess, words=f"guess {guess}", colour=theme.INK)
+    return Picture(title, [chart], theme.schematic(f"random whole numbers below {SCORE_LIMIT}, and top_k = {top_k}."))

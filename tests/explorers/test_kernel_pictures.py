@@ -1,0 +1,42 @@
+import pytest
+import torch
+
+from teachkit import explorers
+from teachkit.plots import theme
+from teachkit.plots.sas import kernels
+from tests.explorers.driver import drive, title
+
+
+def test_the_online_softmax_is_a_softmax_over_the_tiles_so_far():
+    def check(explorer, tiles, log_gate, sums, sparse):
+        logits = kernels.LOGITS + torch.tensor([0, -torch.inf if sparse else 0, log_gate, 0])[:, None]
+        output = logits[:tiles].flatten().softmax(0) @ kernels.VALUES[:tiles].flatten()
+        assert any(f"{output:.2f}" in words.text for words in explorer.drawn.panels[1].words)
+
+    drive("online_softmax", check)
+
+
+@pytest.mark.parametrize(("program", "dim", "loaded"), [(1, 1, [4, 5, 6, 7]), (2, 1, [8, 9]), (2, 8, range(64, 80))])
+def test_a_program_loads_its_own_tile_up_to_the_end(program, dim, loaded):
+    loads = explorers.EXPLORERS["kernel_loads"]().at(program=program, dim=dim).drawn.panels[0]
+    marked = [int(words.text) for words in loads.words if words.colour == theme.PAPER]
+    assert marked == [*range(dim if dim > 1 else 0), *loaded]
+
+
+@pytest.mark.parametrize(
+    ("tile", "agreement", "share"), [(16, 0.0, 1 - (7 / 8) ** 16), (16, 1.0, 1 / 8), (1, 0.0, 1 / 8)]
+)
+def test_a_tile_computes_every_block_that_one_of_its_queries_chose(tile, agreement, share):
+    computed = title(explorers.tile_skipping().at(tile=tile, agreement=agreement)).split()[-3]
+    assert float(computed.removesuffix("%")) == pytest.approx(100 * share, abs=1)
+
+
+@pytest.mark.parametrize("draw", range(10))
+def test_bisection_ends_on_the_best_scores_or_on_a_tie(draw):
+    scores = torch.randint(64, [16], generator=torch.Generator().manual_seed(draw)).sort(descending=True).values
+    words = kernels.bisection_picture(6, 4, draw).title
+    if scores[3] == scores[4]:
+        assert f"tie at {scores[3]}" in words
+    else:
+        assert "4 scores reach" in words
+        assert scores[4] < int(words.split("guess of ")[1].split(".")[0]) <= scores[3]
