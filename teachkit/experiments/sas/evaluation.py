@@ -94,9 +94,10 @@ class Evaluation(dict[str, Any]):
             stopwatch.time(DENSE, candidates[0].model)
             for label, (name, top_k) in self.rows.items():
                 with by_name[name].sparsified() as handle, handle.using(mode="decode", top_k=top_k):
-                    stopwatch.time(label, handle.model)
-        for label, result in self.items():
-            self[label] = replace(result, milliseconds=stopwatch.fastest(label))
+                    if handle.method.key != methods.RETRIEVAL.key:  # which cannot start from a cache that is filled
+                        stopwatch.time(label, handle.model)
+        for label in {label for label, _ in stopwatch.gaps}:
+            self[label] = replace(self[label], milliseconds=stopwatch.fastest(label))
 
     def __repr__(self) -> str:
         return f"{self.heading}\n\n{report.table_of(self)}"

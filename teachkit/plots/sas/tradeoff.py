@@ -16,12 +16,15 @@ def tradeoff(evaluation: Evaluation) -> Picture:
     if not isinstance(dense, Tradeoff):
         raise ValueError("this picture needs an evaluation with the measure 'tradeoff'")
 
-    def panel(heading: str, value: Callable[[Tradeoff], float], y: dict[str, object]) -> Chart:
+    names = dict.fromkeys(theme.plain(name) for name, _ in evaluation.rows.values())
+    colours = dict(zip(names, COLOURS, strict=False))
+
+    def panel(heading: str, value: Callable[[Tradeoff], float | None], y: dict[str, object]) -> Chart:
         series: dict[str, dict[float, float]] = {}
         for label, (name, _) in evaluation.rows.items():
-            series.setdefault(theme.plain(name), {})[evaluation[label].keys_read] = value(evaluation[label])
+            if (height := value(evaluation[label])) is not None:
+                series.setdefault(theme.plain(name), {})[evaluation[label].keys_read] = height
         series = {name: dict(sorted(points.items())) for name, points in series.items()}
-        colours = dict(zip(series, COLOURS, strict=False))
         x = theme.axis("keys read") | {"tickformat": ".0%", "rangemode": "tozero"}
         chart = lines(heading, series, colours=colours, x=x, y=y, markers=True)
         chart.rule(y=value(dense), words="dense")
@@ -30,8 +33,8 @@ def tradeoff(evaluation: Evaluation) -> Picture:
     panels = [panel("Loss: lower is better", lambda each: each.loss, theme.axis("nats"))]
     if dense.needles:
         share = theme.axis("") | {"tickformat": ".0%", "range": [0, 1.08]}
-        panels.append(panel("Needles found", lambda each: each.needles.share.value if each.needles else 0, share))
+        panels.append(panel("Needles found", lambda each: each.needles and each.needles.share.value, share))
     time = theme.axis("ms") | {"rangemode": "tozero"}
-    panels.append(panel("Time for each token", lambda each: each.milliseconds or 0, time))
+    panels.append(panel("Time for each token", lambda each: each.milliseconds, time))
     stamp = theme.measured(f"{theme.plain(evaluation.model)}, {report.sequences(dense)}, {evaluation.hardware}")
     return Picture("What sparse attention loses, and what it gains", panels, stamp)
