@@ -1,6 +1,7 @@
 """The short exercises of the SAB lessons, and of the lesson that compares the papers."""
 
 import math
+from collections.abc import Callable
 from random import Random
 
 import torch
@@ -9,9 +10,8 @@ from torch import Tensor
 from teachkit import sab
 from teachkit.exercises.judge import Case, Exercise, Mistake
 
-
-def step_and_interval(random: Random) -> Case:
-    return random.randint(1, 60), random.randint(1, 9)
+MEMORY = torch.tensor([[1.0, 0.0], [0.0, 1.0], [5.0, 5.0]])
+WEIGHTS = torch.tensor([0.6, 0.4, 0.0])
 
 
 def scores_and_count(random: Random) -> Case:
@@ -28,13 +28,30 @@ def shares(values: Tensor) -> Tensor:
     return values / values.sum()
 
 
-def window_start(step: int, k_trunc: int) -> int:
-    return step - (step - 1) % k_trunc
+def vector_memory_and_weights(random: Random) -> Case:
+    memories = random.randint(4, 6)
+    return torch.randn(3), torch.randn(memories, 3), shares(torch.rand(memories))
 
 
-def attention_and_steps(random: Random) -> Case:
-    k_att = random.randint(2, 4)
-    return shares(torch.rand(12)), k_att, random.randint(k_att, 10 * k_att)
+def one_number_sab(cuts_before: Callable[[int, int], bool], jumps: bool = True) -> Callable[[Tensor, int, int], Tensor]:
+    def run(x: Tensor, stored: int, k_trunc: int) -> Tensor:
+        states = [x.new_zeros(())]
+        for t in range(len(x)):
+            h = states[-1].detach() if cuts_before(t, k_trunc) else states[-1]
+            states.append(0.5 * h + x[t])
+        memory = states[stored + 1]
+        return states[-1] + (memory if jumps else memory.detach())
+
+    return run
+
+
+def starts_a_window(t: int, k_trunc: int) -> bool:
+    return t % k_trunc == 0
+
+
+def steps_left_out(k_att: int, k_trunc: int) -> list[int]:
+    """Those whose next memory lies in a later window."""
+    return [t for t in range(1, 11) if math.ceil(t / k_att) * k_att > math.ceil(t / k_trunc) * k_trunc]
 
 
 def count_and_kept(random: Random) -> Case:
@@ -47,32 +64,34 @@ def scores_trained(count: int, kept: int) -> tuple[int, int]:
 
 
 EXERCISES = {
-    "local_steps": Exercise(
-        lambda step, k_trunc: (step - 1) % k_trunc + 1,
-        "a whole number",
-        step_and_interval,
-        [(33, 5), (30, 5), (31, 5), (7, 1)],
+    "useful_weight": Exercise(
+        lambda lead, blanks: math.exp(lead) / (math.exp(lead) + blanks),
+        "one number",
+        lambda random: (random.uniform(1, 6), random.randint(2, 300)),
+        [(0.0, 3), (5.0, 148)],
         [
-            Mistake(lambda _, k_trunc: k_trunc, "Only the last step of a window reaches all k_trunc of its steps."),
-            Mistake(min, "The cuts stay in fixed places, so the count depends on where in its window the step is."),
-            Mistake(lambda step, k: step % k + 1, "Your cuts are one step early. The first window is 1 to k_trunc."),
-            Mistake(lambda step, k: step % k, "The last step of a window reaches k_trunc steps, and you give it 0."),
-            Mistake(lambda step, k: (step - 1) % k, "Count the step itself too."),
+            Mistake(lambda lead, blanks: math.exp(lead) / blanks, "The sum includes the useful memory's own term."),
+            Mistake(lambda lead, blanks: lead / (lead + blanks), "Softmax takes e to the power of each score first."),
+            Mistake(lambda lead, _: 1 / (1 + math.exp(-lead)), "Every one of the blanks adds e⁰ = 1 to the sum."),
         ],
     ),
-    "first_memory": Exercise(
-        lambda step, k_att: math.ceil(step / k_att) * k_att,
-        "a whole number",
-        step_and_interval,
-        [(1, 2), (4, 2), (7, 5), (10, 5)],
+    "new_state": Exercise(
+        lambda provisional, memory, weights: provisional + weights @ memory,
+        "a tensor of shape [hidden]",
+        vector_memory_and_weights,
+        [(torch.tensor([0.1, 0.1]), MEMORY, WEIGHTS)],
         [
-            Mistake(lambda step, k: step // k * k, "That state was stored before the symbol arrived. Round up."),
-            Mistake(lambda step, k: math.ceil(step / k), "That counts memories. Give the step at which it is stored."),
+            Mistake(lambda _, memory, weights: weights @ memory, "That is the summary. Add the provisional state."),
             Mistake(
-                lambda step, k: step // k * k + k,
-                "A state is stored after its step's input, so a symbol that arrives at a stored step need not wait.",
+                lambda provisional, memory, weights: provisional + memory[weights.argmax()],
+                "You read only the best memory. The summary is the weighted sum of them all.",
+            ),
+            Mistake(
+                lambda provisional, memory, weights: provisional + weights @ memory / len(memory),
+                "The weights already sum to 1, so take a sum and not a mean.",
             ),
         ],
+        parts=("the state",),
     ),
     "read_weights": Exercise(
         sab.threshold_weights,
@@ -93,69 +112,63 @@ EXERCISES = {
                 lambda scores, k: (scores - scores.topk(k + 1).values[-1]).relu(),
                 "Those are the amounts above the threshold. Divide them by their sum.",
             ),
+            Mistake(
+                lambda scores, k: shares((scores - scores.topk(k + 1).values[-1].detach()).relu()),
+                "Your weights are right, but the threshold has lost its gradient. Keep it as an attached tensor.",
+            ),
         ],
+        gradients=True,
+        parts=("the weights",),
+        axis="memory",
     ),
-    "steps_behind_a_read": Exercise(
-        lambda step, k_trunc: list(range(window_start(step, k_trunc), step + 1)),
+    "jump_and_walk": Exercise(
+        one_number_sab(starts_a_window),
+        "a tensor that holds one number",
+        lambda random: (torch.randn(random.randint(7, 10)), random.randint(0, 4), random.randint(2, 4)),
+        [(torch.ones(6), 1, 2), (torch.ones(9), 2, 3)],
+        [
+            Mistake(one_number_sab(lambda *_: False), "The output is right, but the gradient is never cut."),
+            Mistake(one_number_sab(lambda *_: True), "You cut at every step, so the gradient never walks."),
+            Mistake(one_number_sab(starts_a_window, jumps=False), "Your memory is detached, so there is no jump."),
+            Mistake(
+                one_number_sab(lambda t, k_trunc: starts_a_window(t - 1, k_trunc)),
+                "Your cuts are one step late. Detach the state before the step uses it.",
+            ),
+        ],
+        gradients=True,
+        parts=("the output",),
+        axis="step",
+    ),
+    "contributions": Exercise(
+        lambda weights, memory, direction: weights * (memory @ direction),
+        "a tensor with one number for each memory",
+        lambda random: vector_memory_and_weights(random)[::-1],
+        [(WEIGHTS, MEMORY, torch.tensor([0.0, 2.0]))],
+        [
+            Mistake(lambda weights, *_: weights, "The weights say where it looks. What a memory holds matters too."),
+            Mistake(lambda _, memory, direction: memory @ direction, "Each memory counts only as much as its weight."),
+            Mistake(
+                lambda weights, memory, direction: weights @ memory @ direction,
+                "That is the whole logit. Keep each memory's part of it separate.",
+            ),
+        ],
+        parts=("the contributions",),
+        axis="memory",
+    ),
+    "steps_left_out": Exercise(
+        steps_left_out,
         "a list of steps, from the earliest to the latest",
-        step_and_interval,
-        [(8, 3), (6, 3), (10, 3), (10, 5)],
+        lambda random: (random.randint(1, 5), random.randint(1, 6)),
+        [(2, 1), (2, 5), (5, 3)],
         [
             Mistake(
-                lambda step, k: list(range(max(1, step - k + 1), step + 1)),
-                "That is the paper's picture, with k_trunc steps behind each memory. Our cuts stay in fixed places.",
-            ),
-            Mistake(lambda step, _: [step], "That is the answer without mental updates. With them, credit goes on."),
-            Mistake(lambda step, k: list(range(window_start(step, k), step)), "Include the step that made the memory."),
-            Mistake(
-                lambda step, k: list(range(step, window_start(step, k) - 1, -1)),
-                "Those are the right steps. Put the earliest first.",
-            ),
-        ],
-    ),
-    "early_share": Exercise(
-        lambda weights, k_att, last_step: weights[: last_step // k_att].sum(),
-        "one number",
-        attention_and_steps,
-        [(torch.tensor([0.1, 0.0, 0.5, 0.4]), 2, 6), (torch.tensor([0.1, 0.0, 0.5, 0.4]), 2, 5)],
-        [
-            Mistake(
-                lambda weights, _, last_step: weights[:last_step].sum(),
-                "There is a weight for each memory, and not for each step. Only every k_att-th step is stored.",
+                lambda k_att, _: steps_left_out(k_att, 1),
+                "No jump lands on those steps, but the gradient can walk to some of them from a later memory.",
             ),
             Mistake(
-                lambda weights, k_att, last_step: weights[: last_step // k_att + 1].sum(),
-                "You count one memory too many. weights[0] belongs to step k_att, and not to step 0.",
+                lambda k_att, k_trunc: [t for t in range(1, 11) if -t % k_att >= k_trunc],
+                "You walk k_trunc steps from every memory. Our cuts stay in fixed places, so a walk may be shorter.",
             ),
-        ],
-    ),
-    "memories_scored": Exercise(
-        lambda steps, k_att: sum(before // k_att for before in range(steps)),
-        "a whole number",
-        step_and_interval,
-        [(6, 2), (10, 2), (100, 7)],
-        [
-            Mistake(
-                lambda steps, k: sum(step // k for step in range(1, steps + 1)),
-                "A step reads before it stores, so it never scores its own state.",
-            ),
-            Mistake(
-                lambda steps, k: sum(range(steps // k)),
-                "k_att says how often a state is stored. The memories are scored at every step.",
-            ),
-            Mistake(lambda steps, k: steps * (steps // k), "Early steps have fewer memories than the last one."),
-        ],
-    ),
-    "bits_per_character": Exercise(
-        lambda probabilities: -probabilities.log2().mean(),
-        "one number",
-        lambda random: (0.05 + 0.9 * torch.rand(random.randint(2, 8)),),
-        [(torch.tensor([0.5, 0.25]),)],
-        [
-            Mistake(lambda p: -p.log().mean(), "That is the natural logarithm. Bits need the logarithm to base 2."),
-            Mistake(lambda p: p.log2().mean(), "The logarithm of a probability is negative. Change the sign."),
-            Mistake(lambda p: -p.log2().sum(), "That is the total. Divide it by the number of characters."),
-            Mistake(lambda p: -p.mean().log2(), "Take each logarithm first, and the mean afterwards."),
         ],
     ),
     "scores_trained": Exercise(
