@@ -1,6 +1,7 @@
 """The explorers of SAB."""
 
 from teachkit.explorers.sab.attention import attention_maps, lock_in, released_code
+from teachkit.explorers.sab.build import four_pieces, race, three_loops, your_answers
 from teachkit.explorers.sab.delay import credit_by_delay
 from teachkit.explorers.sab.live import LiveTraining
 from teachkit.explorers.sab.paths import gradient_paths
@@ -23,16 +24,20 @@ __all__ = [
     "copying_task",
     "credit_by_delay",
     "failed_seeds",
+    "four_pieces",
     "gradient_paths",
     "length_transfer",
     "lock_in",
     "memory_cost",
     "memory_swap",
+    "race",
     "real_scores",
     "released_code",
     "remembers",
     "sab_step",
     "sab_tables",
+    "three_loops",
     "threshold",
     "why_sparse",
+    "your_answers",
 ]
