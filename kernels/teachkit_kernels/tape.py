@@ -1,8 +1,6 @@
 """What SAB's fused kernels take and what they keep for the backward pass, on either device."""
 
-from typing import Any, NamedTuple, Protocol
-
-from torch import Tensor
+from typing import Any, NamedTuple
 
 
 class Weights(NamedTuple):
@@ -41,14 +39,19 @@ class Tape(NamedTuple):
     gradient_floor: Any  # [1]: added to the sum of the excesses where the backward pass divides by it
 
 
-class SABKernels(Protocol):
-    """What `cpu.sab` and `gpu.sab` both provide."""
+class Upstream(NamedTuple):
+    """The gradients of what a call returned."""
 
-    def empty(self, shape: tuple[int, ...], like: Tensor) -> Tensor:
-        """An uninitialised part of a tape."""
+    features: Any  # [time, batch, 2 * hidden]
+    c: Any  # [batch, hidden]: of each row's c after its last step
+    memory: Any  # [batch, memories, hidden]
+    lengths: Any  # [batch] int64: which step that is, counted from 1
 
-    def forward(self, weights: Weights, budgets: Budgets, tape: Tape) -> None:
-        """Fills the tape."""
 
-    def backward(self, weights: Weights, budgets: Budgets, tape: Tape, d_features: Tensor, d_x: Tensor) -> Weights:
-        """The weights' gradients. It also adds the input's gradient to `d_x`, unless that is empty."""
+class StateCredit(NamedTuple):
+    """The gradient of the loss with respect to the state."""
+
+    h: Any  # [rows, hidden]
+    c: Any  # [rows, hidden]
+    memory: Any  # [rows, memories, hidden]
+    keys: Any  # [rows, memories, score]

@@ -2,6 +2,7 @@
 
 from teachkit.sab.baselines import LSTM, Transformer
 from teachkit.sab.initialise import initialise_for_novelty
+from teachkit.sab.layer import SABLayer
 from teachkit.sab.model import SAB
 from teachkit.sab.released import ReleasedSAB
 from teachkit.sab.run import Run, State
@@ -17,6 +18,7 @@ __all__ = [
     "Copying",
     "ReleasedSAB",
     "Run",
+    "SABLayer",
     "State",
     "Task",
     "Transformer",

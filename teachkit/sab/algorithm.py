@@ -97,12 +97,16 @@ class Algorithm(nn.Module):
 
     def cuts_before(self, t: int) -> bool:
         """Whether credit stops on its way back from step t. Ours: before steps k_trunc + 1, 2 k_trunc + 1, ..."""
-        return self.k_trunc is not None and (t - 1) % self.k_trunc == 0
+        return self.k_trunc is not None and t > 1 and (t - 1) % self.k_trunc == 0
 
     def sealed(self, state: State) -> State:
         """The same values without their history: credit that enters a step from here trains it and goes no further."""
-        keys = self.key(state.memory.detach())  # W1 belongs to the step, so it keeps its gradient
-        return state.detach()._replace(keys=state.keys.detach() + (keys - keys.detach()))
+        return self.rekeyed(state.detach())
+
+    def rekeyed(self, state: State) -> State:
+        """The same keys, as if they had just been computed: W1 gets their gradient, even if the memories do not."""
+        keys = self.key(state.memory)
+        return state._replace(keys=state.keys.detach() + (keys - keys.detach()))
 
     def initial_state(self, batch: int) -> State:
         """Zeros, and no memories."""
@@ -110,14 +114,18 @@ class Algorithm(nn.Module):
         memory = h.new_zeros(batch, 0, self.hidden_size)
         return State(h, h, memory, self.key(memory).detach())
 
-    def forward(self, x: Tensor, state: State) -> Run:
-        """Every step's output, from its hidden state and what it read."""
+    def forward(self, x: Tensor, state: State, lengths: Tensor) -> Run:
+        """Every step's output, from its hidden state and what it read. Row r's last h and c are at step lengths[r]."""
         features = []
+        cells = []
         reads = []
-        for step, after in self.unroll(x, self.sealed(state)):
+        for step, after in self.unroll(x, self.rekeyed(state)):
             features.append(torch.cat([step.h, step.s], -1))
+            cells.append(step.c)
             reads.append(step.weights.detach())
             state = after
-        outputs = self.readout(torch.stack(features, 1))  # [batch, time, output_size]
+        stacked = torch.stack(features, 1)  # [batch, time, 2 * hidden]
+        last = (torch.arange(len(x)), lengths - 1)
+        end = state._replace(h=stacked[last][:, : self.hidden_size], c=torch.stack(cells, 1)[last])
         memories = state.memory.shape[1]
-        return Run(outputs, state.detach(), lambda: stack_reads(reads, memories))
+        return Run(self.readout(stacked), end, lambda: stack_reads(reads, memories))

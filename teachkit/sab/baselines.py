@@ -6,12 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from teachkit import checks
+from teachkit.sab.run import State, starting_from
 
 HEADS = 4
 
 
 class Outputs(NamedTuple):
     outputs: Tensor  # [batch, time, output_size]
+    state: State | None = None
 
 
 class LSTM(nn.Module):
@@ -27,15 +29,21 @@ class LSTM(nn.Module):
         self.lstm = nn.LSTM(input_size, hidden_size, batch_first=True)
         self.readout = nn.Linear(hidden_size, output_size)
 
-    def forward(self, x: Tensor) -> Outputs:
+    def forward(self, x: Tensor, state: State | tuple[Tensor, Tensor] | None = None) -> Outputs:
+        """As `SAB.forward`, with a state that holds no memories."""
         checks.shape("x", x, batch=None, time=None, input_size=self.input_size)
-        state = None
+        batch, time, _ = x.shape
+        zeros = x.new_zeros(batch, self.hidden_size)
+        nothing = x.new_zeros(batch, 0, self.hidden_size)
+        start = starting_from(state, State(zeros, zeros, nothing, nothing))
+        cuts = range(self.k_trunc - start.steps % self.k_trunc, time, self.k_trunc) if self.k_trunc else []
+        h, c = start.h[None].contiguous(), start.c[None].contiguous()
         windows = []
-        for window in x.split(self.k_trunc or x.shape[1], 1):
-            hidden, (h, c) = self.lstm(window, state)  # hidden: [batch, window, hidden_size]
-            state = (h.detach(), c.detach())
+        for window in x.tensor_split(list(cuts), 1):
+            hidden, (h, c) = self.lstm(window, (h, c))  # hidden: [batch, window, hidden_size]
+            h, c = h.detach(), c.detach()
             windows.append(hidden)
-        return Outputs(self.readout(torch.cat(windows, 1)))
+        return Outputs(self.readout(torch.cat(windows, 1)), State(h[0], c[0], nothing, nothing, start.steps + time))
 
 
 class Transformer(nn.Module):

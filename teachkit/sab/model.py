@@ -1,13 +1,17 @@
 """The SAB that users build: the algorithm of algorithm.py, with checked arguments and a choice of backend."""
 
 import math
+from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from teachkit import checks
-from teachkit.sab import backend, fused
+from teachkit.backends import sab_choice, sab_recurrence
 from teachkit.sab.algorithm import Algorithm
-from teachkit.sab.run import Run, State
+from teachkit.sab.run import Run, State, starting_from
+
+AS_WRITTEN = dict(vars(Algorithm))  # a kernel serves only a model whose methods are still these
 
 
 class SAB(Algorithm):
@@ -40,14 +44,22 @@ class SAB(Algorithm):
         self.backend = backend
         self.check_settings()
 
-    def forward(self, x: Tensor, state: State | None = None) -> Run:
-        """The run on x [batch, time, input_size]. Give the `state` of an earlier run to go on from its last step."""
+    def forward(self, x: Tensor, state: State | tuple[Tensor, Tensor] | None = None) -> Run:  # type: ignore[override]
+        """The run on x [batch, time, input_size]. It starts from an earlier run's `state`, from (h0, c0), or from 0."""
+        checks.shape("x", x, batch=None, time=None, input_size=self.input_size)
+        run = self.attached_run(x, starting_from(state, self.initial_state(len(x))))
+        return replace(run, state=run.state.detach())
+
+    def attached_run(self, x: Tensor, state: State, lengths: Tensor | None = None) -> Run:
+        """`Algorithm.forward`, by a kernel if one can serve. Gradient flows through the states at both ends."""
+        self.check_settings()
         self.check_input(x, state)
-        state = self.initial_state(len(x)) if state is None else state.detach()
-        package = backend.choose(self.backend, self, x, state)
+        is_padded = lengths is not None
+        lengths = torch.full([len(x)], x.shape[1], device=x.device) if lengths is None else lengths.to(x.device)
+        package = sab_choice.package(self.backend, self, AS_WRITTEN, x, state.memories_after(x.shape[1], self.k_att))
         if package is None:
-            return super().forward(x, state)
-        return fused.run(package, self, x, state)
+            return super().forward(x, state, lengths)
+        return Run(*sab_recurrence.run(package, Algorithm, self, x, state, lengths, is_padded))
 
     def check_settings(self) -> None:
         checks.at_least(1, k_top=self.k_top, k_trunc=self.k_trunc, or_none=True)
@@ -55,24 +67,14 @@ class SAB(Algorithm):
         checks.between(0, math.inf, gradient_floor=self.gradient_floor)
         checks.one_of(checks.BACKENDS, backend=self.backend)
 
-    def check_input(self, x: Tensor, state: State | None) -> None:
-        self.check_settings()
+    def check_input(self, x: Tensor, state: State) -> None:
         checks.shape("x", x, batch=None, time=None, input_size=self.input_size)
         if x.numel() == 0:
             raise ValueError(f"x must have at least one sequence and one time step, got shape {list(x.shape)}")
-        tensors = {"the model": next(self.parameters()), "x": x}
-        if state is not None:
-            self.check_state(state, batch=len(x))
-            tensors["state"] = state.h
+        tensors = {"the model": next(self.parameters()), "x": x, "state.h": state.h, "state.c": state.c}
         checks.same("device", **tensors)
-        checks.same("dtype", **tensors)
-
-    def check_state(self, state: State, batch: int) -> None:
-        key_size = self.initial_state(0).keys.shape[2]
-        checks.shape("state.h", state.h, batch=batch, hidden=self.hidden_size)
-        checks.shape("state.c", state.c, batch=batch, hidden=self.hidden_size)
-        checks.shape("state.memory", state.memory, batch=batch, memories=None, hidden=self.hidden_size)
-        checks.shape("state.keys", state.keys, batch=batch, memories=state.memory.shape[1], score=key_size)
+        if not torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu"):
+            checks.same("dtype", **tensors)
 
     def extra_repr(self) -> str:
         budgets = f"k_top={self.k_top}, k_att={self.k_att}, k_trunc={self.k_trunc}"

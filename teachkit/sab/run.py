@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from teachkit import checks
+
 
 class State(NamedTuple):
     """All that SAB knows after some steps. Pass it to the next call to go on; no gradient crosses between calls."""
@@ -26,6 +28,29 @@ class State(NamedTuple):
     def memories_after(self, time: int, k_att: int) -> int:
         """How many memories there will be after `time` more steps."""
         return self.memory.shape[1] + (self.steps + time) // k_att - self.steps // k_att
+
+
+def pair(state: object) -> tuple[Tensor, Tensor]:
+    if not isinstance(state, tuple | list) or len(state) != 2 or not all(isinstance(each, Tensor) for each in state):
+        raise ValueError(f"state must be an earlier call's state, or two tensors (h0, c0), got {type(state).__name__}")
+    return state[0], state[1]
+
+
+def starting_from(given: State | tuple[Tensor, Tensor] | None, initial: State) -> State:
+    """An earlier run's state without its history, or the initial state with the given (h0, c0)."""
+    if given is None:
+        return initial
+    if isinstance(given, State):
+        state = given.detach()
+    else:
+        h, c = (each.squeeze(0) if each.ndim == 3 else each for each in pair(given))  # nn.LSTM's have a layer axis
+        state = initial._replace(h=h, c=c)
+    batch, hidden = initial.h.shape
+    checks.shape("state.h", state.h, batch=batch, hidden=hidden)
+    checks.shape("state.c", state.c, batch=batch, hidden=hidden)
+    checks.shape("state.memory", state.memory, batch=batch, memories=None, hidden=hidden)
+    checks.shape("state.keys", state.keys, batch=batch, memories=state.memory.shape[1], score=initial.keys.shape[2])
+    return state
 
 
 @dataclass

@@ -165,6 +165,26 @@ def test_gradients_after_a_carried_state(backend, mental_updates):
     assert_matches_reference(model, x[:, 5:], model(x[:, :5]).state)
 
 
+@pytest.mark.parametrize(
+    ("backend", "wide_cell"), [("cpu", 0), *(pytest.param("triton", n, marks=TRITON.marks) for n in (0, 2**20))]
+)
+@pytest.mark.parametrize(("elapsed", "mental_updates"), [(0, True), (4, True), (5, False), (6, True)])
+def test_gradient_through_the_states_at_both_ends(backend, wide_cell, elapsed, mental_updates, monkeypatch):
+    if backend == "triton":
+        monkeypatch.setattr("teachkit_kernels.gpu.sab.WIDE_CELL", wide_cell)
+    model, x = case(backend, time=6, k_top=2, k_trunc=3, mental_updates=mental_updates)
+    start = model(x[:, :elapsed]).state if elapsed else model.initial_state(2)._replace(c=x[:, 0, :1].repeat(1, 5))
+    start = sab.State(*(each.clone().requires_grad_() for each in start[:4]), elapsed)
+
+    def gradients(backend):
+        model.backend = backend
+        end = model.attached_run(x, start, torch.tensor([6, 2])).state
+        loss = end.h.sin().sum() + end.c.sin().sum() + end.memory.sin().sum()
+        return loss, torch.autograd.grad(loss, [*start[:3], *model.parameters()], materialize_grads=True)
+
+    assert_close(gradients(backend), gradients("reference"))
+
+
 @both
 def test_backward_twice_and_strided_input(backend):
     model, x = case(backend, time=12)

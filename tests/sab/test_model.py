@@ -94,6 +94,51 @@ def test_without_mental_updates_credit_does_not_follow_a_memorys_own_read():
     assert reached(model, x, 14) == [int(model(x).attention[0, -1].argmax()) + 1, 14]
 
 
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+def test_w1_learns_from_the_keys_of_memories_that_were_carried_in(backend):
+    """The slope is measured by nudging W1, and making the carried keys again."""
+    model, x = make(k_top=None, k_trunc=None)
+    model.backend = backend
+    state = model(x).state
+    w1 = model.score_memory.weight
+    direction = torch.randn_like(w1)
+    (gradient,) = torch.autograd.grad(model(x[:, :1], state).outputs.sum(), w1)
+
+    @torch.no_grad()
+    def nudged(size):
+        return model(x[:, :1], state._replace(keys=state.memory @ (w1 + size * direction).T)).outputs.sum()
+
+    slope = (nudged(1e-5) - nudged(-1e-5)) / 2e-5
+    assert slope.abs() > 1e-5
+    assert_close((gradient * direction).sum(), slope, rtol=1e-4, atol=0)
+
+
+def test_w1_learns_from_the_keys_of_sealed_memories():
+    """Credit that enters a memory trains the step that made it, and that step's scorer."""
+    model, x = make(k_top=None, mental_updates=False)
+    state = model(x).state
+    w1 = model.score_memory.weight
+    newest = model.store(state.h, x[:, 0], state).memory[:, -1]
+    unsealed = model.step(x[:, 0], state._replace(keys=state.memory @ w1.T)).h
+    (expected,) = torch.autograd.grad(unsealed.sum(), w1)
+    assert expected.abs().max() > 1e-5
+    assert_close(torch.autograd.grad(newest.sum(), w1)[0], expected)
+
+
+@pytest.mark.parametrize("kind", [sab.SAB, sab.LSTM])
+def test_a_model_starts_from_h0_and_c0_and_carries_its_state(kind):
+    torch.manual_seed(0)
+    model, x = kind(3, 6, 2, k_trunc=4), torch.randn(2, 11, 3, requires_grad=True)
+    h0, c0 = torch.randn(2, 1, 2, 6, requires_grad=True)
+    whole = model(x, (h0, c0)).outputs
+    assert not torch.allclose(whole, model(x).outputs, atol=1e-3)
+    assert all(each.any() for each in torch.autograd.grad(whole.sum(), [h0, c0]))
+    rest = model(x[:, 5:], model(x[:, :5], (h0[0], c0[0])).state).outputs
+    assert_close(rest, whole[:, 5:])
+    if kind is sab.LSTM:  # the cuts stay where one long call has them: before step 9
+        assert torch.autograd.grad(rest[0, 4].sum(), x)[0][0].any(-1).nonzero().flatten().tolist() == [8, 9]
+
+
 @pytest.mark.parametrize("mental_updates", [True, False])
 def test_a_trace_agrees_with_the_model(mental_updates):
     model, x = make(k_top=2, k_trunc=2, mental_updates=mental_updates)
@@ -168,6 +213,7 @@ def test_the_shipped_model_copies(delay, least):
         (lambda: sab.SAB(3, 6, 2)(torch.zeros(1, 5, 3).double()), "x must have the dtype .* got torch.float64"),
         (lambda: sab.SAB(3, 6, 2)(torch.zeros(1, 5, 3, device="meta")), "x must have the device .* got meta"),
         (lambda: sab.SAB(3, 6, 2)(torch.zeros(1, 5, 3), sab.SAB(3, 6, 2).initial_state(2)), "state.h"),
+        (lambda: sab.SAB(3, 6, 2)(torch.zeros(1, 5, 3), torch.zeros(1, 6)), r"two tensors \(h0, c0\), got Tensor"),
         (lambda: sab.pretrained("copy-99"), "copy-100, copy-200, got 'copy-99'"),
         (lambda: sab.pretrained("copy-100", 7), "step must be .* got 7"),
     ],

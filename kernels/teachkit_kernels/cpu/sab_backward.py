@@ -17,18 +17,9 @@ from teachkit_kernels.cpu.maths import (
     pack,
     repack,
 )
-from teachkit_kernels.tape import Budgets, Tape, Weights
+from teachkit_kernels.tape import Budgets, StateCredit, Tape, Upstream, Weights
 
 LEDGER_ROWS = 128
-
-
-class Credit(NamedTuple):
-    """The gradient of the loss with respect to the state."""
-
-    h: Array  # [rows, hidden]
-    c: Array  # [rows, hidden]
-    memory: Array  # [rows, memories, hidden]
-    keys: Array  # [rows, memories, score]
 
 
 class Ledger(NamedTuple):
@@ -48,17 +39,17 @@ class Scratch(NamedTuple):
 
 
 @allocating
-def no_credit(rows: int, memories: int, hidden: int, width: int, like: Array) -> Credit:
+def no_credit(rows: int, memories: int, hidden: int, width: int, like: Array) -> StateCredit:
     h = aligned((rows, hidden), like)
     c = aligned((rows, hidden), like)
-    return Credit(h, c, aligned((rows, memories, hidden), like), aligned((rows, memories, width), like))
+    return StateCredit(h, c, aligned((rows, memories, hidden), like), aligned((rows, memories, width), like))
 
 
 @kernel
 def backward_rows(
-    lo: int, hi: int, weights: Weights, budgets: Budgets, tape: Tape, d_features: Array, d_x: Array
-) -> tuple[Array, Array, Array, Array]:
-    """Adds to `d_x` unless it is empty, and returns these rows' share of the weights' gradients."""
+    lo: int, hi: int, weights: Weights, budgets: Budgets, tape: Tape, upstream: Upstream, d_x: Array
+) -> tuple[tuple[Array, Array, Array, Array], StateCredit]:
+    """Adds to `d_x` unless it is empty, and returns these rows' share of the weights' gradients, and their state's."""
     x = tape.x
     rows = hi - lo
     hidden, width = weights.query.shape
@@ -86,8 +77,13 @@ def backward_rows(
     # Without mental updates, what a memory has collected goes through the step that made it on a sealed second pass.
     live = no_credit(rows, stored, hidden, width, x)
     sealed = live if budgets.mental_updates else no_credit(rows, stored, hidden, width, x)
+    copy(upstream.memory[lo:hi].reshape(-1), live.memory.reshape(-1))
 
     for t in range(len(x) - 1, -1, -1):
+        for r in range(rows):
+            if t + 1 == upstream.lengths[lo + r]:
+                for j in range(hidden):
+                    live.c[r, j] += upstream.c[lo + r, j]
         writes = (budgets.elapsed + t + 1) % budgets.k_att == 0
         if writes:
             stored -= 1
@@ -95,7 +91,7 @@ def backward_rows(
         for is_sealed in range(2 if writes and not budgets.mental_updates else 1):
             credit = sealed if is_sealed else live
             new = slice(used, used + rows)
-            from_output = d_features[t, lo : lo if is_sealed else hi]
+            from_output = upstream.features[t, lo : lo if is_sealed else hi]
             d_queries = ledger.d_queries[new]
             d_logits = ledger.d_logits[new]
             read_backward(
@@ -106,7 +102,7 @@ def backward_rows(
             if len(d_x):
                 add_product(d_x[t, lo:hi], d_logits, to_x)
             clear(credit.h)
-            if is_sealed or (budgets.elapsed + t) % budgets.k_trunc == 0:
+            if is_sealed or (budgets.elapsed + t > 0 and (budgets.elapsed + t) % budgets.k_trunc == 0):
                 clear(credit.c)
             else:
                 add_product(credit.h, d_logits, to_h)
@@ -123,11 +119,11 @@ def backward_rows(
             add_outer(d_w1, tape.memory[lo + r], credit.keys[r], key_panels)
         if budgets.mental_updates:
             break
-    return d_cell, d_w1, d_w2, d_w3
+    return (d_cell, d_w1, d_w2, d_w3), live
 
 
 @helper
-def write_backward(m: int, collected: Credit, from_key: Array, d_h: Array) -> None:
+def write_backward(m: int, collected: StateCredit, from_key: Array, d_h: Array) -> None:
     """Every later read has been undone, so memory m's credit is complete: hand it to the step that made it."""
     for r in range(len(d_h)):
         for j in range(d_h.shape[1]):
@@ -144,7 +140,7 @@ def read_backward(
     w3: Array,
     tape: Tape,
     from_output: Array,
-    credit: Credit,
+    credit: StateCredit,
     d_queries: Array,
     d_w3: Array,
     scratch: Scratch,
@@ -179,7 +175,7 @@ def read_backward(
 
 
 @helper
-def cell_backward(lo: int, t: int, tape: Tape, credit: Credit, ledger: Ledger, used: int) -> None:
+def cell_backward(lo: int, t: int, tape: Tape, credit: StateCredit, ledger: Ledger, used: int) -> None:
     for r in range(len(credit.h)):
         b = lo + r
         row = used + r

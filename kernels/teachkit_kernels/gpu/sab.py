@@ -13,7 +13,7 @@ from torch.nn.functional import linear
 
 from teachkit_kernels.gpu import sab_kernels
 from teachkit_kernels.gpu.sab_kernels import Carried, Credit, Sizes
-from teachkit_kernels.tape import Budgets, Tape, Weights
+from teachkit_kernels.tape import Budgets, StateCredit, Tape, Upstream, Weights
 
 LAUNCH = {"num_warps": 8, "num_stages": 1, "maxnreg": 255}  # left to itself, ptxas spills to fit two programs on an SM
 WIDE_CELL = 2**20  # weights, as with 512 units: a program then takes longer to read them than the host to launch it
@@ -59,17 +59,20 @@ def forward(weights: Weights, budgets: Budgets, tape: Tape) -> None:
             launch(0, sizes.time, x.new_empty(sizes.batch, 4 * sizes.hidden))
 
 
-def backward(weights: Weights, budgets: Budgets, tape: Tape, d_features: Tensor, d_x: Tensor) -> Weights:
+def backward(
+    weights: Weights, budgets: Budgets, tape: Tape, upstream: Upstream, d_x: Tensor
+) -> tuple[Weights, StateCredit]:
     sizes, options = plan(weights, budgets, tape)
     x = tape.x
     passes = 1 if budgets.mental_updates else 2
     credit = Credit(*(x.new_zeros(passes, *like.shape) for like in (tape.gates, tape.queries, tape.memory, tape.keys)))
+    credit.memory[0] = upstream.memory
     to_x = weights.cell[: sizes.input].T
     to_h = weights.cell[sizes.input : -1].T
     transposed = Weights(to_h.contiguous(), weights.memory.T.contiguous(), weights.query.T.contiguous(), weights.out)
     carried = Carried(*(x.new_zeros(sizes.batch, width) for width in (sizes.hidden, sizes.hidden, sizes.score)))
     scratch = x.new_empty(sizes.batch, sizes.memories)
-    arguments = (transposed, budgets, tape, sizes, credit, d_features, carried, scratch)
+    arguments = (transposed, budgets, tape, sizes, credit, upstream, carried, scratch)
 
     def launch(first: int, end: int) -> None:
         sab_kernels.backward[(sizes.batch,)](first, end, *arguments, MENTAL_UPDATES=budgets.mental_updates, **options)
@@ -78,7 +81,7 @@ def backward(weights: Weights, budgets: Budgets, tape: Tape, d_features: Tensor,
         if options["WIDE"]:
             for t, d_step_logits in reversed(list(enumerate(credit.logits[0]))):
                 launch(t, t + 1)
-                if (budgets.elapsed + t) % budgets.k_trunc:
+                if budgets.elapsed + t == 0 or (budgets.elapsed + t) % budgets.k_trunc:
                     torch.mm(d_step_logits, transposed.cell, out=carried.h)
         else:
             launch(0, sizes.time)
@@ -90,12 +93,14 @@ def backward(weights: Weights, budgets: Budgets, tape: Tape, d_features: Tensor,
         d_x += d_logits @ to_x
     inputs = torch.cat([x, tape.features[:-1, :, : sizes.hidden], torch.ones_like(x[..., :1])], -1)
     provisional = tape.gates[..., 3 * sizes.hidden :] * tape.cells[1:].tanh()
-    return Weights(
+    d_weights = Weights(
         cell=summed_outer(inputs, d_logits),
         memory=summed_outer(tape.memory, d_keys),
         query=summed_outer(provisional, d_queries),
         out=carried.w3.sum(0),
     )
+    old = slice(budgets.stored)
+    return d_weights, StateCredit(carried.h, carried.c, credit.memory[0, :, old], credit.keys[0, :, old])
 
 
 def summed_outer(inputs: Tensor, d_outputs: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from triton.language import constexpr, tensor
 
 from teachkit_kernels.gpu import sab_read as read
 from teachkit_kernels.gpu.sab_read import tanh
-from teachkit_kernels.tape import Budgets, Tape, Weights
+from teachkit_kernels.tape import Budgets, Tape, Upstream, Weights
 
 TILE = tl.constexpr(4096)  # the values that a program holds at a time
 
@@ -251,7 +251,7 @@ def backward(
     tape: Tape,
     sizes: Sizes,
     credit: Credit,
-    d_features: tensor,
+    upstream: Upstream,
     carried: Carried,
     scratch: tensor,
     WIDE: constexpr,
@@ -267,7 +267,7 @@ def backward(
     b = tl.program_id(0).to(tl.int64)
     n = sizes.hidden
     width = sizes.score
-    nothing = tl.zeros([HIDDEN], d_features.dtype.element_ty)
+    nothing = tl.zeros([HIDDEN], upstream.features.dtype.element_ty)
     d_h = get(carried.h + b * n, n, HIDDEN)
     d_c = get(carried.c + b * n, n, HIDDEN)
     d_w3 = get(carried.w3 + b * width, width, SCORE)
@@ -301,13 +301,15 @@ def backward(
                     SLOTS,
                     ROWS,
                 )[1]
-        d_h += get(d_features + row * 2 * n, n, HIDDEN)
+        if t + 1 == tl.load(upstream.lengths + b):
+            d_c += get(upstream.c + b * n, n, HIDDEN)
+        d_h += get(upstream.features + row * 2 * n, n, HIDDEN)
         d_c, more = step_backward(
             t,
             b,
             0,
             d_h,
-            get(d_features + row * 2 * n + n, n, HIDDEN),
+            get(upstream.features + row * 2 * n + n, n, HIDDEN),
             d_c,
             transposed,
             budgets,
@@ -323,7 +325,7 @@ def backward(
             ROWS,
         )
         d_w3 += more
-        if (budgets.elapsed + t) % budgets.k_trunc == 0:
+        if (budgets.elapsed + t > 0) & ((budgets.elapsed + t) % budgets.k_trunc == 0):
             d_h = nothing
             d_c = nothing
         elif not WIDE:

@@ -1,7 +1,8 @@
-"""Whether a kernel may serve a call. A kernel reads only the weights, so nothing else may have been changed."""
+"""Whether a kernel may serve a `sab.SAB`. It reads only the weights, so nothing else may have been changed."""
 
 from collections.abc import Callable
 from types import MethodType
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,33 +10,22 @@ from torch.autograd import forward_ad
 from torch.nn.modules import module as torch_modules
 
 from teachkit import backends
-from teachkit.sab.algorithm import Algorithm
-from teachkit.sab.run import State
 
-METHODS = (  # those that a kernel replaces
-    Algorithm.step,
-    Algorithm.unroll,
-    Algorithm.key,
-    Algorithm.score,
-    Algorithm.weigh,
-    Algorithm.store,
-    Algorithm.cuts_before,
-    Algorithm.sealed,
-)
+REPLACED = ("step", "unroll", "key", "score", "weigh", "store", "cuts_before", "sealed", "rekeyed")  # by a kernel
 TRITON_WIDTH = 1024  # a state has to fit one program's registers
 TRITON_MEMORIES = 8192  # and so do a step's scores
 
 
-def choose(backend: str, model: Algorithm, x: Tensor, state: State) -> str | None:
-    """The package whose kernels serve this call, or None for the reference path."""
-    return backends.choose(backend, x, lambda wanted: change_to(model) or limit_of(wanted, model, x, state))
+def package(backend: str, model: Any, as_written: dict[str, Any], x: Tensor, memories: int) -> str | None:
+    """The package whose kernels serve this call, or None. `as_written` holds the algorithm's own methods."""
+    return backends.choose(backend, x, lambda name: change_to(model, as_written) or limit_of(name, model, x, memories))
 
 
-def change_to(model: Algorithm) -> str | None:
+def change_to(model: Any, as_written: dict[str, Any]) -> str | None:
     """What makes this model differ from Algorithm 1, if anything does."""
-    for method in METHODS:
-        if overrides(model, method):
-            return f"{type(model).__name__} has its own `{method.__name__}`, and the kernels implement Algorithm 1"
+    for name in REPLACED:
+        if overrides(model, as_written[name]):
+            return f"{type(model).__name__} has its own `{name}`, and the kernels implement Algorithm 1"
     if has_global_hooks():
         return "a hook is registered for all modules, and the kernels call none"
     if not is_plain(model.cell, nn.LSTMCell) or not model.cell.bias:
@@ -49,7 +39,7 @@ def change_to(model: Algorithm) -> str | None:
     return None
 
 
-def overrides(model: Algorithm, method: Callable[..., object]) -> bool:
+def overrides(model: Any, method: Callable[..., object]) -> bool:
     """Whether the model, or its class, has put another function in this method's place."""
     name = method.__name__
     if name in vars(model):
@@ -75,7 +65,7 @@ def has_global_hooks() -> bool:
     )
 
 
-def shapes_agree(model: Algorithm) -> bool:
+def shapes_agree(model: Any) -> bool:
     """A kernel does not check its bounds, and does not broadcast."""
     width = model.score_out.weight.shape[1]
     return (
@@ -86,9 +76,9 @@ def shapes_agree(model: Algorithm) -> bool:
     )
 
 
-def limit_of(backend: str, model: Algorithm, x: Tensor, state: State) -> str | None:
+def limit_of(backend: str, model: Any, x: Tensor, memories: int) -> str | None:
     """The limit of the kernels that this call passes, if it passes one."""
-    if torch.is_autocast_enabled(x.device.type):
+    if torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu"):
         return "it does not run under autocast"
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0 or torch.jit.is_tracing():
         return "it does not run under torch.func, forward-mode differentiation or torch.jit.trace"
@@ -99,7 +89,6 @@ def limit_of(backend: str, model: Algorithm, x: Tensor, state: State) -> str | N
     width = max(model.score_query.weight.shape)
     if width > TRITON_WIDTH:
         return f"hidden_size and score_size may be {TRITON_WIDTH} at most, got {width}"
-    memories = state.memories_after(x.shape[1], model.k_att)
     if memories > TRITON_MEMORIES:
         return f"it holds {TRITON_MEMORIES} memories at most, got {memories}"
     return None
