@@ -28,15 +28,13 @@ def check_sweep(explorer, **budgets):
 
 def check_table(explorer, table):
     for name, cells in tables.TABLES[table].table.rows.items():
-        shown = [
-            each for each in words(explorer) if each.text == name.replace("LSTM", "LSTM, full BPTT", name == "LSTM")
-        ]
-        level = [each.text for each in words(explorer) if each.at[1] == shown[0].at[1] - 1]
+        label = "LSTM, full BPTT" if name == "LSTM" else name
+        y = next(each.at[1] for each in words(explorer) if each.text == label)
+        level = [each.text for each in words(explorer) if abs(each.at[1] - y) < 2 and each.text != label]
         assert numbers(level) == pytest.approx(list(cells.values()), rel=0.04)
     if table == "copying":
-        assert f"{100 * accuracy(rows_of('lock-in', 'novelty-start')):.1f}" in [
-            each.text for each in words(explorer, 1)
-        ]
+        ours = [each.text for each in words(explorer, panel=1)]
+        assert f"{100 * accuracy(rows_of('lock-in', 'novelty-start')):.1f}" in ours
 
 
 def check_transfer(explorer, method):

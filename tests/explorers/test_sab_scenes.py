@@ -77,6 +77,19 @@ def test_other_text_than_ten_digits_is_explained(scene, typed):
     scene.choose_preset("Reset")
 
 
+def test_softmax_fails_after_a_long_wait_because_of_the_extra_blanks():
+    class FewBlanks(sab.SAB):
+        def weigh(self, scores):
+            return scores.index_fill(1, torch.arange(scores.shape[1])[45:-10], -torch.inf).softmax(-1)
+
+    dense = shipped("copy-100-attention")
+    spared = FewBlanks(10, dense.hidden_size, 10, k_top=None, score_size=dense.score_size)
+    spared.load_state_dict(dense.state_dict())
+    assert answering(dense, DIGITS, 100).said == list(DIGITS)
+    assert answering(dense, DIGITS, 2000).said != list(DIGITS)
+    assert answering(spared, DIGITS, 2000).said == list(DIGITS)
+
+
 def test_the_steps_numbers_add_up():
     explorer = explorers.sab_step()
     s, provisional, h = (numbers(row_of(explorer, name, panel=1)[:3]) for name in ("s = Σ α m", "+ ĥ", "= h"))

@@ -98,7 +98,7 @@ def released_code() -> Explorer:
     def weights(model: sab.SAB, k_top: int) -> dict[int, list[float]]:
         model = credit.with_settings(model, k_top=k_top)
         rows = {answer: model.weigh(model.score(query, model.key(memory)))[0] for answer, query in queries.items()}
-        return {answer: [*row[: run.holders].tolist(), float(row[run.holders :].sum())] for answer, row in rows.items()}
+        return {answer: run.pool(row) for answer, row in rows.items()}
 
     def plot(k_top: int, seed: int, released: bool) -> Picture:
         scorers = {"the paper's scorer": weights(trained, k_top)}

@@ -47,7 +47,7 @@ def subject_of(model: sab.SAB | None, x: Tensor | None) -> Subject:
         x = examples[model.input_size]
     if isinstance(x, Tensor) and x.ndim == 1 and len(x) and not x.is_floating_point():  # tokens
         checks.between(0, model.input_size - 1, lowest_token=int(x.min()), highest_token=int(x.max()))
-        x = one_hot(x.long(), model.input_size)
+        x = one_hot(x.long(), model.input_size).float()
     if isinstance(x, Tensor) and x.ndim == 3 and len(x) == 1:  # a batch of one, as a task's `example` gives
         x = x[0]
     checks.shape("x", x, time=None, input_size=model.input_size)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from teachkit import sab
 from teachkit.sab import Copying, State
@@ -49,7 +50,10 @@ class Answering(NamedTuple):
 
     def pooled(self, answer: int) -> list[float]:
         """This answer's weight on each memory of digits, and then on all the later memories together."""
-        weights = self.steps[answer - 1].weights[0]
+        return self.pool(self.steps[answer - 1].weights[0])
+
+    def pool(self, weights: Tensor) -> list[float]:
+        weights = pad(weights, (0, self.holders))  # after a short wait, the last digits may not be stored yet
         return [*weights[: self.holders].tolist(), float(weights[self.holders :].sum())]
 
 
