@@ -27,6 +27,6 @@ def reproduce(
 
 
 def table(record: records.Stored) -> str:
-    name = PRINTED_AS.get(record["name"], record["name"])
+    name = PRINTED_AS.get(record["name"]) or record["name"]
     checks.one_of(STUDIES, record=name)
     return STUDIES[name].table(record)

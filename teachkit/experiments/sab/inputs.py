@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from torch import nn
 
@@ -49,15 +49,13 @@ def given_task(task: TaskLike, vocabulary: int = 0, **unused: object) -> GivenTa
 def recipe_for(recipe: Recipe, task: GivenTask) -> Recipe:
     """The recipe with the name and the length of a task from `given_task`."""
     length = task.delay if isinstance(task, Copying) else task.length
-    fields: dict[str, Any] = {"task": NAMES[type(task)], "length": length}
-    other = [name for name, value in fields.items() if getattr(recipe, name) != value]
-    recipe.require_effect(**dict.fromkeys(other, "the task that was given takes its place"))
-    return replace(recipe, **fields)
+    return replace(recipe, task=NAMES[type(task)], length=length)
 
 
-def displaced(task: Task, model: type[nn.Module] | None) -> dict[str, str]:
-    """The recipe's fields that this task and this subclass leave without effect, each with the reason."""
-    unused = {}
+def displaced(asked: Recipe, fitted: Recipe, task: Task, model: type[nn.Module] | None) -> dict[str, str]:
+    """The fields that this task and this subclass leave without effect, each with the reason."""
+    replaced = [name for name in ("task", "length") if getattr(asked, name) != getattr(fitted, name)]
+    unused = dict.fromkeys(replaced, "the task that was given takes its place")
     x, target = task.example()
     if "accuracy" not in task.metrics(x.new_zeros(1, x.shape[1], task.output_size), target):
         unused["stop_at"] = "this task has no accuracy"

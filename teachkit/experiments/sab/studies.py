@@ -79,7 +79,9 @@ SHIPPED = {  # each of these models is a study of one run
     "copy-100-truncated": Method(
         "lstm-truncated-at-5", "LSTM, truncated at 5", [LARGE_LSTM.but(model="lstm-truncated", k_trunc=5, steps=6000)]
     ),
-    "copy-100-attention": Method("full-attention", "full attention", seeds(attention(EXACT), 1)),
+    "copy-100-attention": Method(
+        "full-attention-curriculum", "full attention, curriculum", seeds(EXACT_CURRICULUM.but(model="attention"), 1)
+    ),
     "copy-100-locked": Method(
         "novelty-start-sign-reversed", "novelty start, sign reversed", [EXACT.but(init="reversed", seed=13)]
     ),

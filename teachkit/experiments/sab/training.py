@@ -40,6 +40,7 @@ def train(
     checks.device(device)
     out = Path(out).expanduser()
     recipe.require_effect()
+    asked = recipe
     given = None if task is None else given_task(task, data=data, column=column)
     own_code = isinstance(given, OwnTask) or zoo.own_class(recipe.model, model) is not None
     afresh = folders.starts_afresh(resume, own_code)
@@ -52,7 +53,7 @@ def train(
         recipe = recipe_for(recipe, given)
     settings = settings_of(recipe, task, model)
     require_room(settings, recipe.batch_size, recipe.length, device, training=True)
-    recipe.require_effect(**displaced(task, model))
+    recipe.require_effect(**displaced(asked, recipe, task, model))
     with folders.claim(out, settings, zoo.MODEL_FILE, afresh=afresh) as finished:
         if finished:
             return finished
