@@ -53,8 +53,7 @@ class Paths:
             truncated=self.trace(self.walker, output_step, **forward, k_trunc=cuts),
         )
         how = f"{self.subject.name} with k_top {k_top or 'all'}, k_att {k_att} and k_trunc {k_trunc or 'never'}. "
-        how += "The two BPTT rows are the same network, with its jumps switched off."
-        how += " Faint onward jumps are not drawn." if hops == Hop.ONWARD else ""
+        how += "The BPTT rows are the same network, without jumps. Faint jumps are left out."
         return paths_picture(traces, self.subject.inputs, theme.measured(how), Hop(hops))
 
 

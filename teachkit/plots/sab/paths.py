@@ -71,9 +71,10 @@ class Lanes(Drawing):
         for cut in trace.cuts:
             self.line((self.x(cut - 0.5), y - 9), (self.x(cut - 0.5), y + 9), colour=theme.INK, width=1.3)
         for step in shown:
-            if step - 1 in shown and step not in trace.cuts and trace.credit[step - 2] > self.most / 100:
-                self.line((self.x(step), y), (self.x(step - 1), y), colour=theme.GRADIENT, width=2)
             radius = min(LARGEST, self.pitch / 2 + 2) * (trace.credit[step - 1] / self.most) ** 0.5
+            if step - 1 in shown and step not in trace.cuts:
+                width = round(min(radius, 2.5), 1)  # so that a walk thins as it fades
+                self.line((self.x(step), y), (self.x(step - 1), y), colour=theme.GRADIENT, width=width)
             self.disc((self.x(step), y), max(radius, 1.2), fill=theme.GRADIENT)
         if noted:
             at = (max(self.x(noted), 44), y + (24 if y == SAB_AT else -18))
@@ -96,7 +97,12 @@ class Lanes(Drawing):
         for edge in of_the_output(trace, trace.thresholds):
             if edge.gradient and hop >= Hop.JUMP:
                 x, y = self.jump(edge, -1, colour=colour, dash="dash")
-                self.text("to the threshold's memory", (x, y + 11), colour, 13)
+                self.text(
+                    f"to the threshold's memory: credit {amount(trace.credit[edge.source - 1])}",
+                    (x - 30, y + 12),
+                    colour,
+                    13,
+                )
         notable = FAINT * max((edge.gradient for edge in own), default=0)
         for edge in trace.reads:
             if hop == Hop.ONWARD and edge.step < trace.output_step and edge.gradient > notable:
@@ -127,6 +133,10 @@ def finding(traces: Traces, hop: Hop, landing: int) -> str:
         return f"Step {now} reads {reads}"
     if hop == Hop.ONWARD:
         return f"Step {now} reads {reads}, and its credit reaches {reached}"
+    setters = [edge.source for edge in of_the_output(traces.sab, traces.sab.thresholds) if edge.gradient]
+    if hop == Hop.JUMP and setters:
+        read, unread = (amount(traces.sab.credit[step - 1]) for step in (landing, setters[0]))
+        return f"Step {landing}, which is read most, gets credit {read}. Step {setters[0]}, which is not read, gets {unread}"
     jumped, walked = (amount(trace.credit[landing - 1]) for trace in traces[:2])
     return f"Step {now} sends step {landing} a credit of {jumped} with jumps, and {walked} by walking alone"
 
@@ -138,7 +148,7 @@ def paths_picture(traces: Traces, inputs: Sequence[str], stamp: str, hop: Hop = 
     lanes = Lanes(traces)
     for step in {landing, traces.sab.output_step} - {0}:
         lanes.box(Box(lanes.x(step), (SAB_AT + INPUT_AT) / 2, lanes.pitch - 3, INPUT_AT - SAB_AT + 24))
-    lanes.text("output", (min(lanes.x(traces.sab.output_step), WIDTH - 20), SAB_AT + 52), size=13, bold=True)
+    lanes.text("output", (min(lanes.x(traces.sab.output_step), WIDTH - 20), SAB_AT + 62), size=13, bold=True)
     lanes.jumps(traces.sab, hop)
     lanes.lane("", traces.sab, reached_by(traces.sab, hop), SAB_AT, landing)
     lanes.text(f"{theme.coloured('SAB', theme.METHOD)}: jumps and short walks", (0, 10), anchor="left")

@@ -63,7 +63,9 @@ def curves_picture(record: Results, budgets: Budgets) -> Picture:
 
 def finding(record: Results, budgets: Budgets) -> str:
     setting = ", ".join(f"{name} {value}" for name, value in budgets.items())
-    return f"With {setting}, SAB learns to copy {mean_accuracy(runs_at(record, budgets)):.1%} of the digits"
+    chosen, one_read = (mean_accuracy(runs_at(record, each)) for each in (budgets, budgets | {"k_top": 1}))
+    title = f"With {setting}, training reaches {chosen:.1%}"
+    return title if budgets["k_top"] == 1 else f"{title}. With k_top 1, it reaches {one_read:.1%}"
 
 
 def stamp_of(record: Results) -> str:
