@@ -22,6 +22,7 @@ CHARACTERS_PER_TOKEN = 5  # so that a passage nearly always fills a sequence
 SPREAD = 64  # characters of the test split are tokenised for each token that is needed, so sequences lie far apart
 STRETCH = 1000  # characters. A test text is kept or left out a stretch at a time,
 SEEN_SHARE = 0.25  # and is left out if a run was trained on more than this share of the stretch's sentences
+SENTENCE_END = re.compile(r"\n|\.\s|\.$|。|(?<=\w{10}) ")  # a long word ends one too, for text without punctuation
 MARK = "\ue000"  # a private-use character, which stands in for a turn of a chat
 
 
@@ -201,7 +202,11 @@ class Corpus(Source):
         """The checksums of the sentences in the first training examples, and in chats that may be put after them."""
         passages = self.passages["train"]
         drawn = shuffled(len(passages), seed, 0)[: examples + (self.length if self.has_chats else 0)]
-        return {checksum for index in drawn for checksum in sentences(passages[index])}
+        checksums: set[int] = set()
+        for index in drawn:
+            with_neighbours = [each for each in passages[max(index - 1, 0) : index + 2] if isinstance(each, str)]
+            checksums.update(sentences(passages[index]), sentences("".join(with_neighbours)))  # a cut may split one
+        return checksums
 
     def leave_out(self, trained_on: set[int]) -> None:
         """Takes the text that a run was trained on out of the test documents."""
@@ -262,7 +267,7 @@ def sentences(document: Document) -> dict[int, int]:
     """Each sentence's length, by its checksum. Many chats share their system message, so that does not count."""
     if not isinstance(document, str):
         document = "\n".join(str(turn.get("content")) for turn in document if turn["role"] != "system")
-    pieces = [piece.strip().encode() for piece in re.split(r"\n|\.\s|\.$|。", document)]
+    pieces = [piece.strip().encode() for piece in SENTENCE_END.split(document)]
     return {zlib.crc32(piece): len(piece) for piece in pieces}
 
 
