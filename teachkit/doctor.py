@@ -1,6 +1,5 @@
 """`teachkit doctor`: what is installed, what works, and how to fix what does not."""
 
-import math
 import platform
 from collections.abc import Callable, Iterator
 from importlib.metadata import PackageNotFoundError, version
@@ -34,40 +33,44 @@ def sab_pass(backend: str, device: str) -> list[Tensor]:
     return [outputs, *torch.autograd.grad(outputs.square().sum(), list(model.parameters()))]
 
 
-def sas_training(backend: str, device: str, time: int = 75, scope: str = "sparse") -> list[Tensor]:
-    q = torch.randn(1, 4, time, 32, device=device, requires_grad=True)
-    k = torch.randn(1, 2, time, 32, device=device, requires_grad=True)
-    v = torch.randn(1, 2, time, 32, device=device, requires_grad=True)
-    scores = torch.randn(1, 2, time, math.ceil(time / 16), device=device, requires_grad=True)
-    out = sas.gated_attention(q, k, v, scores, block_size=16, top_k=2, scope=scope, backend=backend)
+def attention_inputs(device: str) -> list[Tensor]:
+    """q, k and v as two of Qwen3-4B's KV heads have them, and on a card in half precision. The tiles follow these."""
+    dtype = torch.float32
+    if device == "cuda":
+        dtype = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return [torch.randn(1, heads, 300, 128, device=device, dtype=dtype) for heads in (8, 2, 2)]
+
+
+def sas_training(backend: str, device: str) -> list[Tensor]:
+    q, k, v = (each.requires_grad_() for each in attention_inputs(device))
+    scores = torch.randn(1, 2, 300, 5, device=device, requires_grad=True)
+    out = sas.gated_attention(q, k, v, scores, block_size=64, top_k=2, backend=backend)
     return [out, *torch.autograd.grad(out.square().sum(), [q, k, v, scores])]
 
 
 def sas_decode(backend: str, device: str) -> list[Tensor]:
-    q = torch.randn(1, 4, 1, 32, device=device)
-    k = torch.randn(1, 2, 75, 32, device=device)
-    v = torch.randn(1, 2, 75, 32, device=device)
-    gate_query = torch.randn(1, 2, 32, device=device)
-    summaries = torch.randn(1, 2, 4, 32, device=device)
-    return [sas.decode_attention(q, k, v, gate_query, summaries, block_size=16, top_k=2, backend=backend)]
+    q, k, v = attention_inputs(device)
+    gate_query = torch.randn(1, 2, 128, device=device)
+    summaries = torch.randn(1, 2, 4, 128, device=device)
+    return [sas.decode_attention(q[:, :, -1:], k, v, gate_query, summaries, block_size=64, top_k=2, backend=backend)]
 
 
-KERNELS: dict[str, Callable[[str, str], list[Tensor]]] = {
-    "SAB": sab_pass,
-    "SAS training": sas_training,
-    "SAS decode": sas_decode,
-}
+KERNELS = {"SAB": sab_pass, "SAS training": sas_training, "SAS decode": sas_decode}
 
 
 def difference(run: Callable[[str, str], list[Tensor]], backend: str, device: str) -> float:
-    """How far a kernel's results are from the reference's, as a share of their size."""
+    """How far a kernel's results are from the reference's, as a share of their size. Too far is an error."""
 
-    def results(name: str) -> Tensor:
+    def results(name: str) -> tuple[Tensor, torch.dtype]:
         torch.manual_seed(0)
-        return torch.cat([tensor.detach().flatten() for tensor in run(name, device)])
+        tensors = run(name, device)
+        return torch.cat([tensor.detach().flatten().float() for tensor in tensors]), tensors[0].dtype
 
-    reference = results("reference")
-    return float((results(backend) - reference).norm() / reference.norm())
+    reference, dtype = results("reference")
+    error = float((results(backend)[0] - reference).norm() / reference.norm())
+    if not error < max(1e-3, 4 * torch.finfo(dtype).eps):
+        raise ArithmeticError(f"it differs from the reference by {error:.1e}")
+    return error
 
 
 def installed() -> Iterator[tuple[str, str]]:
@@ -94,8 +97,6 @@ def kernels() -> Iterator[tuple[str, str]]:
         where = f"{name}, backend {backend!r} on {records.hardware(device)}"
         try:
             error = difference(run, backend, device)
-            if not error < 1e-3:
-                raise ArithmeticError(f"it differs from the reference by {error:.1e}")
         except Exception as failure:  # a compiler can fail in any way
             yield "FAILED", f"{where}: {type(failure).__name__}: {shorten(str(failure), 200)}. Use backend='reference'."
         else:

@@ -13,9 +13,12 @@ import torch
 from torch import Tensor
 
 from teachkit import checks
+from teachkit_kernels.cpu import spinning
 
 PACKAGES = {"cpu": "cpu", "triton": "gpu"}  # each backend's package in teachkit_kernels
 TRITON_INSTALLED = find_spec("triton") is not None
+
+spinning.stop_when_busy()  # here, since all that computes imports this module
 
 
 def choose(backend: str, x: Tensor, obstacle: Callable[[str], str | None]) -> str | None:

@@ -11,7 +11,6 @@ from teachkit_kernels.pairs import Pairs, invert
 
 TRITON_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 CPU_DTYPES = (*TRITON_DTYPES, torch.float64)
-TRITON_LARGEST_DIM = 256
 
 
 class TrainingKernels(Protocol):
@@ -70,8 +69,10 @@ def triton_obstacle(x: Tensor) -> str | None:
         return f"it does not take {x.dtype}"
     if x.dtype == torch.bfloat16 and backends.interpreting():
         return "Triton's interpreter is silently wrong in bfloat16"
-    if x.shape[-1] > TRITON_LARGEST_DIM:
-        return f"dim may be {TRITON_LARGEST_DIM} at most, got {x.shape[-1]}"
+    if x.shape[-1] > 256:
+        return f"dim may be 256 at most, got {x.shape[-1]}"
+    if x.shape[-1] > 128 and x.is_cuda and (torch.version.hip or torch.cuda.get_device_capability(x.device) < (8, 0)):
+        return f"dim may be 128 at most in this card's 64 KB of shared memory, got {x.shape[-1]}"
     return None
 
 

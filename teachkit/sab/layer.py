@@ -24,10 +24,18 @@ class LayerState(tuple[Tensor, ...]):
 
 
 class SABLayer(nn.Module):
-    """`output, state = layer(x, state)`, as with nn.LSTM. Other `settings`, such as k_top, are those of `SAB`."""
+    """`output, state = layer(x, state)`, as with nn.LSTM. The budgets and other `settings` are those of `SAB`."""
 
     def __init__(
-        self, input_size: int, hidden_size: int, num_layers: int = 1, batch_first: bool = False, **settings: Any
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        batch_first: bool = False,
+        k_top: int | None = 5,
+        k_att: int = 2,
+        k_trunc: int | None = 5,
+        **settings: Any,
     ) -> None:
         super().__init__()
         checks.at_least(1, num_layers=num_layers)
@@ -37,7 +45,7 @@ class SABLayer(nn.Module):
         self.num_layers = num_layers
         self.batch_first = batch_first
         sizes = [input_size] + [hidden_size] * (num_layers - 1)
-        self.layers: Any = nn.ModuleList(SAB(size, hidden_size, 1, **settings) for size in sizes)
+        self.layers: Any = nn.ModuleList(SAB(size, hidden_size, 1, k_top, k_att, k_trunc, **settings) for size in sizes)
         for layer in self.layers:
             layer.readout = nn.Identity()
 

@@ -1,6 +1,7 @@
 """SAS's kernels against the float64 reference. Triton runs on CUDA if there is one, or else in its interpreter."""
 
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ from torch.testing import assert_close
 
 from teachkit import backends, sas
 from teachkit.backends import sas_select
-from teachkit.backends.sas_training import kernels_of
+from teachkit.backends.sas_training import kernels_of, triton_obstacle
 from teachkit.sas.selector import rotate
 
 CUDA = torch.cuda.is_available()
@@ -163,14 +164,16 @@ def test_half_precision_is_about_as_close_as_the_readable_path(backend):
 
 
 @needs_triton
-@pytest.mark.parametrize("tuned_for_hopper", [False, True])
+@pytest.mark.parametrize("other_card", [None, (75, 64 * 1024), (90, 227 * 1024)])
 @pytest.mark.parametrize("sharpness", [1, 4])
-def test_the_largest_error_in_half_precision(monkeypatch, tuned_for_hopper, sharpness):
+def test_the_largest_error_in_half_precision(monkeypatch, other_card, sharpness):
     """No number is further from float64 than two roundings of the largest number in its tensor."""
-    if not CUDA:
-        monkeypatch.setattr(kernels_of("gpu"), "is_hopper", lambda _: tuned_for_hopper)
-    elif not tuned_for_hopper:
-        monkeypatch.setattr(kernels_of("gpu"), "is_hopper", lambda _: False)
+    from teachkit_kernels.gpu import card
+
+    if other_card and CUDA and other_card[0] == 90:
+        pytest.skip("an H100's tiles may not fit this card")
+    if other_card:
+        monkeypatch.setattr(card, "card_of", lambda _: card.Card(*other_card))
     dtype = HALF["triton"]
     q, k, v, scores = last_queries(case("triton", 600, 64, 4, 128, dtype=dtype), 600 if CUDA else 40)
     tensors = [q * sharpness, k, v, scores]
@@ -303,3 +306,12 @@ def test_a_decode_kernel_never_drops_a_gradient():
     assert sas.decode_attention(q.requires_grad_(), *rest, 16, 1).requires_grad
     with pytest.raises(ValueError, match="no gradient"):
         sas.decode_attention(q, *rest, 16, 1, "cpu")
+
+
+@pytest.mark.parametrize(
+    ("capability", "dim", "fits"), [((7, 5), 128, True), ((7, 5), 256, False), ((8, 6), 256, True)]
+)
+def test_the_widest_heads_do_not_fit_a_t4(monkeypatch, capability, dim, fits):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    q = SimpleNamespace(dtype=torch.float16, shape=(1, 1, 1, dim), is_cuda=True, device=0)
+    assert (triton_obstacle(q) is None) == fits

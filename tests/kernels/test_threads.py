@@ -1,7 +1,13 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import psutil
 import pytest
 import torch
 
-from teachkit_kernels.cpu import threads
+from teachkit_kernels.cpu import spinning, threads
 
 
 def test_a_ctrl_c_that_ctypes_drops_is_raised_again(monkeypatch):
@@ -10,3 +16,25 @@ def test_a_ctrl_c_that_ctypes_drops_is_raised_again(monkeypatch):
     monkeypatch.setattr(threads, "OPENMP", lambda *_: None)
     with pytest.raises(KeyboardInterrupt):
         threads.split(lambda lo, hi: None, 2)
+
+
+@pytest.mark.skipif(threads.OPENMP is None, reason="it needs GNU OpenMP")
+def test_an_idle_team_outnumbers_the_cores_until_spinning_is_allowed_again():
+    def count_threads():
+        before = {each.id for each in psutil.Process().threads()}
+        spinning.allow_spinning(False)
+        team = {each.id for each in psutil.Process().threads()} - before
+        spinning.allow_spinning(True)
+        time.sleep(0.2)  # for the system to forget the threads
+        return len(team), team & {each.id for each in psutil.Process().threads()}
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(count_threads).result() == (len(os.sched_getaffinity(0)), set())
+
+
+@pytest.mark.parametrize(("preemptions", "busy"), [(5, False), (100, True)])
+def test_the_machine_is_busy_if_our_work_is_often_preempted(monkeypatch, preemptions, busy):
+    seconds_of_work = iter([0, 0.001, 1])  # at the first look there is too little work to judge by
+    monkeypatch.setattr(spinning, "time", SimpleNamespace(sleep=lambda _: None, process_time=seconds_of_work.__next__))
+    monkeypatch.setattr(spinning, "times_preempted", iter([0, preemptions]).__next__)
+    assert spinning.is_busy() == busy

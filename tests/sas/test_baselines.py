@@ -109,3 +109,9 @@ def test_peaks_are_dense_attentions_largest_weights(queries):
     weights = (q @ k.repeat_interleave(2, 1).mT / 8**0.5 + future).softmax(-1).unflatten(1, (2, 2))
     expected = torch.stack([block.amax((2, 4)) for block in weights.split(20, -1)], -1)
     assert torch.allclose(baselines.peak_attention(q, k, 20), expected)
+
+
+def test_the_raw_gate_asks_mps_for_no_float64(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_mps", True, raising=False)
+    gates = sas.raw_gate(torch.tensor([0.0, 1000.0]), 1)
+    assert (gates.dtype, gates[0], gates[1].isfinite()) == (torch.float32, 1, True)

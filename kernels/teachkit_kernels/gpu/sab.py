@@ -7,15 +7,14 @@ multiplies the whole batch by them at once, between launches of one step each. N
 from typing import Any
 
 import torch
-import triton
 from torch import Tensor
 from torch.nn.functional import linear
 
 from teachkit_kernels.gpu import sab_kernels
+from teachkit_kernels.gpu.card import all_registers, padded
 from teachkit_kernels.gpu.sab_kernels import Carried, Credit, Sizes
 from teachkit_kernels.tape import Budgets, StateCredit, Tape, Upstream, Weights
 
-LAUNCH = {"num_warps": 8, "num_stages": 1, "maxnreg": 255}  # left to itself, ptxas spills to fit two programs on an SM
 WIDE_CELL = 2**20  # weights, as with 512 units: a program then takes longer to read them than the host to launch it
 
 
@@ -28,14 +27,16 @@ def plan(weights: Weights, budgets: Budgets, tape: Tape) -> tuple[Sizes, dict[st
     _, memories, hidden = tape.memory.shape
     score = tape.keys.shape[2]
     exact = {"HIDDEN": hidden, "SCORE": score, "MEMORIES": memories, "SLOTS": budgets.k_top + 1}
-    tiles = {name: triton.next_power_of_2(max(value, 16)) for name, value in exact.items()}
+    tiles = {name: padded(value) for name, value in exact.items()}
     rows = min(16, sab_kernels.TILE.value // max(tiles["HIDDEN"], tiles["SCORE"]))
     options = {
         **tiles,
         "ROWS": rows,
         "WIDE": weights.cell.numel() >= WIDE_CELL,
         "SOFTMAX": budgets.k_top == 0,
-        **LAUNCH,
+        "num_warps": 8,
+        "num_stages": 1,
+        **all_registers(tape.x),
     }
     return Sizes(time, batch, size, hidden, score, memories, len(tape.gates), len(tape.queries)), options
 

@@ -6,6 +6,7 @@ import triton.language as tl
 from torch import Tensor
 from triton.language import constexpr, tensor
 
+from teachkit_kernels.gpu.card import padded, tile_tokens
 from teachkit_kernels.gpu.sas_select import select
 from teachkit_kernels.gpu.sas_summaries import Strides, head_of
 
@@ -115,10 +116,6 @@ def merge_kernel(
     tl.store(out + head * DIM + d, mixed / total, d < DIM)
 
 
-def padded(size: int) -> int:
-    return max(16, triton.next_power_of_2(size))
-
-
 def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
     batch, kv_heads, count, dim = summaries.shape
     scores = summaries.new_empty(batch, kv_heads, count, dtype=torch.float32)
@@ -142,7 +139,7 @@ def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
 def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, block_size: int) -> Tensor:
     (batch, heads, _, dim) = q.shape
     (_, kv_heads, time, _) = k.shape
-    tokens = min(padded(block_size), padded(min(64, 2**14 // (padded(dim) * q.itemsize))))
+    tokens = tile_tokens(q, block_size)
     grid = batch * kv_heads, blocks.shape[2] + 1, triton.cdiv(block_size, tokens)
     parts = grid[1] * grid[2]
     out = q.new_empty(q.shape)

@@ -12,6 +12,8 @@ import triton.language as tl
 from torch import Tensor
 from triton.language import constexpr, tensor
 
+from teachkit_kernels.gpu.card import all_registers
+
 WIDEST = 8192  # the scores that a program holds in registers; most of a longer row is read again in each round
 SPARE_BITS = {torch.bfloat16: 16, torch.float16: 13}  # of a float32 that was made from these: they need no rounds
 LOWEST = tl.constexpr(-(2**31) + 2)  # the ordinals of candidates lie between these two
@@ -239,7 +241,7 @@ def launch(
             SPARE=SPARE_BITS.get(scores.dtype, 0),
             LONG=count > width,
             num_warps=warps_for(scores, 256 if decode_block else 1024),
-            maxnreg=255 if count > width else None,  # left to itself, ptxas spills there
+            **(all_registers(scores) if count > width else {}),
         )
     return blocks
 
@@ -277,6 +279,6 @@ def gates_backward(scores: Tensor, history: Tensor, blocks: Tensor, d_log_gates:
             WIDTH=width_of(scores),
             SLOTS=triton.next_power_of_2(top_k),
             num_warps=warps_for(scores, 1024),
-            maxnreg=255,  # left to itself, ptxas spills
+            **all_registers(scores),
         )
     return d_scores

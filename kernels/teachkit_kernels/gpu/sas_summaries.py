@@ -8,6 +8,8 @@ import triton.language as tl
 from torch import Tensor
 from triton.language import constexpr, tensor
 
+from teachkit_kernels.gpu.card import padded
+
 
 class Strides(NamedTuple):
     row: int
@@ -103,6 +105,6 @@ def update_summaries(
             room,
             cos.shape[1],
             dim,
-            max(16, triton.next_power_of_2(dim)),
+            padded(dim),
             num_warps=16,
         )

@@ -12,8 +12,9 @@ import torch
 import triton
 from torch import Tensor
 
+from teachkit_kernels.gpu import card
+from teachkit_kernels.gpu.card import largest_tile, padded, tile_tokens
 from teachkit_kernels.gpu.sas_blocks import Sizes, backward_kernel, delta_kernel, forward_kernel
-from teachkit_kernels.gpu.sas_decode import padded
 from teachkit_kernels.gpu.sas_merge import gated_merge_kernel, sum_kernel
 from teachkit_kernels.pairs import Pairs
 
@@ -31,15 +32,6 @@ class Turn(NamedTuple):
     queries: int
 
 
-def largest_tile(q: Tensor) -> int:
-    """How many keys, or rows of q, fit a tile of 16 KB."""
-    return max(16, min(64, 2**14 // (padded(q.shape[3]) * q.itemsize)))
-
-
-def tile_tokens(q: Tensor, block_size: int) -> int:
-    return min(largest_tile(q), padded(block_size))
-
-
 def queries_that_fit(q: Tensor, slots: int, block_size: int) -> int:
     """How many queries' parts the workspace holds. Each part comes with one float32."""
     _, group, _, dim = q.shape
@@ -51,19 +43,12 @@ def span(q: Tensor, blocks: int, slots: int, block_size: int) -> int:
     return min(LONGEST_SPAN, queries_that_fit(q, slots, block_size))
 
 
-def is_hopper(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] == 9
-
-
 def launch_settings(q: Tensor) -> tuple[dict[str, int], dict[str, int]]:
-    """Those of the forward kernel and of the backward kernel. The first pair is tuned for an H100.
-
-    The second pair fits the 99 KB of shared memory of a consumer card.
-    """
-    if is_hopper(q.device) and q.itemsize == 2 and q.shape[3] in (64, 128):
+    """Those of the forward kernel and of the backward kernel. The first pair is tuned for an H100."""
+    if card.card_of(q.device).capability == 90 and q.itemsize == 2 and q.shape[3] in (64, 128):
         return {"ROWS": 128, "num_warps": 4, "num_stages": 2}, {"ROWS": 128, "num_warps": 8, "num_stages": 1}
     rows = largest_tile(q)
-    compact = {"num_warps": 8, "num_stages": 1, "maxnreg": 255}
+    compact = {"num_warps": 8, "num_stages": 1, **card.all_registers(q)}
     return {"ROWS": rows, **compact}, {"ROWS": max(16, rows // 2), **compact}  # d_keys and d_values need registers too
 
 
