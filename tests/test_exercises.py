@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from teachkit import backends, exercises, sab, sas
+from teachkit import backends, exercises, explorers, sab, sas
 from teachkit.exercises import EXERCISES, build_sab, build_sas, ladder, launching, verdict
+from teachkit.plots import theme
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 PRELUDE = "import math, torch, numpy as np, teachkit.exercises\ntriton, tl = teachkit.exercises.load_triton()\n"
@@ -164,7 +165,7 @@ EDITED_SOLUTIONS = [  # an exercise, a change to the lessons' solutions, and wha
     ("run_sab", "[memory, h[:, None]]", "[memory, h.detach()[:, None]]", "as you store them"),
     ("run_sab", "torch.stack(outputs, 1)", "torch.stack(outputs)", "dim=1"),
     ("run_sab", "model.hidden_size)", "model.hidden_size, dtype=torch.float32)", "x.new_zeros"),
-    ("run_sab", "torch.zeros(batch,", "x.new_zeros(batch,", "Right."),
+    ("run_sab", "x.new_zeros(batch,", "torch.zeros(batch,", "Right."),
     ("block_logits_tile", "torch.full([BLOCK], -torch.inf)", "torch.zeros(BLOCK)", "need -inf"),
     ("block_attention_tile", "peak = logits.max()", "peak = 0", "overflows"),
     ("block_attention_tile", "peak + torch.log(total)", "torch.log(total)", "Add back the peak"),
@@ -270,3 +271,42 @@ def test_a_check_leaves_the_readers_random_numbers_alone(define):
     before = torch.get_rng_state()
     assert verdict(define(SOLUTIONS)["run_sab"]) == "Right."
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def picture_of(name, old, new, define):
+    answer = define(SOLUTIONS.replace(old, new))[name]
+    return exercises.drawn(answer, exercises.judged(answer))
+
+
+def inked(drawing, colour):
+    return [words.text for words in drawing.words if words.colour == colour]
+
+
+def test_wrong_weights_are_drawn_beside_the_target(define):
+    yours, target = picture_of("weigh_memories", "k_top + 1, memories", "k_top, memories", define).panels
+    assert [note["text"] for note in yours.notes] == ["0", "0", "0", "1"]
+    assert [note["text"] for note in target.notes] == ["0", "0", "0.4", "0.6"]
+
+
+def test_a_wrong_cut_is_drawn_as_the_steps_that_get_credit(define):
+    yours, target = picture_of("run_sab", "c = c.detach()", "c, memory = c.detach(), memory.detach()", define).panels
+    assert inked(yours, theme.PAPER) == ["7", "8"]
+    assert inked(target, theme.PAPER) == ["1", "2", "7", "8"]
+
+
+@needs_triton
+def test_a_wrong_load_is_drawn_as_the_addresses_that_it_touched(define):
+    yours, target = picture_of("block_sum_kernel", ", mask=token < time, other=0.0", "", define).panels
+    assert inked(yours, theme.PAPER) == ["4", "5", "6", "7", "1"]  # of x, and then of out
+    assert inked(target, theme.PAPER) == ["4", "5", "1"]
+
+
+@pytest.mark.parametrize("make", [explorers.attention_maps, explorers.gradient_paths])
+def test_the_readers_own_sab_can_be_explored_with_every_memory_read(define, make):
+    (collecting,) = [source for source in cells("code") if "class MySAB" in source]
+    names = define(f"from teachkit import sab\nfrom teachkit.exercises import assemble\n{SOLUTIONS}\n{collecting}")
+    mine = names["MySAB"](10, 8, 10)
+    packages = sab.SAB(10, 8, 10)
+    packages.load_state_dict(mine.state_dict())
+    x = sab.Copying(2).example().x[0]
+    assert make(mine, x).at(k_top=0).drawn.title == make(packages, x).at(k_top=0).drawn.title

@@ -51,7 +51,7 @@ def online_picture(tiles: int, log_gate: float, sums: bool, sparse: bool) -> Pic
         is_held = is_read and tile == tiles - 1 and not sparse
         ink = theme.INK if is_read else theme.LIGHT
         colour = theme.METHOD if is_held or sparse else theme.GREY
-        frame = tape.box(Box(132 + 134 * tile, 104, 128, 200), fill=None, border=colour if is_held else theme.PALE)
+        frame = tape.box(Box(132 + 134 * tile, 104, 128, 200), fill=None, border=colour if is_held else theme.LIGHT)
         state = "held now" if is_held else "finished with" if is_read else "not yet loaded"
         if sparse:
             state = f"log-gate {log_gate * (tile == GATED):g} added" if is_read else "never loaded"
@@ -100,6 +100,8 @@ def loads_picture(program: int, dim: int) -> Picture:
         sizes = {"q": (1, dim), "k": (time, dim)}
         loads = addresses("It loads all of q, and a row of k for each token", sizes, {"q": set(range(dim)), "k": real},
                           {"k": tile - real})  # fmt: skip
+        for each in token:
+            loads.text(f"token {each}", (220, 32 + 21 * each), theme.METHOD if each < time else theme.GREY, 13, "right")
         stores = addresses("It stores one logit for each token", {"out": (3, BLOCK)}, {"out": set(token)})
     title = f"Program {program} looks after tokens {token[0]} to {token[-1]}"
     title += f", and its mask leaves out {time} and {time + 1}" if tile - real else ""
@@ -120,7 +122,7 @@ def tiles_picture(tile: int, top_k: int, agreement: float) -> Picture:
     cells = {"type": "heatmap", "z": (computed + chosen)[:QUERIES].tolist(), "zmin": 0, "zmax": 2, "xgap": 1, "ygap": 1}
     cells |= {"colorscale": colours, "showscale": False, "hoverinfo": "skip"}
     key = {"chosen": theme.METHOD, "computed and thrown away": colours[1][1], "skipped": theme.PALE}
-    queries = theme.axis("query", range=[QUERIES - 0.5, -0.5], **theme.BARE)
+    queries = theme.axis(f"queries, in tiles of {tile}", range=[QUERIES - 0.5, -0.5], **theme.BARE)
     grid = Chart("", [cells], theme.axis("block of keys", **theme.BARE), queries, key=key, height=224, width=1.3)
     for first in range(tile, QUERIES if tile > 1 else 0, tile):
         grid.rule(y=first - 0.5, colour=theme.INK)
