@@ -13,8 +13,6 @@ from teachkit.sas.attention import attention_logits, attention_weights, position
 from teachkit.sas.gates import gated_blocks, log_gates
 from teachkit.sas.selector import Rotary, Selector, rotate
 
-FIXED = ("quest", "window", "first-and-window", "streaming", "oracle")  # the methods that need no training
-PINNED = ("quest", "first-and-window", "oracle")  # the methods that pin the first block unless told not to
 SINK_TOKENS = 4  # the first tokens, which StreamingLLM always reads
 STREAMING_QUERIES = 128  # how many queries `streaming_attention` takes at a time
 PEAK_QUERIES = 64  # and `peak_attention` on a CPU: their weights then stay in its cache

@@ -4,10 +4,26 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from teachkit.backends import sas_training
 from teachkit.sas import ablations, attention, decode
 from teachkit.sas.hf import features
 from teachkit.sas.hf.layer import Layer
+from teachkit.sas.hf.selectors import require_finite
 from teachkit.sas.selector import Selector
+
+
+def prepare(layer: Layer) -> None:
+    """Checks the selector at a sequence's start, leaves the summaries in the cache, and calls the observers."""
+    forward = layer.forward
+    if layer.selector is not None and forward.is_inference and layer.layer not in layer.settings.dense_layers:
+        if forward.time == forward.new:
+            require_finite(dict(layer.selector.named_parameters()), f"the weights of layer {layer.layer}'s selector")
+        if layer.cache is not None:
+            features.summaries(layer)
+    if forward.observers and (layer.selector is not None or layer.settings.method.scores):
+        for part in layer.without_padding():
+            for observer in forward.observers:
+                observer(part)
 
 
 def decode_step(layer: Layer) -> Tensor:
@@ -45,7 +61,9 @@ def attend(layer: Layer) -> Tensor:
     settings = layer.settings
     if settings.method.attention:
         return settings.method.attention(layer.q, layer.k, layer.v, settings.block_size, settings.top_k)
-    chunks = list(layer.chunks(by_token=not layer.has_kernel()))
+    gate_has_kernel = layer.attention == "sparse" or ablations.has_kernel(settings.gate)
+    has_kernel = gate_has_kernel and sas_training.package(settings.backend, layer.q) is not None
+    chunks = list(layer.chunks(by_token=not has_kernel))  # plain PyTorch holds a weight for every query and token
     if len(chunks) == 1:
         return attend_chunk(layer, chunks[0])
     if layer.attention == "sparse":

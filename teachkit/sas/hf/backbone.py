@@ -41,9 +41,9 @@ def attention_layers(model: Any) -> dict[int, Any]:
     return {index: each for index, each in enumerate(modules) if getattr(each, "sliding_window", usual_window) is None}
 
 
-def loaded(module: nn.Module) -> AbstractContextManager[None]:
+def loaded(module: nn.Module | None) -> AbstractContextManager[None]:
     """A context in which the module's own weights are in memory, even if a `device_map` has offloaded them."""
-    if not hasattr(module, "_hf_hook"):
+    if module is None or "_hf_hook" not in vars(module):
         return nullcontext()
     from accelerate.utils import align_module_device
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.cache_utils import DynamicLayer, StaticLayer
+from transformers.cache_utils import Cache, CacheLayerMixin, DynamicLayer, StaticLayer
 
 HEADROOM = 256  # the spare tokens of a buffer, or an eighth of its length if that is more
 
@@ -41,7 +41,7 @@ def writable(tensor: Tensor) -> bool:
     return torch.is_inference_mode_enabled() or not tensor.is_inference()
 
 
-class SummaryLayer:
+class SummaryLayer(CacheLayerMixin):
     """What our two kinds of layer add to Transformers' own."""
 
     summaries: Tensor | None = None
@@ -54,8 +54,9 @@ class SummaryLayer:
             self.made_for = None
         self.is_behind = True
 
-    def keep(self, summaries: Tensor) -> None:
-        self.summaries = summaries
+    def in_place(self, summaries: Tensor) -> Tensor:
+        """These summaries, in the memory where the layer is to keep them."""
+        return summaries
 
 
 class DynamicSummaryLayer(SummaryLayer, DynamicLayer):
@@ -73,7 +74,6 @@ class DynamicSummaryLayer(SummaryLayer, DynamicLayer):
         self.value_buffer = AppendBuffer()
         self.retrieval_keys = AppendBuffer()
 
-    @torch.compiler.disable
     def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
         if not self.is_initialized:
             self.lazy_initialization(key_states, value_states)
@@ -93,13 +93,13 @@ class StaticSummaryLayer(SummaryLayer, StaticLayer):
         self.note(key_states.shape[2])
         return super().update(key_states, value_states, *args, **kwargs)
 
-    def keep(self, summaries: Tensor) -> None:
+    def in_place(self, summaries: Tensor) -> Tensor:
         if self.summaries is not None and self.summaries.shape == summaries.shape:
-            self.summaries.copy_(summaries)
-            return
-        self.summaries = summaries.contiguous()
+            return self.summaries.copy_(summaries)
+        summaries = summaries.contiguous()
         if not torch.compiler.is_compiling():
-            torch._dynamo.mark_static_address(self.summaries)
+            torch._dynamo.mark_static_address(summaries)
+        return summaries
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
         super().reorder_cache(beam_idx)
@@ -109,9 +109,7 @@ class StaticSummaryLayer(SummaryLayer, StaticLayer):
 
 def take_over(arguments: dict[str, Any], index: int) -> SummaryLayer | None:
     """Our layer at `index` of the cache among a call's arguments. It takes a plain layer's place, and its contents."""
-    cache = arguments.get("cache")
-    if cache is None:
-        cache = arguments.get("past_key_values")  # its name in earlier versions of Transformers
+    cache = next((each for each in arguments.values() if isinstance(each, Cache)), None)  # its name varies by version
     if cache is None:
         return None
     while len(cache.layers) <= index:

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 from teachkit.backends import sas_decode
 from teachkit.sas import decode
 from teachkit.sas.baselines import Retrieval
+from teachkit.sas.gates import at_least_float32
 from teachkit.sas.selector import AttnGate, Rotary, rotate
 
 if TYPE_CHECKING:
@@ -29,14 +30,13 @@ def summaries(layer: "Layer") -> Tensor:
         return summarise(layer, "all blocks", 0, blocks)
     if cache.summaries is None or cache.made_for != layer.forward.owner:
         with torch.no_grad():
-            cache.keep(summarise(layer, "all blocks", 0, blocks))
+            cache.summaries = cache.in_place(summarise(layer, "all blocks", 0, blocks))
     elif cache.is_behind and layer.forward.may_open_a_block:
         if cache.summaries.shape[2] < blocks:
             cache.summaries = pad(cache.summaries, (0, 0, 0, blocks - cache.summaries.shape[2]))
         write_newest(layer, cache.summaries)
     cache.made_for = layer.forward.owner
     cache.is_behind = False
-    assert cache.summaries is not None
     return cache.summaries
 
 
@@ -48,11 +48,11 @@ def write_newest(layer: "Layer", summaries: Tensor) -> None:
     selector = layer.selector
     if type(selector) is AttnGate and layer.has_rope and sas_decode.package(layer.settings.backend, layer.k) == "gpu":
         tokens = extents[:, 1:] - 1 + torch.arange(-block_size, 0, device=extents.device)
-        (cos, sin), _ = layer.forward.rotary("before the newest token", tokens)
+        (cos, sin), _ = layer.forward.rotary("before the newest token", tokens, layer.k.device)
         norm = selector.key_norm.weight
         if cos.shape[2] == layer.k.shape[3] and norm.dtype == torch.float32 and not norm.is_meta:
-            on_card = [each.to(layer.k.device) for each in (extents, cos, sin)]
-            torch.ops.teachkit.sas_update_summaries(layer.k, *on_card, selector.key_weight, norm, summaries)
+            on_card = extents.to(layer.k.device)
+            torch.ops.teachkit.sas_update_summaries(layer.k, on_card, cos, sin, selector.key_weight, norm, summaries)
             return
     last = (decode.history_of(extents, block_size) - 1).clamp(min=0)  # [batch, 1]
     newest = summarise(layer, "last block", last, 1)
@@ -73,14 +73,8 @@ def summarise(layer: "Layer", name: str, first: Tensor | int, count: int) -> Ten
 
 def before_rope(layer: "Layer", x: Tensor, name: str, tokens: Tensor) -> tuple[Tensor, Rotary | None]:
     """q or k with its RoPE undone, and that RoPE. Undoing it lets the KV cache be the only state."""
+    rotary, back = layer.forward.rotary(name, tokens, x.device) if layer.has_rope else (None, None)
+    if not isinstance(layer.selector, Retrieval):  # whose own q and k have had no RoPE
+        x = rotate(x.detach(), back)
     weight = next(layer.selector.parameters(), None)
-    dtype = torch.promote_types(x.dtype, torch.float32) if weight is None else weight.dtype
-    is_the_backbones = not isinstance(layer.selector, Retrieval)
-    if is_the_backbones:
-        x = x.detach()
-    if not layer.has_rope:
-        return x.to(dtype), None
-    (cos, sin), (back_cos, back_sin) = layer.forward.rotary(name, tokens)
-    if is_the_backbones:
-        x = rotate(x, (back_cos.to(x.device), back_sin.to(x.device)))
-    return x.to(dtype), (cos.to(x.device, dtype), sin.to(x.device, dtype))
+    return (at_least_float32(x) if weight is None else x.to(weight.dtype)), rotary

@@ -4,11 +4,12 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from teachkit import checks, storage
 from teachkit.sas.hf import authors, backbone, files, hooks, identity
@@ -155,10 +156,6 @@ class Handle:
         """Whether the backbone has been trained too, so that `save` has to write it. It reads every weight."""
         return self.checksums is None or not identity.checksums(self.model) <= self.checksums
 
-    @property
-    def method_name(self) -> str:
-        return self.method.key
-
     def parameters(self) -> Iterator[nn.Parameter]:
         """The selectors' parameters. They are among the model's too."""
         return self.selectors.parameters()
@@ -186,17 +183,9 @@ class Handle:
         }
         return weights, description
 
-    @contextmanager
-    def plain_model(self) -> Iterator[None]:
-        """The model without its selectors, for a while."""
-        taken = {each: each.selector for each in self.layers.values() if self.is_installed and selector_of(each)}
-        for attention in taken:
-            del attention.selector
-        try:
-            yield
-        finally:
-            for attention, selector in taken.items():
-                attention.selector = selector
+    def plain_state(self) -> dict[str, Tensor]:
+        """The model's state dict, less the selectors."""
+        return {name: each for name, each in self.model.state_dict().items() if identity.SELECTOR not in name}
 
     def save(self, folder: str | Path) -> None:
         """Writes the gates. After joint training the backbone goes to folder/backbone, and the gates fit only that."""
@@ -205,8 +194,8 @@ class Handle:
         if description["joint"] and hasattr(self.model, "peft_config"):
             raise ValueError("these gates need the PEFT adapter: call its save_pretrained, or merge_and_unload() first")
         if description["joint"]:
-            with self.plain_model():
-                storage.write_folder(folder / files.BACKBONE, self.model.save_pretrained)
+            save_plain = partial(type(self.model).save_pretrained, self.model, state_dict=self.plain_state())
+            storage.write_folder(folder / files.BACKBONE, save_plain)
             description["backbone"]["name"] = str((folder / files.BACKBONE).resolve())
         storage.save_tensors(folder / files.OURS, "gates", weights, description)
 
@@ -215,15 +204,12 @@ class Handle:
 
         Trainer resumes from the model's own file alone. It passes `state_dict`, and then the selectors are in both.
         """
-        if not any(map(selector_of, self.layers.values())) or not self.is_installed or not list(self.parameters()):
+        if not self.is_installed or not list(self.parameters()):
             return method(save_directory, *args, **kwargs)
         folder = files.unused(save_directory)
         weights, description = self.contents()
-        if "state_dict" in kwargs:
-            result = method(folder, *args, **kwargs)
-        else:
-            with self.plain_model():
-                result = method(folder, *args, **kwargs)
+        kwargs.setdefault("state_dict", self.plain_state())
+        result = method(folder, *args, **kwargs)
         if kwargs.get("is_main_process", True):
             description["joint"] = False  # the backbone is in this very folder
             description["backbone"]["name"] = str(folder.resolve())

@@ -4,6 +4,7 @@ The pass travels in the layers' keyword arguments, under NAME, so gradient check
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +13,12 @@ import transformers
 from torch import Tensor, nn
 
 from teachkit.sas import decode
-from teachkit.sas.baselines import Retrieval
-from teachkit.sas.hf import attend, backbone, features, masks, training
-from teachkit.sas.hf.cache import retrieval_keys, take_over
+from teachkit.sas.hf import attend, backbone, masks, training
+from teachkit.sas.hf.cache import take_over
 from teachkit.sas.hf.forward import Pass
 from teachkit.sas.hf.layer import Layer
 from teachkit.sas.hf.methods import OWN
-from teachkit.sas.hf.selectors import require_finite, selector_of
+from teachkit.sas.hf.selectors import selector_of
 
 if TYPE_CHECKING:
     from teachkit.sas.hf.handle import Handle
@@ -97,21 +97,22 @@ def run_decoder(handle: "Handle", method: Callable[..., Any], *args: Any, **kwar
     is_prompt = kwargs.pop(IS_PROMPT, False)
     given = {**dict(zip(POSITIONAL, args, strict=False)), **kwargs}
     inputs = given.get("inputs_embeds") if given.get("input_ids") is None else given["input_ids"]
-    if not handle.is_installed or inputs is None:
-        return method(*args, **kwargs)
-    decoder = handle.model.base_model
-    if handle.settings.mode != "dense" or handle.observers:
-        check_pass(handle, given)
-        cache = take_over(given, next(iter(handle.layers)))
-        kwargs[NAME] = forward = Pass(handle, inputs, cache, is_prompt, wants_weights(decoder, given))
-        locate = Pass.locate if forward.is_one_graph else locate_uncompiled
-        locate(forward, given.get("attention_mask"), given.get("position_ids"))
-        if cache is not None and not forward.is_one_graph:
-            method = partial(call_uncompiled, method)
-    output = method(*args, **kwargs)
-    if decoder.training and torch.is_grad_enabled():
-        training.guard(handle, output[0])
-    return output
+    if not handle.is_installed or inputs is None or (handle.settings.mode == "dense" and not handle.observers):
+        return training.guarded(handle, method(*args, **kwargs))
+    check_pass(handle, given)
+    forward = Pass(handle, given, inputs, is_prompt)
+
+    def run() -> Any:
+        forward.locate(given.get("attention_mask"), given.get("position_ids"))
+        return method(*args, **kwargs, **{NAME: forward})
+
+    return training.guarded(handle, run() if forward.is_one_graph else uncompiled(run))
+
+
+@torch.compiler.disable
+def uncompiled(run: Callable[[], Any]) -> Any:
+    """Most passes slice by lengths that change. Compiling each layer at each length would use up Dynamo's limit."""
+    return run()
 
 
 def check_pass(handle: "Handle", given: dict[str, Any]) -> None:
@@ -127,10 +128,6 @@ def check_pass(handle: "Handle", given: dict[str, Any]) -> None:
         raise ValueError(f"these gates were trained with your gate function {name}: set handle.gate to it again")
 
 
-def wants_weights(module: Any, arguments: dict[str, Any]) -> bool:
-    return bool(arguments.get("output_attentions", module.config.output_attentions))
-
-
 def before_attention(module: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]] | None:
     """Passes on what the attention function is not given: the hidden state and the cache."""
     if NAME not in kwargs:
@@ -144,63 +141,24 @@ def attention(
     """The attention function of every layer: the output, [batch, queries, heads, dim], and the weights or None."""
     forward = options.pop(NAME, None)
     if INPUTS not in options:
-        return masks.dense_attention(module, q, k, v, mask, wants_weights(module, options), options)
-    run = run_layer if forward.is_one_graph else run_layer_uncompiled
-    return run(forward, module, q.to(v.dtype), k.to(v.dtype), v, mask, options)
-
-
-def run_layer(
-    forward: Pass, module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, options: dict[str, Any]
-) -> tuple[Tensor, Tensor | None]:
-    selector = selector_of(module)
-    with torch.autocast(q.device.type, enabled=False), backbone.loaded(selector):
-        layer = make_layer(forward, module, selector, q, k, v, options)
+        return masks.dense_attention(module, q, k, v, mask, options)
+    for name in UNSUPPORTED:
+        if (isinstance(options.get(name), Tensor) or options.get(name)) and forward.settings.mode != "dense":
+            raise ValueError(f"sparse attention does not support the attention's {name}, got {options[name]}")
+    factor = options["scaling"] / q.shape[3] ** -0.5  # all of SAS divides the logits by √dim
+    scaled = q if factor == 1 else q * factor
+    without_autocast = torch.autocast(q.device.type, enabled=False) if forward.is_autocast else nullcontext()
+    with without_autocast, backbone.loaded(selector_of(module)):
+        layer = Layer(forward, module, scaled.to(v.dtype), k.to(v.dtype), v, *options.pop(INPUTS))
         if not forward.is_decode_step:
-            prepare(layer)
+            attend.prepare(layer)
         if layer.attention != "dense":
             out, weights = (attend.decode_step(layer), None) if forward.is_decode_step else attend.prefill(layer)
             return out.transpose(1, 2), weights
         if forward.is_decode_step and mask is None:
-            return decode.dense_decode(layer.q, k, v).transpose(1, 2), None
-    return masks.dense_attention(module, q, k, v, mask, forward.wants_weights, options)
+            return decode.dense_decode(layer.q, layer.k, v).transpose(1, 2), None
+    return masks.dense_attention(module, q, k, v, mask, options)
 
-
-def make_layer(forward: Pass, module: Any, selector: Any, q: Tensor, k: Tensor, v: Tensor, options: Any) -> Layer:
-    for name in UNSUPPORTED:
-        value = options.get(name)
-        if value is not None and forward.settings.mode != "dense" and (isinstance(value, Tensor) or value):
-            raise ValueError(f"sparse attention does not support the attention's {name}, got {value}")
-    hidden, cache = options.pop(INPUTS)
-    selector_q, selector_k = q, k
-    if isinstance(selector, Retrieval):
-        selector_q, new_keys = selector.project(hidden.to(next(selector.parameters()).dtype))
-        selector_k = retrieval_keys(cache, new_keys, time=k.shape[2])
-    if options["scaling"] != q.shape[3] ** -0.5:
-        q = q * (options["scaling"] * q.shape[3] ** 0.5)  # all of SAS divides the logits by √dim
-    has_rope = bool(getattr(module, "use_rope", True))
-    return Layer(forward, module.layer_idx, q, k, v, selector, selector_q, selector_k, has_rope, cache)
-
-
-def prepare(layer: Layer) -> None:
-    """Checks the selector at a sequence's start, leaves the summaries in the cache, and calls the observers."""
-    forward = layer.forward
-    settings = layer.settings
-    if layer.selector is not None and forward.is_inference and layer.layer not in settings.dense_layers:
-        if forward.time == forward.new:
-            require_finite(dict(layer.selector.named_parameters()), f"the weights of layer {layer.layer}'s selector")
-        if layer.cache is not None:
-            features.summaries(layer)
-    if forward.observers and (layer.selector is not None or settings.method.scores):
-        for part in layer.without_padding():
-            for observer in forward.observers:
-                observer(part)
-
-
-# These slice by lengths that change at every call. With a cache, each layer would be compiled apart at each length,
-# which uses up the compiler's limit on recompiling.
-locate_uncompiled = torch.compiler.disable(Pass.locate)
-run_layer_uncompiled = torch.compiler.disable(run_layer)
-call_uncompiled = torch.compiler.disable(lambda function, *args, **kwargs: function(*args, **kwargs))
 
 transformers.AttentionInterface.register(NAME, attention)
 transformers.AttentionMaskInterface.register(NAME, masks.make_mask)

@@ -9,13 +9,14 @@ from torch import Tensor, nn
 
 from teachkit.sas.hf import backbone
 
+SELECTOR = ".self_attn.selector."  # in the name of each of the selectors' weights
 SAMPLE_SIZE = 64  # how many weights are kept to recognise a model by
 SAME_WEIGHTS = 0.005  # rounding to bfloat16 moves the sample by a third of this
 
 
 def weights_of(model: Any) -> Iterator[nn.Parameter]:
     """The backbone's parameters: the model's, less the selectors'."""
-    return (weight for name, weight in model.named_parameters() if ".self_attn.selector." not in name)
+    return (weight for name, weight in model.named_parameters() if SELECTOR not in name)
 
 
 def checksum(weight: Tensor) -> int:

@@ -1,20 +1,20 @@
 """One attention layer in one forward pass: what it scores, and what it reads."""
 
+import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from teachkit.backends import sas_training
 from teachkit.sas import ablations, attention, gates
+from teachkit.sas.baselines import Retrieval
 from teachkit.sas.hf import features
-from teachkit.sas.hf.cache import SummaryLayer
+from teachkit.sas.hf.cache import SummaryLayer, retrieval_keys
 from teachkit.sas.hf.forward import Pass
-from teachkit.sas.hf.settings import Settings
-from teachkit.sas.selector import Selector
+from teachkit.sas.hf.selectors import selector_of
 
 CHUNK = 2**24  # how many scores, or dense attention weights, exist at a time
 GPU_WEIGHTS_CHUNK = 2**26  # a card needs more queries than a CPU to be busy
@@ -22,39 +22,42 @@ GPU_SCORES_CHUNK = 2**28  # and with few queries, each block's list of them woul
 GPU_TRAINING_CHUNK = 2**29  # training runs each chunk twice if there are several; this holds Qwen3-4B at 32K in one
 
 
-@dataclass
 class Layer:
-    """q, k and v have had RoPE. An observer gets each of `without_padding()`, and `scores` needs one of those."""
+    """q, k and v have had RoPE. An observer gets each of `without_padding()`, and `scores` needs one of those.
 
-    forward: Pass
-    layer: int
-    q: Tensor  # [batch, heads, queries, dim]
-    k: Tensor  # [batch, kv_heads, time, dim]
-    v: Tensor
-    selector: Selector
-    selector_q: Tensor  # what the selector is given, for all the rows and with their padding
-    selector_k: Tensor
-    has_rope: bool
-    cache: SummaryLayer | None
-    rows: slice | None = None
-    made: list[Tensor] = field(default_factory=list)  # the selector's queries and summaries, once they are needed
+    q is [batch, heads, queries, dim]; k and v are [batch, kv_heads, time, dim]. `attention` is the kind that runs.
+    """
 
-    @property
-    def settings(self) -> Settings:
-        return self.forward.settings
-
-    @property
-    def attention(self) -> str:
-        """The kind that this layer runs: "dense", "gated" or "sparse"."""
-        return "dense" if self.layer in self.settings.dense_layers else self.forward.attention
+    def __init__(
+        self, forward: Pass, module: Any, q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, cache: SummaryLayer | None
+    ) -> None:
+        self.forward = forward
+        self.settings = forward.settings
+        self.layer: int = module.layer_idx
+        self.attention = "dense" if self.layer in self.settings.dense_layers else forward.attention
+        self.q, self.k, self.v = q, k, v
+        self.cache = cache
+        self.has_rope = bool(vars(module).get("use_rope", True))
+        self.selector = selector_of(module)
+        self.selector_q, self.selector_k = q, k  # what it is given, for all the rows and with their padding
+        if isinstance(self.selector, Retrieval):
+            self.selector_q, new_keys = self.selector.project(hidden.to(next(self.selector.parameters()).dtype))
+            self.selector_k = retrieval_keys(cache, new_keys, time=k.shape[2])
+        self.rows = slice(None)
+        self.made: list[Tensor] = []  # the selector's queries and summaries, once they are needed
 
     def without_padding(self) -> Iterator["Layer"]:
         """This layer for each group of rows that start together, from their first real token to the newest."""
         time = self.forward.time
         made: list[Tensor] = []
         for rows, start in self.forward.groups():
-            q = self.q[rows, :, start - time :]
-            yield replace(self, q=q, k=self.k[rows, :, start:time], v=self.v[rows, :, start:time], rows=rows, made=made)
+            part = copy.copy(self)
+            part.q = self.q[rows, :, start - time :]
+            part.k = self.k[rows, :, start:time]
+            part.v = self.v[rows, :, start:time]
+            part.rows = rows
+            part.made = made
+            yield part
 
     @cached_property
     def history(self) -> Tensor:
@@ -74,11 +77,6 @@ class Layer:
         size = max(limit // (batch * heads * columns), 1)
         return (slice(start, min(start + size, queries)) for start in range(first, queries, size))
 
-    def has_kernel(self) -> bool:
-        """Whether a kernel serves this layer's attention. Plain PyTorch holds a weight for every query and token."""
-        gate_has_one = self.attention != "gated" or ablations.has_kernel(self.settings.gate)
-        return gate_has_one and sas_training.package(self.settings.backend, self.q) is not None
-
     def up_to(self, chunk: slice) -> tuple[Tensor, Tensor]:
         """These queries, and the keys that they can see."""
         past = self.k.shape[2] - self.q.shape[2]
@@ -97,7 +95,7 @@ class Layer:
         chunk = chunk or slice(0, self.q.shape[2])
         q, k = self.up_to(chunk)
         if settings.method.scores:
-            return settings.method.scores(q, k, settings.block_size, settings.backend)
+            return settings.method.scores(q, k, settings.block_size)
         history = (k.shape[2] - 1) // settings.block_size
         queries, summaries = self.queries_and_summaries()
         scores = self.selector.score(queries[:, :, chunk], summaries[:, :, :history])

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import causal_mask_function, sdpa_mask
+from transformers.models.llama.modeling_llama import eager_attention_forward
 
-from teachkit.sas.attention import mix, positions
-from teachkit.sas.gates import at_least_float32
+from teachkit.sas.attention import positions
 
 
 def make_mask(**request: Any) -> Tensor | None:
@@ -77,29 +77,21 @@ def require_unpacked(is_out_of_step: Tensor, real: Tensor | None) -> None:
         raise ValueError("position_ids must rise by 1 along each row: packed sequences are not supported")
 
 
+def wants_weights(module: Any, arguments: dict[str, Any]) -> bool:
+    return bool(arguments.get("output_attentions", module.config.output_attentions))
+
+
 def dense_attention(
-    module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, wants_weights: bool, options: dict[str, Any]
+    module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, options: dict[str, Any]
 ) -> tuple[Tensor, Tensor | None]:
     """The backbone's own attention, [batch, queries, heads, dim], and its weights if they are wanted."""
-    options.pop("output_attentions", None)
     if mask is not None and mask.ndim == 2:
         earlier = torch.arange(k.shape[2], device=q.device) <= positions(q, k)[:, None]
         mask = earlier & mask[:, None, None].to(q.device)  # [batch, 1, queries, time]
-    if not wants_weights:
+    if not wants_weights(module, options):
         return sdpa_attention_forward(module, q, k, v, mask, **options)
     if mask is None and q.shape[2] > 1 and options.get("is_causal") is not False:
         mask = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool, device=q.device).tril()
-    weights = torch.dropout(dense_weights(q, k, mask, options["scaling"]), options.get("dropout", 0.0), train=True)
-    out = mix(weights.unflatten(1, (k.shape[1], -1)), v)
-    return out.transpose(1, 2), weights.to(q.dtype)
-
-
-def dense_weights(q: Tensor, k: Tensor, mask: Tensor | None, scaling: float) -> Tensor:
-    """[batch, heads, queries, time]. A query that may see nothing, as in left padding, gets zeros."""
-    keys = k.repeat_interleave(q.shape[1] // k.shape[1], 1)
-    logits = at_least_float32(q) @ at_least_float32(keys).mT * scaling
-    if mask is None:
-        return logits.softmax(-1)
-    if mask.is_floating_point():
-        return (logits + mask).softmax(-1)
-    return logits.masked_fill(~mask, torch.finfo(logits.dtype).min).softmax(-1) * mask
+    if mask is not None and not mask.is_floating_point():
+        mask = torch.where(mask, q.new_zeros(()), torch.finfo(q.dtype).min)
+    return eager_attention_forward(module, q, k, v, mask, **options)

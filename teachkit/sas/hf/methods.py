@@ -21,7 +21,7 @@ class Method:
     pinned: bool = False  # whether it always reads the first block, unless it is told otherwise
     pinning_is_fixed: bool = False  # pinned the other way, it would be another method
     needs_training: bool = False
-    scores: Callable[..., Tensor] | None = None  # for a method that needs every key: (q, k, block_size, backend)
+    scores: Callable[..., Tensor] | None = None  # for a method that needs every key: (q, k, block_size)
     attention: Callable[..., Tensor] | None = None  # for one that reads parts of blocks: (q, k, v, block_size, top_k)
     weights: Callable[..., Tensor] | None = None  # that attention's weights: (q, k, block_size, top_k)
 

@@ -38,7 +38,7 @@ class Selectors(nn.ModuleDict):
 
 def selector_of(attention: nn.Module) -> Any:
     """The module's selector, or None. PEFT wraps a module that it is to save, and trains a copy of it."""
-    selector: Any = getattr(attention, "selector", None)
+    selector: Any = attention._modules.get("selector")
     if selector is None or isinstance(selector, Selector):
         return selector
     return selector.modules_to_save[selector.active_adapters[0]]

@@ -1,6 +1,7 @@
 """What keeps other people's training loops from losing the selectors' work."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -13,16 +14,15 @@ if TYPE_CHECKING:
     from teachkit.sas.hf.handle import Handle
 
 
-@torch.compiler.disable
-def guard(handle: "Handle", hidden: Tensor) -> None:
-    """Makes a backward pass through the decoder's output raise, if it would train no selector or none would be kept."""
-    reason = obstacle(handle)
+def guarded(handle: "Handle", output: Any) -> Any:
+    """The decoder's output. A backward pass through it raises, if it would train no selector or none would be kept."""
+    if handle.is_installed and handle.model.training and torch.is_grad_enabled() and (reason := obstacle(handle)):
+        output[0].requires_grad_().register_hook(partial(refuse, reason))
+    return output
 
-    def refuse(gradient: Tensor) -> None:
-        raise ValueError(reason)
 
-    if reason:
-        hidden.requires_grad_().register_hook(refuse)
+def refuse(reason: str, gradient: Tensor) -> None:
+    raise ValueError(reason)
 
 
 def obstacle(handle: "Handle") -> str | None:
