@@ -90,7 +90,8 @@ def staircase_picture(run: Answering, accuracy: Mapping[int, float], updates: in
     curve.rule(x=updates, colour=theme.INK)
     curve.clicks = {"step": "x"}
     title = f"After {updates:,} updates, {right} of 10 answers {'is' if right == 1 else 'are'} right"
-    return Picture(title, [table, curve], stamp, f"The digits are {' '.join(map(str, run.digits))}.")
+    panels: list[Drawing | Chart] = [table, curve]
+    return Picture(title, panels, stamp, f"The digits are {' '.join(map(str, run.digits))}.")
 
 
 def lock_in_picture(healthy: Reads, locked: Reads, accuracies: Sequence[float], stamp: str) -> Picture:

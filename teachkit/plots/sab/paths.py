@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.sab.credit import Edge, Trace
@@ -63,7 +63,7 @@ class Lanes(Drawing):
 
     def lane(self, name: str, trace: Trace, shown: list[int], y: float, noted: int) -> None:
         """A mark's area is its credit. The credit of the step `noted` is written out."""
-        self.text(name, (WIDTH / 2, y - 20))
+        self.text(name, (WIDTH / 2 if self.x(noted) < 290 else 115, y - 20))  # clear of the noted credit
         self.line((self.x(1), y), (self.x(self.time), y), colour=theme.LIGHT, width=1)
         for step in trace.stored if y == SAB_AT else []:
             side = min(9, self.pitch - 1)
@@ -80,20 +80,23 @@ class Lanes(Drawing):
             at = (max(self.x(noted), 44), y + (24 if y == SAB_AT else -18))
             self.text(f"credit {amount(trace.credit[noted - 1])}", at, theme.GRADIENT, 13, bold=True)
 
-    def jump(self, edge: Edge, side: int, forward: bool = False, **look: object) -> tuple[float, float]:
+    def jump(self, edge: Edge, side: int, forward: bool = False, **look: Any) -> tuple[float, float]:
         """An arc over SAB's lane if `side` is 1, and under it if `side` is -1."""
-        ends = [(self.x(step), SAB_AT - 13 * side) for step in (edge.step, edge.source)]
+        steps = (edge.source, edge.step) if forward else (edge.step, edge.source)
+        start, end = ((self.x(step), SAB_AT - 13 * side) for step in steps)
         rise = (10 + 70 * (edge.step - edge.source) / self.time) * (1 if side > 0 else -0.6)
-        return self.arc(*(ends[::-1] if forward else ends), rise, **look)
+        return self.arc(start, end, rise, **look)
 
     def jumps(self, trace: Trace, hop: Hop) -> None:
         own = sorted(of_the_output(trace, trace.reads), key=lambda edge: abs(edge.weight))
         colour = theme.METHOD if hop == Hop.READ else theme.GRADIENT
-        for edge in own:
-            x, y = self.jump(edge, 1, hop == Hop.READ, colour=colour, width=1 + 2.5 * min(abs(edge.weight), 1))
+        widths = [1 + 2.5 * min(abs(edge.weight), 1) for edge in own]
+        tops = [self.jump(e, 1, hop == Hop.READ, colour=colour, width=w) for e, w in zip(own, widths, strict=True)]
         if own:
-            words = f"{'a read' if hop == Hop.READ else 'a jump'}, with weight {own[-1].weight:.2f}"
-            self.text(words, (x, y - 11), colour, bold=True)
+            x, y = min(tops, key=lambda top: top[1])
+            kind = "read" if hop == Hop.READ else "jump"
+            words = f"a {kind}, with weight" if len(own) == 1 else f"the thickest {kind} has weight"
+            self.text(f"{words} {own[-1].weight:.2f}", (x, y - 11), colour, bold=True)
         for edge in of_the_output(trace, trace.thresholds):
             if edge.gradient and hop >= Hop.JUMP:
                 x, y = self.jump(edge, -1, colour=colour, dash="dash")
@@ -136,7 +139,7 @@ def finding(traces: Traces, hop: Hop, landing: int) -> str:
     setters = [edge.source for edge in of_the_output(traces.sab, traces.sab.thresholds) if edge.gradient]
     if hop == Hop.JUMP and setters:
         read, unread = (amount(traces.sab.credit[step - 1]) for step in (landing, setters[0]))
-        return f"Step {landing}, which is read most, gets credit {read}. Step {setters[0]}, which is not read, gets {unread}"
+        return f"Step {landing} is read most, and gets credit {read}. Step {setters[0]} is not read, and gets {unread}"
     jumped, walked = (amount(trace.credit[landing - 1]) for trace in traces[:2])
     return f"Step {now} sends step {landing} a credit of {jumped} with jumps, and {walked} by walking alone"
 

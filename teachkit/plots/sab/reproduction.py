@@ -8,11 +8,13 @@ import torch
 from teachkit.experiments.sab.results import Result, Results, by_method
 from teachkit.papers import sab as paper
 from teachkit.plots import Picture, lines, theme
+from teachkit.plots.line_chart import name_the_end
 from teachkit.plots.sab.answering import Answering
 from teachkit.plots.sab.attention import weights_table
 from teachkit.plots.theme import PERCENT, axis, log_axis
 
 CHANCE = 1 / 8
+MARKED = (100, 400, 1000, 5000)  # delays
 TRANSFERS = {  # a method of the study: its name here, and its colour
     "fixed-delay": ("our SAB", theme.METHOD),
     "full-attention": ("full attention", theme.DENSE),
@@ -33,21 +35,18 @@ def transfer_picture(record: Results, methods: Sequence[str] = HEADLINE) -> Pict
         for name, runs in groups.items()
     }
     first, delays = next(iter(series.items()))
-    across = log_axis("delay in the test", list(delays), [f"{delay:,}" for delay in delays])
-    dashes = {"full attention": "dash"}
+    across = log_axis("delay in the test", MARKED, [f"{delay:,}" for delay in MARKED])
+    series["guessing"] = dict.fromkeys(delays, [CHANCE])
+    dashes = {"full attention": "dash", "guessing": "dot"}
     chart = lines("", series, dict(TRANSFERS.values()), across, axis("accuracy", **PERCENT), dashes=dashes, height=260)
-    chart.rule(y=CHANCE)
-    chart.label("guessing", 140, CHANCE, theme.GREY, yshift=-10)
     chart.rule(x=min(delays))
     chart.label("← trained here", min(delays), 0.55, theme.GREY, "left", xshift=3)
-    ring = {"symbol": "diamond-open", "size": 13, "color": theme.METHOD, "line": {"width": 2.5}}
-    point = {"x": [far], "y": [stated / 100], "marker": ring, "meta": "reported", "cliponaxis": False}
+    diamond = {"symbol": "diamond", "size": 13, "color": theme.INK}
+    point = {"x": [far], "y": [stated / 100], "marker": diamond, "meta": "reported", "cliponaxis": False}
     chart.traces.append({"type": "scatter", "mode": "markers", "name": "the paper's SAB", **point})
-    chart.label(
-        f"<b>the paper's SAB: {stated:.0f}%</b>", far, stated / 100, theme.METHOD, "right", xshift=-12, yshift=-16
-    )
+    name_the_end(chart, " the paper's SAB", {far: stated / 100}, theme.INK)
     title = f"At delay {far:,} the paper's SAB gets {stated:.0f}%, and {first} gets {mean(delays[int(far)]):.0%}"
-    seeds = ", ".join(f"{name} {len(runs)}" for name, runs in groups.items())
+    seeds = "; ".join(f"{len(runs)} of {name}" for name, runs in groups.items())
     how = theme.measured(f"a line is a mean, and a dot is one seed. Seeds: {seeds}.")
     return Picture(title, [chart], f"{theme.reported(paper.TRANSFER.source + ' (the diamond).')}<br>{how}")
 

@@ -21,7 +21,7 @@ def scene_picture(run: Answering, rivals: Rivals, answer: int | None, stamp: str
 
 
 def wide_scene(run: Answering, rivals: Rivals, answer: int) -> Drawing:
-    drawing = Drawing(924, 302, pointing=True)
+    drawing = Drawing(924, max(242, 162 + 70 * len(rivals)), pointing=True)
     weights = run.pooled(answer) if answer else [0.0] * (run.holders + 1)
     memories = draw_memories(drawing, run, weights, left=2, y=110)
     pile = draw_pile(drawing, Box(430, 110, 160, 24))
@@ -44,7 +44,7 @@ def wide_scene(run: Answering, rivals: Rivals, answer: int) -> Drawing:
 
 
 def narrow_scene(run: Answering, rivals: Rivals, answer: int) -> Drawing:
-    drawing = Drawing(ROW + 4, 440, pointing=True)
+    drawing = Drawing(ROW + 4, 300 + 70 * len(rivals), pointing=True)
     weights = run.pooled(answer) if answer else [0.0] * (run.holders + 1)
     draw_digits(drawing, run.digits, left=2, y=20, marked=[answer - 1])
     drawing.text("SAB's memories", (2, 56), theme.GREY, 13, "left")

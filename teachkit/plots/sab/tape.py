@@ -22,7 +22,7 @@ def shade(weight: float, colour: str = theme.METHOD) -> tuple[str, str]:
     """The fill of a box that has this weight, and an ink that shows on it."""
     if weight <= 0:
         return theme.PALE, theme.GREY
-    return (colour, theme.PAPER) if weight > 0.6 else (theme.tint(colour, 0.12 + 0.7 * weight), theme.INK)
+    return (colour, theme.PAPER) if weight > 0.6 else (theme.tint(colour, 0.16 + 0.65 * weight), theme.INK)
 
 
 def digit_boxes(left: float, y: float) -> list[Box]:

@@ -47,8 +47,8 @@ def scores_drawing(scored: Scored, width: int, span: tuple[float, float], digits
     drawing.text("threshold", (0, level), anchor="left", bold=True)
     rows = ["memory", "excess", "weight"] if scored.slopes is None else ["memory", "weight", "gradient"]
     ys = {name: 222 + 31 * number for number, name in enumerate(rows)}
-    for name, y in ys.items():
-        drawing.text(name, (0, y), theme.GREY, anchor="left")
+    for name in rows:
+        drawing.text(name, (0, ys[name]), theme.GREY, anchor="left")
     for memory, (score, weight) in enumerate(zip(scored.scores.tolist(), scored.weights.tolist(), strict=True)):
         x = MARGIN + pitch * (memory + 0.5)
         y = height(score)
