@@ -27,7 +27,7 @@ from teachkit.plots import export
 playwright = pytest.importorskip("playwright.sync_api")
 pytestmark = pytest.mark.skipif(not export.browser(), reason="no Chrome or Chromium")
 expect = playwright.expect
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=25_000)
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 KERNEL = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
@@ -90,20 +90,46 @@ def run_notebook(page, lab, name, sources):
     command(page, "notebook:run-all-cells")
 
 
-SHOWN = [
-    "gradient_paths()",
-    "threshold()",
-    "LiveTraining(preset('copying-live', length=5, steps=10**6, stop_at=None, model='lstm'))",
-    "real_text()",
-    "transformer_attention()",
-]
-SETUP = "from teachkit.experiments.sab import preset"
-ALL_CELLS = [f"{SETUP}\nexplorers.{call}" for call in SHOWN]
-POINT = """(plot, [name, x, y]) => {
-    const trace = plot._fullData.find((each) => each.name === name);
-    const [across, up] = [trace.xaxis, trace.yaxis].map((axis) => plot._fullLayout[axis.replace(/(.)/, "$1axis")]);
+SCENE = """
+from teachkit.explorers.explorer import Explorer, Stored, choice, hidden, slider, text
+from teachkit.plots import Drawing, Picture, drawing, lines, theme
+
+def scene(box, power, shape, word):
+    boxes = Drawing(300, 60, pointing=True)
+    for number, each in enumerate(drawing.row(3, 10, 30, 80, 40, gap=20)):
+        boxes.target(boxes.box(each, fill=theme.METHOD if number == box else theme.PALE), f"box {number}", box=number)
+    chart = lines("", {"y": {x: x * x for x in (1, 2, 3)}}, clicks={"power": "x"})
+    return Picture(f"box {box}, power {power}, {shape}, {theme.plain(word)}", [boxes, chart], theme.schematic("a test"))
+
+controls = {
+    "box": hidden(0, range(3)),
+    "power": slider("power", [1, 2, 3], 1),
+    "shape": choice("shape", ["curved", "flat"], "curved"),
+    "word": text("word", "abc", stored=["xyz"]),
+}
+presets = {"Flat": {"shape": "flat"}, "Cube": {"power": 3}}
+unused = lambda values: ["power"] if values["shape"] == "flat" else []
+Explorer(scene, controls, presets, unused=unused, stored=Stored(groups=[("box", "power"), ("word",)]))
+"""
+OWN_FIGURE = """
+import plotly.graph_objects as go
+
+def plot(power):
+    return go.Figure([go.Scatter(y=[0, 1, 2**power, 3**power], name=name) for name in "ab"], {"height": 400})
+
+Explorer(plot, {"power": slider("power", [1, 2], 1)})
+"""
+PANEL = """
+from teachkit.experiments.sab import preset
+
+explorers.LiveTraining(preset("copying-live", length=5, steps=10**6, stop_at=None, model="lstm"))
+"""
+SHOWN = [SCENE, OWN_FIGURE, PANEL]
+POINT = """(plot, [x, y, axes]) => {
+    const [across, up] = ["xaxis", "yaxis"].map((axis) => plot._fullLayout[axis + axes]);
     const box = plot.getBoundingClientRect();
-    return [box.x + across._offset + across.l2p(x), box.y + up._offset + up.l2p(y)];
+    const scale = box.width / plot.offsetWidth;
+    return [box.x + scale * (across._offset + across.l2p(x)), box.y + scale * (up._offset + up.l2p(y))];
 }"""
 MISS_DEADLINES = """{
     const timeout = AbortSignal.timeout.bind(AbortSignal); // anywidget's deadline, for a widget to start
@@ -131,22 +157,26 @@ def page(lab):
         expect(page.locator(".jp-Notebook h1").first).to_be_visible()
         assert page.url.endswith(START)
         expect(page.locator("#filebrowser")).to_be_hidden()
-        run_notebook(page, lab, "test.ipynb", ALL_CELLS)
+        run_notebook(page, lab, "test.ipynb", SHOWN)
         expect(page.locator(".teachkit-frame")).to_have_count(len(SHOWN))
         yield page
 
 
-def frame_of(page, name):
+def frame_of(page, source):
     """The explorer, scrolled into view and drawn."""
-    frame = page.locator(".teachkit-frame").nth(next(n for n, call in enumerate(SHOWN) if call.startswith(name)))
+    frame = page.locator(".teachkit-frame").nth(SHOWN.index(source))
     page.keyboard.press("Shift")  # as a reader who acts, whom nothing scrolls any more
     frame.evaluate("frame => frame.scrollIntoView({ block: 'center' })")
-    expect(frame.locator(".gtitle")).to_be_in_viewport()
+    expect(frame.locator(".main-svg").first).to_be_in_viewport()
     return frame
 
 
-def point(frame, name, x, y):
-    return frame.locator(".js-plotly-plot").evaluate(POINT, [name, x, y])
+def title(frame):
+    return frame.locator(".annotation-text").first
+
+
+def point(frame, x, y, axes=""):
+    return frame.locator(".js-plotly-plot").evaluate(POINT, [x, y, axes])
 
 
 def press(frame, button):
@@ -159,55 +189,52 @@ def test_running_a_notebook_ends_at_its_first_picture(page):
 
 def test_each_explorer_fits_a_projector_and_fills_the_screen_if_asked(page):
     room = page.locator(".jp-WindowedPanel-outer:visible").bounding_box()["height"]
-    for call in SHOWN:
-        frame = frame_of(page, call)
-        assert frame.bounding_box()["height"] <= room, call
+    for source in SHOWN:
+        frame = frame_of(page, source)
+        assert frame.bounding_box()["height"] <= room, source
     press(frame, "Full screen")
-    page.wait_for_function("document.fullscreenElement?.querySelector('.main-svg').clientHeight > 550")
+    page.wait_for_function(
+        "document.fullscreenElement?.querySelector('.main-svg').getBoundingClientRect().width > 1200"
+    )
     press(frame, "Full screen")
     page.wait_for_function("!document.fullscreenElement")
 
 
-def test_hovering_gives_a_steps_credit_and_a_click_follows_that_step(page):
-    frame = frame_of(page, "gradient_paths")
-    page.mouse.move(*point(frame, "SAB", 8, 0))
-    expect(frame.locator(".hovertext")).to_have_text(re.compile(r"step 8: credit \d"))
-    page.mouse.move(*point(frame, "SAB", 10, 0))
-    expect(frame.locator(".hovertext")).to_have_text("step 10: no credit")
-    page.mouse.click(*point(frame, "SAB", 30, 0))
-    expect(frame.locator(".gtitle")).to_contain_text("Step 30 reads")
-
-
-def test_a_click_chooses_a_word_or_a_row(page):
-    frame = frame_of(page, "real_text")
-    page.mouse.click(*point(frame, "text", 1, 0))
-    expect(frame.locator(".gtitle")).to_contain_text("The next token is “observatory”")
-    frame = frame_of(page, "transformer_attention")
-    page.mouse.click(*point(frame, "dense", 30, 100))
-    expect(frame.locator(".gtitle")).to_contain_text(re.compile("For token (99|100|101),"))
+def test_pointing_clicking_and_typing_set_controls(page):
+    frame = frame_of(page, SCENE)
+    page.mouse.move(*point(frame, 250, 30))
+    expect(title(frame)).to_have_text("box 2, power 1, curved, abc")
+    page.mouse.move(*point(frame, 252, 30))
+    expect(frame.locator(".hovertext")).to_have_text("box 2")
+    page.mouse.click(*point(frame, 2.2, 5, axes="2"))
+    expect(title(frame)).to_have_text("box 2, power 2, curved, abc")
+    frame.get_by_label("word").fill("<i>$1$")
+    expect(title(frame)).to_have_text("box 2, power 2, curved, <i>$1$")
+    press(frame, "Reset")
+    expect(frame.get_by_label("word")).to_have_value("abc")
 
 
 def test_a_readout_cannot_show_a_value_that_its_slider_lacks(page):
-    readout = frame_of(page, "threshold").locator(".widget-readout").first
+    readout = frame_of(page, SCENE).locator(".widget-readout").first
     readout.click()
     page.keyboard.type("37")
-    expect(readout).to_have_text("4")
+    expect(readout).to_have_text("1")
 
 
-def test_the_saved_command_makes_the_zoomed_picture_in_a_clean_shell(page, lab, tmp_path):
-    frame = frame_of(page, "threshold")
+def test_the_saved_command_makes_a_readers_zoomed_figure_in_a_clean_shell(page, lab, tmp_path):
+    frame = frame_of(page, OWN_FIGURE)
     frame.locator(".legendtoggle").last.click()
-    page.wait_for_function("plot => plot.data[4].visible", arg=frame.locator(".js-plotly-plot").element_handle())
-    page.mouse.move(*point(frame, "softmax", 0.6, 1))
+    page.wait_for_function("plot => plot.data[1].visible", arg=frame.locator(".js-plotly-plot").element_handle())
+    page.mouse.move(*point(frame, 0.6, 2.5))
     page.mouse.down()
-    page.mouse.move(*point(frame, "softmax", 2.4, 0.3), steps=3)
+    page.mouse.move(*point(frame, 2.4, 0.3), steps=3)
     page.mouse.up()
     press(frame, "Save figure")
     shown = frame.locator("code").inner_text()
 
     view = json.loads(Path(shlex.split(shown)[-1]).read_bytes())
-    assert view["layout"]["xaxis2"]["range"] == pytest.approx([0.6, 2.4], abs=0.05)
-    assert [each["name"] for each in view["data"] if each["visible"] == "legendonly"] == ["softmax"]
+    assert view["layout"]["xaxis"]["range"] == pytest.approx([0.6, 2.4], abs=0.05)
+    assert [each["name"] for each in view["data"] if each["visible"] == "legendonly"] == ["b"]
     (picture,) = lab.folder.glob("figures/explorer/*.png")
     saved = picture.read_bytes()
     picture.unlink()
@@ -217,12 +244,12 @@ def test_the_saved_command_makes_the_zoomed_picture_in_a_clean_shell(page, lab, 
 
 
 def test_stop_answers_and_run_all_leaves_no_run_going(page):
-    frame = frame_of(page, "LiveTraining")
+    frame = frame_of(page, PANEL)
     press(frame, "Train")
     press(frame, "Stop")
-    expect(frame.locator(".gtitle")).to_contain_text("Run 1 was stopped")
+    expect(title(frame)).to_contain_text("Run 1 was stopped")
     press(frame, "Train")
-    expect(frame.locator(".gtitle")).to_contain_text("Run 2 is training now")
+    expect(title(frame)).to_contain_text("Run 2 is training now")
     command(page, "notebook:run-all-cells")
     check = f"""
 import ipywidgets, threading
@@ -240,23 +267,27 @@ def save(page, lab):
     """Saves the notebook once every explorer has its still picture."""
     expect(page.locator(".teachkit-still img")).to_have_count(len(SHOWN))
     command(page, "docmanager:save")
-    assert (lab.folder / "test.ipynb").stat().st_size < 2_000_000
+    saved = (lab.folder / "test.ipynb").read_text()
+    assert len(saved) < 2_000_000
+    return re.findall(r"data:image/png;base64,[\w+/=]+", saved)
 
 
-def test_a_reload_under_load_brings_the_explorers_back(page, lab):
+def test_a_reload_under_load_brings_the_explorers_back_and_their_stills_follow(page, lab):
     """Every widget also misses the two deadlines that some miss on a busy machine."""
-    save(page, lab)
+    before, *_ = save(page, lab)
     page.add_init_script(MISS_DEADLINES)
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as load:
         try:
             page.reload()
             expect(page.locator(".teachkit-frame")).to_have_count(len(SHOWN))
-            frame = frame_of(page, "gradient_paths")
-            press(frame, "Start from the read")
-            expect(frame.locator(".gtitle")).to_contain_text("The read")
+            frame = frame_of(page, SCENE)
+            press(frame, "Cube")
+            expect(title(frame)).to_contain_text("power 3")
         finally:
             load.kill()
     expect(page.locator(".teachkit-still:visible")).to_have_count(0)
+    expect(page.locator(".teachkit-still img").first).not_to_have_attribute("src", before)
+    assert save(page, lab)[0] != before
 
 
 def test_with_a_new_kernel_each_explorer_is_a_picture_with_a_hint(page, lab):

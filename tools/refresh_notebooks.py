@@ -16,7 +16,6 @@ from teachkit.plots import export
 from teachkit.plots.arrange import WIDTH
 from teachkit.site import running
 
-COLOURS = 200
 FIGURE = "application/json"
 SHOW_FIGURES = f"""
 def show_figure(frame):
@@ -28,7 +27,7 @@ formatter.for_type("teachkit.explorers.frame.Frame", show_figure)
 
 
 def compressed(png: bytes) -> bytes:
-    image = Image.open(io.BytesIO(png)).convert("RGB").quantize(COLOURS, Image.Quantize.FASTOCTREE)
+    image = Image.open(io.BytesIO(png)).convert("RGB").quantize(method=Image.Quantize.MEDIANCUT)
     small = io.BytesIO()
     image.save(small, "png", optimize=True)
     return small.getvalue()

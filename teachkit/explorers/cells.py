@@ -13,7 +13,6 @@ from IPython.display import display
 from teachkit.explorers.controls import is_shared
 
 HINT = "This is a still picture. To bring it to life, choose Run > Run All Cells in JupyterLab."
-STILL_MARK = "teachkit_still"  # in the metadata of a still's output
 
 # A widget's output is followed by its still's. Without the kernel that made it, a widget is only an error message,
 # so the page shows the widget when it has come alive, and otherwise the still.
@@ -54,9 +53,8 @@ def watch_cells() -> None:
     get_ipython().events.register("pre_run_cell", before_cell)  # type: ignore[union-attr]
 
 
-def show_still(widget_id: str, image: str = "", update: bool = False) -> None:
-    """The output that stands in for a widget in a saved notebook. `image` is a data URL, which the page sends later."""
-    picture = f'<img src="{escape(image)}" alt="The picture as it last was">' if image else ""
+def show_still(widget_id: str) -> None:
+    """The output that stands in for a widget in a saved notebook. The page adds its image, once that is drawn."""
     hint = f'<p style="display: none"><i>{escape(HINT)}</i></p>'
-    page = f'{STILL_STYLE}<div class="teachkit-still" data-widget="{widget_id}">{hint}{picture}</div>'
-    display({"text/html": page}, raw=True, metadata={STILL_MARK: True}, display_id=widget_id, update=update)
+    page = f'{STILL_STYLE}<div class="teachkit-still" data-widget="{widget_id}">{hint}</div>'
+    display({"text/html": page}, raw=True)

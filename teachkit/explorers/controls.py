@@ -85,15 +85,17 @@ def is_shared(widget: widgets.Widget) -> bool:
     return getattr(widget, "is_shared", False)
 
 
-def options_of(control: widgets.ValueWidget) -> Options:
-    """A control that takes any value lists those that it was given, and the one that it holds."""
+def options_of(control: widgets.ValueWidget, *more: Any) -> Options:
+    """A control that takes any value lists those that it was given, the one that it holds, and `more`."""
     if isinstance(control, widgets.Checkbox):
         return [("off", False), ("on", True)]
     if isinstance(control, widgets.IntSlider):
         return [(str(value), value) for value in range(control.min, control.max + 1, control.step)]
     options = [each if isinstance(each, tuple) else (str(each), each) for each in getattr(control, "options", [])]
-    holds_one = any(value == control.value for _, value in options)
-    return options if holds_one else [(str(control.value), control.value), *options]
+    for value in (control.value, *more):
+        if value not in [listed for _, listed in options]:
+            options.insert(0, (str(value), value))
+    return options
 
 
 def nearest(control: widgets.ValueWidget, clicked: Any) -> Any:

@@ -79,12 +79,12 @@ def rows_of(record: records.Stored, methods: Sequence[str]) -> list[records.Stor
     rows = record["values"]
     if not isinstance(rows, list) or not all("label" in row for row in rows):
         raise ValueError(f"methods must be None for {record['name']}, whose record has no row for each method")
-    known = dict.fromkeys(records.method_of(row) for row in rows)
+    known = dict.fromkeys(row["method"] for row in rows)
     if isinstance(methods, str) or not methods:
         raise ValueError(f"methods must be a list of some of {', '.join(known)}, got {methods!r}")
     for method in methods:
         checks.one_of(known, method=method)
-    return [row for row in rows if records.method_of(row) in methods]
+    return [row for row in rows if row["method"] in methods]
 
 
 def claims(paper: str, scorecard: bool = False) -> Table:

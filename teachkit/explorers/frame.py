@@ -41,7 +41,6 @@ class Frame(widgets.VBox):
         self.full_screen_button = widgets.Button(description="Full screen", layout={"width": "auto"})
         self.full_screen_button.add_class("teachkit-full-screen")
         self.add_class("teachkit-frame")
-        self.picture.canvas.on("still", lambda image: cells.show_still(self.model_id, image, update=True))
         cells.close_with_cell(self.retire)
 
     def arrange(self, *rows: widgets.Widget) -> None:

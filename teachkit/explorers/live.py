@@ -9,12 +9,12 @@ from itertools import count, islice
 from typing import Any
 
 import ipywidgets as widgets
-import plotly.graph_objects as go
 from torch import nn
 
 from teachkit.experiments.loop import Training
-from teachkit.explorers.explorer import Controls, Explorer, Values, look
+from teachkit.explorers.explorer import Controls, Explorer, Presets, Values, look
 from teachkit.explorers.frame import row
+from teachkit.plots import Picture
 from teachkit.plots.live import Curves, Line
 
 MORE_SEEDS = 3
@@ -69,14 +69,12 @@ class Trainer(Explorer):
         self.drawing = threading.RLock()
         self.thread = threading.Thread()
         self.is_training = False
-        self.status = widgets.Label(layout={"margin": "0 0 0 1em"})
         seed_box = widgets.BoundedIntText(seed, min=0, max=2**31, description="seed", **look(110))
         self.settings = settings | {"seed": seed_box}
-        self.views = {"run": widgets.Dropdown(description="run", **look(260))} | (views or {})
+        self.views = {"run": widgets.Dropdown(description="run", **look())} | (views or {})
         controls = self.settings | self.views
         super().__init__(lambda **values: self.draw(values), controls, unused=self.unused_controls, repeatable=False)
         self.name = "training"
-        self.buttons["Train"].button_style = "primary"
 
     def actions(self) -> dict[str, Callable[[], None]]:
         return {
@@ -85,14 +83,23 @@ class Trainer(Explorer):
             "Three more seeds": self.start_more_seeds,
             "Remove run": self.remove_picked,
             "Remove all": self.remove_all,
-        }
+        } | {name: action for name, action in super().actions().items() if name != "Reset"}
 
     def rows(self) -> list[widgets.Widget]:
-        buttons = [*self.buttons.values(), self.save_button, self.full_screen_button]
-        return [row(self.settings.values()), row(buttons), row([*self.views.values(), self.status])]
+        settings = [self.controls[name] for name in self.offered if name in self.settings]
+        views = [control for name, control in self.views.items() if name in ("run", *self.offered)]
+        return [row(settings), row([*self.buttons.values(), *views, self.tools()])]
+
+    def offer(self, names: list[str], presets: Presets) -> None:
+        super().offer(names, presets)
+        self.buttons["Train"].button_style = "primary"
+        self.enable_buttons()
 
     def phrases(self, values: Values) -> dict[str, str]:
         """A few words for each setting that applies."""
+        raise NotImplementedError
+
+    def colour(self, values: Values) -> str:
         raise NotImplementedError
 
     def begin(self, run: Run) -> Training:
@@ -102,7 +109,7 @@ class Trainer(Explorer):
         """Brings the run up to date with the training's latest validation."""
         raise NotImplementedError
 
-    def draw(self, values: Values) -> go.Figure:
+    def draw(self, values: Values) -> Picture:
         raise NotImplementedError
 
     def unused_controls(self, values: Values) -> Collection[str]:
@@ -113,15 +120,20 @@ class Trainer(Explorer):
         return next((run for run in self.runs if run.number == self.controls["run"].value), None)
 
     def lines(self) -> list[Line]:
-        return [Line(label_of(run, self.runs), run.seed, run.curves, run is self.picked) for run in self.runs]
+        return [
+            Line(label_of(run, self.runs), self.colour(run.values), run.curves, run.number, run is self.picked)
+            for run in self.runs
+        ]
 
     def redraw(self) -> None:
         with self.drawing:
             super().redraw()
-            for name, control in self.buttons.items():
-                lacks_a_run = name.startswith("Remove") and not self.runs
-                control.disabled = lacks_a_run or self.is_training != (name == "Stop")
-            self.status.value = f"{self.picked.report}." if self.picked else "Press Train to make a run of your own."
+            self.enable_buttons()
+
+    def enable_buttons(self) -> None:
+        for name, control in self.buttons.items():
+            lacks_a_run = name.startswith("Remove") and not self.runs
+            control.disabled = lacks_a_run or self.is_training != (name == "Stop")
 
     def keep(self, runs: list[Run]) -> None:
         """Keeps these runs, and picks the last."""
@@ -129,7 +141,7 @@ class Trainer(Explorer):
             self.runs = runs
             self.paused = True
             menu = self.controls["run"]
-            menu.options = [(f"{run.number}: {label_of(run, runs)}, seed {run.seed}", run.number) for run in runs]
+            menu.options = [(f"{run.number}: seed {run.seed}, {label_of(run, runs)}", run.number) for run in runs]
             menu.value = runs[-1].number if runs else None
             self.paused = False
             self.redraw()
@@ -168,13 +180,14 @@ class Trainer(Explorer):
         failure = None
         for seed in seeds:
             run = Run(next(self.numbers), values | {"seed": seed}, self.phrases(values))
-            others = [old for old in self.runs if (old.phrases, old.seed) != (run.phrases, seed)]
-            self.keep([*others, run])
+            self.keep([*self.runs, run])
             try:
                 self.train(run)
             except Exception as error:  # a thread's exception would show nowhere
                 run.state = "failed"
                 failure = error
+            if run.state == FINISHED:  # it takes the place of the runs that it repeats
+                self.keep([*(old for old in self.runs if (old.phrases, old.seed) != (run.phrases, seed)), run])
             if failure or self.stopping.is_set():
                 break
         self.is_training = False

@@ -74,7 +74,7 @@ class Canvas(widgets.Box):
         self.children = [Painter(canvas_id=self.model_id, layout={"width": "100%"})]
 
     def on(self, event: str, action: Callable[[Any], None]) -> None:
-        """Calls `action` with what the page sends for each "click" or "still"."""
+        """Calls `action` with what the page sends for each such event."""
 
         def receive(widget: Canvas, message: dict[str, Any], buffers: object) -> None:
             if event in message:

@@ -51,9 +51,14 @@ def arrange(
 def for_a_phone(picture: Picture | go.Figure, titled: bool = True) -> go.Figure:
     """The panels one under another. For a wide drawing the canvas is wider than the screen, and the page scrolls."""
     rows = picture.rows(stacked=True) if isinstance(picture, Picture) else []
-    widest = max((panel.width for (panel,) in rows if isinstance(panel, Drawing)), default=0)
-    width = max(PHONE_WIDTH, round(SMALLEST_SCALE * widest))
+    width = max([PHONE_WIDTH, *(least_width(panel) for (panel,) in rows if isinstance(panel, Drawing))])
     return arrange(picture, width, titled=titled, stamped=titled, stacked=True)
+
+
+def least_width(drawing: Drawing) -> int:
+    """A drawing that is much too wide for a phone scrolls anyway, so its targets stay large enough to tap."""
+    width = round(SMALLEST_SCALE * drawing.width)
+    return round(drawing.width) if width > PHONE_WIDTH and any(each.sets for each in drawing.targets) else width
 
 
 class Canvas:

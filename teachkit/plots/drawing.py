@@ -139,7 +139,7 @@ class Drawing:
         (self.arrow if head else self.line)(*points, **look)
         return points[20]
 
-    def target(self, box: Box, hover: str = "", **sets: Any) -> None:
+    def target(self, box: Box, /, hover: str = "", **sets: Any) -> None:
         """An unseen box that shows `hover` under the pointer, and on a click gives the named controls these values."""
         self.targets.append(Target(box, hover, sets))
 

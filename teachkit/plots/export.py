@@ -39,6 +39,10 @@ def ledger(folder: Path) -> dict[str, list[str]]:
     return storage.load_json(folder / LEDGER, "figures")["files"]
 
 
+def save_ledger(folder: Path, files: dict[str, list[str]]) -> None:
+    storage.save_json(folder / LEDGER, "figures", {"files": files})
+
+
 def is_foreign(path: Path) -> bool:
     """Whether the file is there, and is not as teachkit wrote it."""
     return path.exists() and digest(path.read_bytes()) not in ledger(path.parent).get(path.name, [])
@@ -157,5 +161,5 @@ def store(contents: Mapping[Path, bytes]) -> None:
     for path, data in contents.items():
         old = [digest(path.read_bytes())] if path.exists() else []
         files = ledger(path.parent) | {path.name: [*old, digest(data)]}  # either may be there after a kill
-        storage.save_json(path.parent / LEDGER, "figures", {"files": files})
+        save_ledger(path.parent, files)
         storage.write_atomically(path, data)

@@ -3,87 +3,55 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle, product
 
-import plotly.graph_objects as go
+from teachkit.plots import Chart, Picture, theme
+from teachkit.plots.line_chart import line, name_the_end, spanning
+from teachkit.plots.theme import Part
 
-from teachkit.plots import theme
-from teachkit.plots.charts import Chart, panels_of
-from teachkit.plots.theme import Part, axis, stroke
-
-Curves = dict[str, dict[int, float]]  # the heading of a panel -> training step -> value
-COLOURS = (theme.TEAL, theme.ORANGE, theme.BLUE, theme.GOLD, theme.SKY, theme.PINK, theme.RED)
-LEGEND_CHARACTERS = 30  # on a line
+Curves = dict[str, dict[int, float]]  # the heading of a chart -> training step -> value
 
 
 @dataclass(frozen=True)
 class Line:
-    """One run. Runs with the same label differ only in their seed, and share a colour."""
+    """One run. Runs with the same label differ only in their seed."""
 
     label: str
-    seed: int | None
+    colour: str
     curves: Curves
+    number: int | None = None  # a recorded run has none
     picked: bool = False
-    recorded: bool = False
+    dash: str = "solid"
 
 
-def log_ticks(values: Sequence[float]) -> Part:
+def log_ticks(low: float, high: float) -> Part:
     """Labels such as 0.5, 1, 2 and 5, where plotly would write lone digits between the powers of ten."""
-    exponents = [math.log10(value) for value in values if 0 < value < math.inf] or [0]
-    decades = range(math.floor(min(exponents)), math.ceil(max(exponents)) + 1)
+    decades = range(math.floor(low), math.ceil(high) + 1)
     digits = (1, 2, 5) if len(decades) <= 4 else (1,)
     places = [digit * 10.0**decade for decade in decades[:: 1 + len(decades) // 10] for digit in digits]
     return theme.ticks(places, [f"{place:g}" for place in places])
 
 
-def live_figure(lines: Sequence[Line], axes: Mapping[str, Part], steps: int, title: str, stamp: str) -> go.Figure:
-    """A panel for each heading in `axes`, which gives its y axis. The legend is at the side, so that it can grow."""
-    labels = dict.fromkeys(line.label for line in lines if not line.recorded)
-    looks = dict(zip(labels, cycle(product(("solid", "dot"), COLOURS)), strict=False))
-    panels = panels_of([Chart(heading, {}) for heading in axes])
-    traces = []
-    in_legend = set()
-    for line in lines:
-        dash, colour = ("dash", theme.GREY) if line.recorded else looks[line.label]
-        seeds = sum(other.label == line.label for other in lines)
-        name = theme.plain(line.label if seeds == 1 else f"{line.label} ({seeds} seeds)")
-        for heading, panel in zip(axes, panels, strict=True):
-            if heading not in line.curves:
-                continue
-            curve = line.curves[heading]
-            trace = panel.trace(
-                "scatter",
-                name=theme.wrap(name, LEGEND_CHARACTERS),
-                legendgroup=line.label,
-                showlegend=line.label not in in_legend,
-                mode="lines" if len(curve) > 1 else "markers",
-                x=list(curve),
-                y=list(curve.values()),
-                line=stroke(colour, 3 if line.picked else 1.6, dash=dash),
-                hovertemplate=f"{theme.plain(line.label)}, seed {line.seed}<br>step %{{x}}: %{{y}}<extra></extra>",
-            )
-            traces.append(trace)
-            in_legend.add(line.label)
-
-    layout: dict[str, Part] = {}
-    for (heading, y_axis), panel in zip(axes.items(), panels, strict=True):
-        if y_axis.get("type") == "log":
-            y_axis = y_axis | log_ticks([value for line in lines for value in line.curves.get(heading, {}).values()])
-        across = axis("training step", range=[-0.01 * steps, 1.02 * steps], zeroline=False, nticks=12 // len(axes))
-        layout |= panel.axes(across, {"zeroline": False} | y_axis)
-    return theme.figure(
-        traces,
-        theme.plain(title),
-        stamp,
-        height=400,
-        margin={"t": 66, "b": 70, "r": 230},
-        showlegend=True,
-        legend={"x": 1.02, "y": 1, "font": {"size": 12}, "tracegroupgap": 2},
-        annotations=[panel.heading(theme.plain(heading)) for heading, panel in zip(axes, panels, strict=True)],
-        **layout,
-    )
+def live_picture(runs: Sequence[Line], axes: Mapping[str, Part], steps: int, title: str, stamp: str) -> Picture:
+    """A chart for each heading in `axes`, which gives its y axis. The first names the runs; others number them."""
+    charts: list[Chart] = []
+    for heading, y_axis in axes.items():
+        drawn = [run for run in runs if heading in run.curves]
+        y = spanning(y_axis, [value for run in drawn for value in run.curves[heading].values()])
+        y |= log_ticks(*y["range"]) if y.get("type") == "log" else {}
+        x = theme.axis("training step", range=[-0.01 * steps, 1.01 * steps], zeroline=False, nticks=12 // len(axes))
+        is_first = not charts or not any(charts[0].heading in run.curves for run in drawn)
+        chart = Chart(theme.plain(heading), [], x, y, width=1.5 if is_first else 1, height=210)
+        for run in drawn:
+            add_run(chart, run, [each for each in drawn if each.label == run.label], run.curves[heading], is_first)
+        charts.append(chart)
+    return Picture(theme.plain(title), charts, stamp)
 
 
-def message_figure(title: str) -> go.Figure:
-    """A picture that only says why there is nothing to draw."""
-    return theme.figure([], title, "", height=400, xaxis=theme.HIDDEN, yaxis=theme.HIDDEN)
+def add_run(chart: Chart, run: Line, seeds: list[Line], curve: dict[int, float], in_words: bool) -> None:
+    """Draws the run. Of several seeds, the last carries the name."""
+    label = theme.plain(run.label)
+    chart.traces.append(line(label, curve, run.colour, run.dash, width=3.2 if run.picked else 1.5))
+    if run is seeds[-1]:
+        numbers = ", ".join(str(each.number) for each in seeds if each.number)
+        in_full = f"{numbers}: {label}" if numbers else label
+        name_the_end(chart, in_full if in_words else numbers, curve, run.colour)

@@ -2,49 +2,44 @@
 
 import base64
 import gzip
-import json
 from pathlib import Path
 
-from plotly.offline import get_plotlyjs
+from plotly.io.json import to_json_plotly
 
 from teachkit import storage
+from teachkit.plots import export
 from teachkit.plots.theme import Part
 
 FOLDER = "views"
-SCRIPT = "teachkit-plotly.js"  # every page of a site names it, in this release and in earlier ones
+SCRIPT = "teachkit-plotly.js"
+OPENING = b"document.currentScript.packed="
 
 
-def write(path: Path, text: str) -> None:
+def packed(text: str) -> bytes:
     """A script that hands the compressed text to the page."""
-    packed = base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
-    script = f'document.currentScript.packed="{packed}"'
-    storage.write_atomically(path, script.encode())  # two lessons may write one pack at once
+    return OPENING + b'"' + base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)) + b'"'
 
 
-def write_plotly(path: Path) -> None:
-    write(path, get_plotlyjs())
+def write(folder: Path, explorer: str, text: str) -> str:
+    """Returns the pack's name. That comes from its contents, so a browser never keeps an outdated one."""
+    script = packed(text)
+    name = f"{explorer}-{export.digest(script)}.js"
+    storage.write_atomically(folder / name, script)  # two lessons may write one pack at once
+    return name
 
 
-def compact(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
+def text_of(views: list[Part]) -> str:
+    """The first line lists the views. Each later line is a trace or a part of a layout, which they name by its index.
 
-
-def write_views(path: Path, views: list[Part]) -> None:
-    """The first line lists the views. Each later line is a trace or a layout, which a view names by its line's index.
-
-    Neighbouring views share most of their traces. Those that differ are sorted, so that they compress together.
+    Neighbouring views share most of their parts. Those that differ are sorted, so that they compress together.
     """
-    figures = [figure for view in views for figure in (*view["wide"], *view["narrow"])]
-    parts = {id(part): part for figure in figures for part in (*figure["data"], figure["layout"])}
-    texts = {key: compact(dict(sorted(part.items(), key=name_first))) for key, part in parts.items()}
-    lines = sorted(set(texts.values()))
-    index_of = {text: index for index, text in enumerate(lines, start=1)}
+    figures = [view[width] for view in views for width in ("wide", "narrow") if width in view]
     for figure in figures:
-        figure["data"] = [index_of[texts[id(trace)]] for trace in figure["data"]]
-        figure["layout"] = index_of[texts[id(figure["layout"])]]
-    write(path, "\n".join([compact(views), *lines]))
-
-
-def name_first(item: tuple[str, object]) -> bool:
-    """Puts a trace's name first, so that sorting brings together the traces that play one part in different views."""
-    return item[0] != "name"
+        figure["data"] = [to_json_plotly(trace) for trace in figure["data"]]
+        figure["layout"] = {key: to_json_plotly(part) for key, part in figure["layout"].items()}
+    lines = sorted({line for figure in figures for line in (*figure["data"], *figure["layout"].values())})
+    index_of = {line: index for index, line in enumerate(lines, start=1)}
+    for figure in figures:
+        figure["data"] = [index_of[line] for line in figure["data"]]
+        figure["layout"] = {key: index_of[line] for key, line in figure["layout"].items()}
+    return "\n".join([to_json_plotly(views), *lines])

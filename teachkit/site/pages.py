@@ -1,6 +1,8 @@
 """From executed notebooks to pages, by Sphinx with MyST-NB and the Furo theme."""
 
+import ast
 import io
+import json
 import re
 import shutil
 from html import unescape
@@ -15,11 +17,14 @@ from sphinx.util.docutils import docutils_namespace
 
 from teachkit import lab
 from teachkit.explorers import picture
+from teachkit.plots import theme
 from teachkit.site import packs
+from teachkit.site.view import in_either_theme
 
 FIRST_PAGE = "index.html"
 PARTS = {"sab-": "The SAB track", "sas-": "The SAS track", "both-": "After both tracks", "": "To look things up"}
 LAB_ONLY = r'(?s)<span data-site="([^"]*)">.*?</span>'  # the site shows the attribute in place of the text
+FOR_THE_SCRIPT = {"data-plotly": packs.SCRIPT, "data-dark": json.dumps(theme.dark_spellings())}
 SETTINGS = {
     "project": "What to look back at",
     "extensions": ["myst_nb", "sphinx.ext.githubpages", "teachkit.site.maths"],
@@ -33,9 +38,9 @@ SETTINGS = {
     "html_theme": "furo",
     "html_title": "What to look back at",
     "html_math_renderer": "pictures",
-    "html_static_path": [str(Path(__file__).parent / "static"), str(picture.STATIC / "clicks.js")],
+    "html_static_path": [str(Path(__file__).parent / "static"), str(picture.STATIC / "paint.js")],
     "html_css_files": ["site.css"],
-    "html_js_files": ["clicks.js", "packs.js", "controls.js", ("site.js", {"data-plotly": packs.SCRIPT})],
+    "html_js_files": ["paint.js", "packs.js", "controls.js", ("site.js", FOR_THE_SCRIPT)],
     "html_copy_source": False,
     "html_show_search_summary": False,  # a page from file:// cannot fetch the others
     "html_use_index": False,
@@ -72,8 +77,21 @@ def adapt(cell: NotebookNode) -> None:
     if cell.cell_type == "markdown":
         cell.source = re.sub(LAB_ONLY, lambda span: unescape(span[1]), cell.source)
         cell.source = cell.source.replace(f"]({lab.START}", "](index.ipynb")
+        cell.source = in_either_theme(cell.source)
+    elif only_shows(cell.source):
+        cell.metadata["tags"] = ["remove-input" if cell.outputs else "remove-cell"]
     elif re.search(r"^(check|\w+ = assemble)\(", cell.source, re.MULTILINE):
         cell.outputs = []
+
+
+def only_shows(code: str) -> bool:
+    """Whether a cell only imports and calls explorers, so that its code would tell a reader nothing."""
+    try:
+        statements = ast.parse(code).body
+    except SyntaxError:  # IPython's own syntax
+        return False
+    rest = [each for each in statements if not isinstance(each, ast.Import | ast.ImportFrom)]
+    return all(isinstance(each, ast.Expr) and ast.unparse(each).startswith("explorers.") for each in rest)
 
 
 def contents(names: list[str]) -> str:

@@ -3,16 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-import plotly.graph_objects as go
-
 from teachkit.experiments.sab import results
-from teachkit.explorers.explorer import Controls, Explorer, Values, choice, slider
+from teachkit.explorers.explorer import Explorer, Stored, Values, choice, slider
 from teachkit.explorers.live import Run, Trainer
 from teachkit.explorers.sab import live as sab_live
-from teachkit.explorers.sas import live as sas_live
-from teachkit.plots.sab.sweep import values_of
-from teachkit.site.offers import BUDGETS, Offer
+from teachkit.plots import Picture
 
+BUDGETS = ("k_top", "k_att", "k_trunc")
+SWEPT = (*BUDGETS, "seed")
 PROGRESS = "progress"
 SHARES = [(f"{eighths / 8:.0%}", eighths / 8) for eighths in range(9)]
 NOTE = "This page cannot train. It replays runs that were recorded."
@@ -24,9 +22,9 @@ class Replay:
 
     def __init__(self, panel: Trainer) -> None:
         self.panel = panel
-        self.opening = panel.values
+        self.opening = panel.home
         self.stages: dict[str, list[Run]] = {}  # a run as it was at each validation, by its settings
-        self.swept: dict[tuple[Any, ...], results.Result] = {}
+        self.swept: dict[tuple[Any, ...], results.Result] = {}  # by the values of SWEPT
         panel.origin = "a recorded run"
 
     def stages_of(self, values: Values) -> list[Run]:
@@ -39,11 +37,9 @@ class Replay:
 
     def in_the_sweep(self, values: Values) -> results.Result | None:
         """The sweep's record has SAB's learning curve for each of the budgets, but no model to look inside."""
-        if not self.swept or values["view"] != sab_live.CURVES:
+        if any(value != self.panel.opening[name] for name, value in values.items() if name not in SWEPT):
             return None
-        if values["model"] != "sab" or not values["mental_updates"]:
-            return None
-        return self.swept[*(values[name] for name in BUDGETS), values["seed"]]
+        return self.swept.get(tuple(values.get(name) for name in SWEPT))
 
     def trained(self, run: Run) -> list[Run]:
         training = self.panel.begin(run)
@@ -56,7 +52,7 @@ class Replay:
                 stages.append(replace(run))
         return stages
 
-    def plot(self, progress: float, **changes: Any) -> go.Figure:
+    def plot(self, progress: float, **changes: Any) -> Picture:
         values = self.opening | changes
         stages = self.stages_of(values)
         chosen = stages[round(progress * (len(stages) - 1))]
@@ -64,11 +60,14 @@ class Replay:
         self.panel.keep([chosen] if chosen.phrases == first.phrases else [first, replace(chosen, number=2)])
         return self.panel.draw(values)
 
-    def explorer(self, controls: Controls, repeatable: bool) -> Explorer:
+    def explorer(self, names: list[str], stored: Stored) -> Explorer:
+        """It has those of the named controls that the panel offers."""
+        controls = {name: self.panel.controls[name] for name in names if name in self.panel.offered}
+        if "seed" in controls:
+            controls["seed"] = choice("seed", stored.values["seed"], self.opening["seed"])
         controls[PROGRESS] = slider("training done", SHARES, 1)
-        explorer = Explorer(self.plot, controls, unused=self.unused, repeatable=repeatable)
-        explorer.name = type(self.panel).__name__
-        return explorer
+        presets = {name: changes for name, changes in self.panel.changes.items() if set(changes) <= set(controls)}
+        return Explorer(self.plot, controls, presets, NOTE, unused=self.unused, stored=stored)
 
     def unused(self, values: Values) -> list[str]:
         return list(self.panel.unused_controls(self.opening | values))
@@ -81,31 +80,18 @@ def from_record(run: Run, recorded: results.Result) -> list[Run]:
     return stages
 
 
-def replay_of(panel: Trainer) -> tuple[Explorer, Offer]:
+def replay_of(panel: Trainer) -> Explorer:
+    """For SAS, each of the course's variants, or else the reader's own with each scope."""
     replay = Replay(panel)
     if isinstance(panel, sab_live.LiveTraining) and panel.is_as_shipped:
         return budgets_replay(replay)
-    if isinstance(panel, sas_live.LiveGates):
-        return gates_replay(replay)
-    return replay.explorer({}, repeatable=False), Offer(note=NOTE)
+    return replay.explorer(["scope"] if "scope" in panel.controls else ["variant"], Stored())
 
 
-def budgets_replay(replay: Replay) -> tuple[Explorer, Offer]:
-    """Every budget of the sweep, and for the opening budgets each of the models and each view."""
-    sweep = results.load("sweep")
-    replay.swept = {(*(getattr(run.recipe, name) for name in (*BUDGETS, "seed")),): run for run in sweep.values}
-    seeds = sorted({run.recipe.seed for run in sweep.values})
-    names = ("model", *BUDGETS, "mental_updates")
-    controls = {name: replay.panel.controls[name] for name in names}
-    controls["seed"] = choice("seed", seeds, seeds[0])
-    controls["view"] = replay.panel.controls["view"]
-    groups = [(*BUDGETS, "seed", PROGRESS), ("model", "mental_updates", "view", PROGRESS)]
-    offer = Offer({name: values_of(sweep, name) for name in BUDGETS}, groups, note=NOTE, views_in_a_pack=45)
-    return replay.explorer(controls, repeatable=True), offer
-
-
-def gates_replay(replay: Replay) -> tuple[Explorer, Offer]:
-    """Each of the course's variants, or else the reader's own with each scope."""
-    controls = {name: control for name, control in replay.panel.controls.items() if name in ("variant", "scope")}
-    values = {"variant": ()} if "scope" in controls else {}
-    return replay.explorer(controls, repeatable=False), Offer(values, note=NOTE)
+def budgets_replay(replay: Replay) -> Explorer:
+    """Every budget of the sweep; each model in each view; and each model at each k_trunc."""
+    sweep = results.load("sweep").values
+    replay.swept = {tuple(getattr(run.recipe, name) for name in SWEPT): run for run in sweep}
+    values = {name: sorted({getattr(run.recipe, name) for run in sweep} | {replay.opening[name]}) for name in SWEPT}
+    groups = [(*SWEPT, PROGRESS), ("model", "mental_updates", "view", PROGRESS), ("model", "k_trunc", PROGRESS)]
+    return replay.explorer(["model", *BUDGETS, "mental_updates", "seed", "view"], Stored(values, groups))

@@ -36,8 +36,9 @@ def run(path: Path, first: str = "") -> NotebookNode:
     )
     try:
         client.execute(env=os.environ | {"OMP_NUM_THREADS": "1"})
-    except (CellExecutionError, DeadKernelError) as error:
-        cause = f"{error.ename}: {error.evalue}" if isinstance(error, CellExecutionError) else "its kernel died"
+    except (CellExecutionError, DeadKernelError):
+        errors = [each for each in notebook.cells[started[-1]].outputs if each.output_type == "error"]
+        cause = f"{errors[0].ename}: {errors[0].evalue}" if errors else "its kernel died"
         opening = notebook.cells[started[-1]].source.strip().splitlines()[0]
         raise ValueError(f"{path.name} stopped in cell {started[-1]}, which begins `{opening}`: {cause}") from None
     del notebook.cells[0]

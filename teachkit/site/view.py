@@ -1,59 +1,35 @@
-"""One figure as a page shows it: its title and stamp as text, and its picture for wide and narrow screens."""
+"""One picture as a page shows it: its words as text, and its panels arranged for a wide screen and for a phone."""
 
-import base64
-import json
 import re
 from html import escape, unescape
 
-import numpy as np
 import plotly.graph_objects as go
 
-from teachkit.plots import narrow, theme
+from teachkit.plots import Picture, theme
+from teachkit.plots.arrange import arrange, for_a_phone
 from teachkit.plots.theme import Part
 
-TITLE_ROOM = 34  # pixels, above a figure's legend
-TAGS = r"(</?(?:b|i|sub|sup|br)>)"
+TAGS = r'(</?(?:b|i|sub|sup|br|span)>|<span style="color:#[0-9a-f]{6}">)'
 
 
-def view_of(figure: go.Figure) -> Part:
-    plain = json.loads(figure.to_json())
-    layout = plain["layout"]
-    notes = layout.get("annotations", [])
-    title = layout.get("title", {}).get("text", "")
-    stamp = next((note["text"] for note in notes if note.get("name") == "stamp"), None)
-    if stamp is None:  # a figure of the reader's own, which is left as it is
-        return {"title": "", "stamp": "", "wide": [plain], "narrow": []}
-    wide = {"data": [with_listed_sizes(trace) for trace in plain["data"]], "layout": bare(layout, title, stamp)}
-    return {"title": as_html(title), "stamp": as_html(stamp), "wide": [wide], "narrow": narrow.stacked(wide)}
-
-
-def bare(layout: Part, title: str, stamp: str) -> Part:
-    """The layout without the title and the stamp, or the room that they took."""
-    above = TITLE_ROOM + theme.TITLE_LINE_HEIGHT * title.count("<br>")
-    below = theme.STAMP_LINE_HEIGHT * (1 + stamp.count("<br>"))
-    margin = layout["margin"]
-    legend = layout["legend"]
-    return layout | {
-        "title": {},
-        "height": layout["height"] - above - below,
-        "margin": margin | {"t": margin["t"] - above, "b": margin["b"] - below},
-        "legend": legend | {"y": 1} if legend.get("yref") == "container" else legend,
-        "annotations": [note for note in layout["annotations"] if note.get("name") != "stamp"],
-    }
-
-
-def with_listed_sizes(trace: Part) -> Part:
-    """Plotly writes an array as base64. Its markers' sizes must be numbers, so that a phone's view can scale them."""
-    sizes = trace.get("marker", {}).get("size")
-    if isinstance(sizes, dict):
-        trace["marker"]["size"] = np.frombuffer(base64.b64decode(sizes["bdata"]), sizes["dtype"]).round(1).tolist()
-    return trace
+def view_of(picture: Picture | go.Figure) -> Part:
+    if not isinstance(picture, Picture):  # a reader's own figure, which is left as it is
+        return {"wide": picture.to_dict()}
+    words = {part: as_html(getattr(picture, part)) for part in ("title", "subtitle", "stamp")}
+    wide = arrange(picture, titled=False, stamped=False)
+    return words | {"wide": wide.to_dict(), "narrow": for_a_phone(picture, titled=False).to_dict()}
 
 
 def as_html(text: str) -> str:
-    """Plotly's text, with its bold, italics, subscripts and superscripts. Any other tag is text.
+    """Plotly's text, with its bold, italics, subscripts, superscripts and colours. Any other tag is text."""
+    pieces = [
+        each if re.fullmatch(TAGS, each) else escape(unescape(each), quote=False) for each in re.split(TAGS, text)
+    ]
+    return in_either_theme("".join(pieces))
 
-    The page wraps lines by itself, so the only breaks that stay are those before a bold label.
-    """
-    pieces = re.split(TAGS, re.sub("<br>(?!<b>)", " ", text))
-    return "".join(piece if re.fullmatch(TAGS, piece) else escape(unescape(piece), quote=False) for piece in pieces)
+
+def in_either_theme(html: str) -> str:
+    """Gives each coloured term its colour for a dark page too."""
+    for light, dark in theme.DARK.items():
+        html = html.replace(f'style="color:{light}"', f'style="color:light-dark({light},{dark})"')
+    return html

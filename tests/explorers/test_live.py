@@ -6,6 +6,10 @@ import torch
 from teachkit import explorers, sab, sas
 from teachkit.experiments.sab import preset
 from teachkit.experiments.sas.recipes import RECALL
+from teachkit.explorers.sab.attention import attention_of
+from teachkit.explorers.sab.paths import paths_of
+from teachkit.explorers.sab.subject import subject_of
+from teachkit.plots.arrange import arrange
 from tests.explorers.driver import title, trace
 
 BRIEF = preset("copying-live", length=5, steps=4, validate_every=2, validation_size=8, hidden_size=16, score_size=8)
@@ -13,7 +17,7 @@ ENDLESS = BRIEF.but(steps=10**6, validate_every=10**5, stop_at=None)
 
 
 def legend(live):
-    return [each.name.replace("<br>", " ") for each in live.figure.data if each.showlegend]
+    return [end.name for end in live.drawn.panels[0].ends]
 
 
 def test_the_train_button_learns_and_draws_its_curve():
@@ -34,12 +38,12 @@ def test_runs_are_kept_labelled_by_what_differs_and_removed():
     live.buttons["Three more seeds"].click()
     live.thread.join()
     assert [run.seed for run in live.runs] == [0, 0, 1, 2, 3]
-    assert legend(live) == ["k_top 5, k_att 2, mental updates", "k_top 2, k_att 3, no mental updates (4 seeds)"]
+    assert legend(live) == ["1: k_top 5, k_att 2, mental updates", "2, 3, 4, 5: k_top 2, k_att 3, no mental updates"]
     live.set(run=1)
     live.buttons["Remove run"].click()
-    assert legend(live) == ["SAB (4 seeds)"]
+    assert legend(live) == ["2, 3, 4, 5: SAB"]
     live.buttons["Remove all"].click()
-    assert title(live).startswith("A recorded run")
+    assert title(live).startswith("Our recorded runs")
 
 
 def test_any_run_opens_in_the_attention_and_gradient_pictures():
@@ -50,10 +54,10 @@ def test_any_run_opens_in_the_attention_and_gradient_pictures():
     assert isinstance(live.train_and_wait().model, sab.LSTM)
     assert "without memories" in title(live)
     live.set(run=1)
-    attention = model(sab.Copying(5).example().x).attention[0]
-    assert trace(live, "attention").z == pytest.approx(attention.numpy(), abs=1e-3)
+    subject = subject_of(model, sab.Copying(5).example().x)._replace(name="run 1")
+    assert live.figure.to_json() == arrange(attention_of(subject, 25)).to_json()
     live.set(view="gradient paths")
-    assert list(trace(live, "Truncated BPTT").x) == [21, 22, 23, 24, 25]
+    assert live.figure.to_json() == arrange(paths_of(subject)).to_json()
 
 
 def test_the_recipes_task_is_the_one_that_trains():
@@ -78,9 +82,9 @@ def test_a_readers_model_trains_on_a_readers_task():
 
     live = explorers.LiveTraining(BRIEF, model=Mine, task=Last())
     model = live.train_and_wait().model
-    assert (type(model), model.input_size, legend(live)) == (Mine, 3, ["your Mine"])
+    assert (type(model), model.input_size, legend(live)) == (Mine, 3, ["1: your Mine"])
     live.set(view="attention")
-    assert trace(live, "attention").z.shape == (6, 3)
+    assert "run 1" in live.drawn.stamp
 
 
 def test_stop_at_once_shows_the_stopped_run_and_no_other():
@@ -91,7 +95,24 @@ def test_stop_at_once_shows_the_stopped_run_and_no_other():
     (curve,) = live.figure.data
     assert title(live).startswith("Run 1 was stopped")
     assert title(live).endswith(f"after {curve.x[-1]} steps")
-    assert live.status.value == f"{title(live)}."
+
+
+def test_a_run_replaces_the_one_that_it_repeats_only_once_it_has_finished():
+    live = explorers.LiveTraining(BRIEF)
+    first = live.train_and_wait()
+    live.stopping.set()
+    live.train_seeds(live.values, [0])
+    assert [(run.number, run.state) for run in live.runs] == [(1, "has finished"), (2, "was stopped")]
+    assert live.figure.data[0].y == tuple(*(curve.values() for curve in first.curves.values()))
+    live.train_and_wait()
+    assert [run.number for run in live.runs] == [3]
+
+
+def test_a_lesson_can_offer_a_few_settings():
+    live = explorers.LiveTraining(BRIEF).at(k_att=3).only("k_top")
+    assert live.children[0].children == (live.controls["k_top"],)
+    assert live.buttons["Stop"].disabled
+    assert live.train_and_wait().model.k_att == 3
 
 
 def test_a_panel_that_is_retired_stops_its_run():
@@ -105,7 +126,7 @@ def test_a_panel_that_is_retired_stops_its_run():
 def test_a_failure_in_training_shows():
     live = explorers.LiveTraining(BRIEF.but(learning_rate=float("inf")))
     live.train_and_wait()
-    assert live.status.value.startswith("Run 1 failed")
+    assert live.picked.report.startswith("Run 1 failed")
     assert "the loss is nan" in live.picture.problem.value
     assert not live.buttons["Train"].disabled
 
@@ -120,7 +141,7 @@ def test_choosing_a_variant_shows_it_and_a_second_run_keeps_the_first():
     live.recipe = RECALL.but(steps=2)
     live.set(variant="outer-gate")
     live.train_and_wait()
-    assert legend(live)[1:] == ["distillation", "outer gate"]
+    assert legend(live)[1:] == ["1: distillation", "2: outer gate"]
 
 
 def test_a_readers_gate_and_selector_are_the_ones_that_train():
@@ -143,4 +164,4 @@ def test_a_readers_gate_and_selector_are_the_ones_that_train():
     live.set(variant="own-gate")
     live.train_and_wait()
     assert set(calls) == {"gate"}
-    assert legend(live)[1:] == ["your Mine", "your gate"]
+    assert legend(live)[1:] == ["1: your Mine", "2: your gate"]

@@ -27,7 +27,7 @@ def test_a_failure_replaces_the_picture_and_stays_text():
     explorer = explorers.Explorer(plot, {"n": slider("n", [1, 2, 3], 1)})
     explorer.controls["n"].value = 2
     assert (explorer.figure, explorer.picture.canvas.layout.display) == (None, "none")
-    assert "ValueError: &lt;b&gt;two&lt;/b&gt;" in explorer.picture.problem.value
+    assert ">&lt;b&gt;two&lt;/b&gt;" in explorer.picture.problem.value
     explorer.controls["n"].value = 3
     assert json.loads(explorer.picture.canvas.json)["data"][0]["y"] == [3]
     assert (explorer.picture.problem.value, explorer.picture.canvas.layout.display) == ("", None)
@@ -139,7 +139,7 @@ def test_a_studys_table_can_keep_some_methods():
     dropped = next(row for row in rows if row["label"] not in kept["label"] and kept["label"] not in row["label"])
     label = results.parse_row(dropped).label
     assert label in repr(explorers.results("copying"))
-    assert label not in repr(explorers.results("copying", [records.method_of(kept)]))
+    assert label not in repr(explorers.results("copying", [kept["method"]]))
     with pytest.raises(ValueError, match="method must be one of"):
         explorers.results("copying", ["nonesuch"])
 

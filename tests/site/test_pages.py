@@ -10,28 +10,21 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from teachkit import explorers, lab, site
-from teachkit.plots import export
-from tests.explorers.driver import title
-from tests.test_browser import PROJECTOR, QUIET, expect, playwright, point
+from teachkit import lab, site
+from teachkit.plots import export, theme
+from teachkit.site import packs
+from tests.test_browser import PROJECTOR, QUIET, SCENE, expect, playwright, point
 
 PHONE = {"width": 390, "height": 844}
-FEWER_VIEWS = """
-from teachkit import explorers
-from teachkit.site import offers
-
-paths = offers.OFFERS["gradient_paths"]
-offers.OFFERS["gradient_paths"] = offers.Offer(groups=[("k_top",), ("output_step",)], clicks=paths.clicks)
-offers.OFFERS["gate_gradients"] = offers.Offer({"value": (), "logit": ()})
-"""
 QUICK_PANEL = """
+from teachkit import explorers
 from teachkit.experiments.sab import preset
 
 explorers.LiveTraining(preset("copying-live", model="lstm", length=5, steps=80, validate_every=10))
 """
 PROSE = r"""# A lesson
 <span data-site="Read on.">Choose Run.</span>
-See [the terms](glossary.ipynb#95%-interval) and [the start](00-start.ipynb).
+See <b style="color:#007c83">SAB</b> in [the terms](glossary.ipynb#95%-interval) and [the start](00-start.ipynb).
 
 $$\log g = s \qquad\qquad p = \operatorname{softmax}(z + \log g) \qquad\qquad o = \text{a very long tail}$$
 """
@@ -57,8 +50,8 @@ def contents(folder):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     home = tmp_path_factory.mktemp("site")
-    shown = [f"explorers.{name}()" for name in ("gradient_paths", "gate_gradients", "sab_step")]
-    lesson = notebook(home / "sab-1.ipynb", PROSE, FEWER_VIEWS, *shown, QUICK_PANEL, 'explorers.claims("sab")')
+    cells = [SCENE, QUICK_PANEL, 'explorers.claims("sab")', "print(6 * 7)"]
+    lesson = notebook(home / "sab-1.ipynb", PROSE, *cells)
     glossary = notebook(home / "glossary.ipynb", "# Glossary\n## 95% interval")
     return build(home / "a site", lesson, glossary).parent
 
@@ -73,7 +66,7 @@ def browser():
 
 @pytest.fixture(params=[PROJECTOR, PHONE], ids=["laptop", "phone"])
 def page(request, browser, folder):
-    page = browser.new_page(viewport=request.param)
+    page = browser.new_page(viewport=request.param, has_touch=request.param == PHONE)
     faults = []
     page.on("pageerror", faults.append)
     page.on("request", lambda request: re.match("file:|data:|http://127", request.url) or faults.append(request))
@@ -83,51 +76,78 @@ def page(request, browser, folder):
     assert faults == []
 
 
-def drawn(page, name):
+def drawn(page, name="figure"):
     explorer = page.locator(f"#{name}")
     explorer.evaluate("section => section.scrollIntoView({ behavior: 'instant' })")
     expect(explorer).to_have_attribute("aria-busy", "false")
     return explorer
 
 
-def expect_view(explorer, **values):
-    """The page's title is the one that the notebook's explorer gives for these values."""
-    expect(explorer.locator(".title")).to_have_text(title(explorers.named(explorer.get_attribute("id"), values)))
+def expect_title(explorer, title):
+    expect(explorer.locator(".title")).to_have_text(title)
+    expect(explorer).to_have_attribute("aria-busy", "false")
 
 
-def test_every_preset_shows_what_the_notebook_shows(page):
-    explorer = drawn(page, "gate_gradients")
-    for name, values in explorers.gate_gradients().presets.items():
-        explorer.get_by_role("button", name=name, exact=True).click()
-        expect_view(explorer, **values)
+def test_a_preset_moves_its_controls_and_one_that_does_nothing_is_greyed_out(page):
+    explorer = drawn(page)
+    explorer.get_by_role("button", name="Flat", exact=True).click()
+    expect_title(explorer, "box 0, power 1, flat, abc")
+    expect(explorer.get_by_label("power")).to_be_disabled()
     explorer.get_by_role("button", name="Reset", exact=True).click()
-    expect(explorer.get_by_label("scope")).to_be_disabled()
+    explorer.get_by_label("word").select_option("xyz")
+    expect_title(explorer, "box 0, power 1, curved, xyz")
 
 
-def test_the_keyboard_moves_a_control_and_the_link_brings_its_view_back(page):
-    explorer = drawn(page, "gradient_paths")
-    explorer.get_by_label("k_top").press("ArrowLeft")
-    expect_view(explorer, k_top=2)
-    expect(page).to_have_url(re.compile("#gradient_paths&k_top=2$"))
-    page.reload()
-    expect_view(explorer, k_top=2)
+def test_a_link_is_copied_and_brings_its_view_back(page):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    explorer = drawn(page)
+    explorer.get_by_label("power").press("ArrowRight")
+    explorer.get_by_role("button", name="Copy link").click()
+    expect(explorer.locator(".notice")).to_contain_text("has been copied")
+    link = page.evaluate("navigator.clipboard.readText()")
+    assert link.endswith("sab-1.html#figure&power=2")
+    page.goto(link.replace("sab-1", "index"))
+    page.goto(link)
+    expect_title(explorer, "box 0, power 2, curved, abc")
     expect(explorer).to_be_in_viewport()
-    page.evaluate("location.hash = 'gradient_paths&k_top=4&k_att=<b>99'")
-    expect_view(explorer, k_top=4)
-    expect(explorer.locator(".notice")).to_contain_text("asks for k_att=<b>99")
+    page.evaluate("location.hash = 'figure&power=3&word=<b>99'")
+    expect_title(explorer, "box 0, power 3, curved, abc")
+    expect(explorer.locator(".notice")).to_contain_text("asks for word=<b>99")
 
 
-def test_a_combination_that_is_not_held_moves_the_other_controls_and_says_so(page):
-    explorer = drawn(page, "gradient_paths")
-    explorer.get_by_label("k_top").press("ArrowLeft")
-    expect_view(explorer, k_top=2)
-    explorer.locator(".pictures").evaluate(
-        "pictures => pictures.scrollIntoView({ behavior: 'instant', block: 'center' })"
-    )
-    page.mouse.click(*point(explorer, "SAB", 30, 0))
-    expect_view(explorer, k_top=3, output_step=30)
-    expect(explorer.locator("output").first).to_have_text("3")
-    expect(explorer.locator(".notice")).to_contain_text("has set k_top to 3")
+def test_a_control_never_moves_another_and_what_is_not_held_is_grey(page):
+    explorer = drawn(page)
+    explorer.get_by_label("word").select_option("xyz")
+    expect_title(explorer, "box 0, power 1, curved, xyz")
+    expect(explorer.locator(".stops i[disabled]")).to_have_count(1)
+    explorer.get_by_label("power").press("ArrowRight")  # over 2, which is held only with "abc"
+    expect_title(explorer, "box 0, power 3, curved, xyz")
+    page.mouse.click(*point(explorer, 150, 30))
+    expect(explorer.locator(".notice")).to_contain_text("does not hold that view")
+    expect_title(explorer, "box 0, power 3, curved, xyz")
+    explorer.get_by_role("button", name="Reset", exact=True).click()
+    explorer.get_by_label("power").press("ArrowRight")
+    expect(explorer.get_by_role("option", name="xyz")).to_be_disabled()
+
+
+def test_pointing_or_a_tap_chooses_and_a_swipe_only_scrolls(page):
+    explorer = drawn(page)
+    if page.viewport_size == PROJECTOR:
+        page.mouse.move(*point(explorer, 150, 30))
+    else:
+        x, y = point(explorer, 250, 30)
+        before = page.evaluate("scrollY")
+        touch = page.context.new_cdp_session(page)
+        for kind, rise in [("touchStart", 0), ("touchMove", 20), ("touchMove", 60), ("touchMove", 61)]:
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y - rise}]})
+        touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        page.wait_for_function(f"scrollY > {before}")
+        page.wait_for_timeout(1000)  # until the page has stopped gliding
+        expect_title(drawn(page), "box 0, power 1, curved, abc")
+        page.touchscreen.tap(*point(explorer, 150, 55))  # a near miss
+    expect_title(explorer, "box 1, power 1, curved, abc")
+    page.mouse.click(*point(explorer, 2.8, 5, axes="2"))
+    expect_title(explorer, "box 1, power 3, curved, abc")
 
 
 def test_a_training_panel_replays_and_says_so(page):
@@ -139,39 +159,56 @@ def test_a_training_panel_replays_and_says_so(page):
 
 
 def test_nothing_scrolls_the_page_sideways_and_a_phone_stacks_the_panels(page):
-    for name in ("gradient_paths", "sab_step", "gate_gradients"):
-        explorer = drawn(page, name)
-    width = page.viewport_size["width"]
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    expect(explorer.locator(".js-plotly-plot")).to_have_count(3 if width == PHONE["width"] else 1)
+    explorer = drawn(page)
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+    is_below = point(explorer, 1, 9, axes="2")[1] > point(explorer, 0, 60)[1]
+    assert is_below == (page.viewport_size == PHONE)
+
+
+def test_a_claim_and_its_verdict_are_on_screen_together(page):
+    claim = page.locator("tbody tr").first
+    claim.evaluate("row => row.scrollIntoView({ behavior: 'instant', block: 'center' })")
+    for column in ("claim", "verdict"):
+        expect(claim.locator(f"[data-column={column}]")).to_be_in_viewport(ratio=0.99)
+
+
+def test_code_that_only_shows_an_explorer_is_hidden(page):
+    expect(page.locator(".cell_input").last).to_contain_text("print(6 * 7)")
+    expect(page.locator(".cell_input")).to_have_count(2)  # the other defines the scene
 
 
 def test_prose_is_the_sites_and_its_links_lead_somewhere(page):
-    expect(page.locator("article p").first).to_have_text("Read on. See the terms and the start.", use_inner_text=True)
+    expect(page.locator("article p").first).to_have_text(
+        "Read on. See SAB in the terms and the start.", use_inner_text=True
+    )
     expect(page.locator(".formulas img")).to_have_count(3)
     expect(page.get_by_role("link", name="the start")).to_have_attribute("href", "index.html")
     page.get_by_role("link", name="the terms").click()
     expect(page.locator(":target")).to_contain_text("95% interval")
 
 
-def test_the_dark_theme_darkens_the_pictures(page):
-    plot = drawn(page, "sab_step").locator(".js-plotly-plot")
-    expect(plot).to_have_css("filter", "none")
-    page.emulate_media(color_scheme="dark")
-    expect(plot).to_have_css("filter", re.compile("invert"))
+def test_pictures_and_coloured_terms_take_the_dark_palette(page):
+    box = drawn(page).locator(".shapelayer path").first
+    for scheme, colour in [("light", theme.METHOD), ("dark", theme.DARK[theme.METHOD])]:
+        page.emulate_media(color_scheme=scheme)
+        rgb = f"rgb({theme.channels(colour).replace(',', ', ')})"
+        expect(box).to_have_css("fill", rgb)
+        expect(page.locator("article b").first).to_have_css("color", rgb)
 
 
-def test_on_a_host_a_view_that_cannot_be_loaded_leaves_no_picture(page, folder):
+def test_on_a_host_a_download_that_fails_can_be_tried_again(page, folder):
     handler = partial(SimpleHTTPRequestHandler, directory=folder.parent)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         Thread(target=server.serve_forever, daemon=True).start()
-        page.goto(f"http://127.0.0.1:{server.server_port}/{folder.name}/sab-1.html#gradient_paths&k_top=5")
-        explorer = drawn(page, "gradient_paths")
-        expect_view(explorer, k_top=5)
+        page.route(f"**/{site.SCRIPT}", lambda route: route.abort())
+        page.goto(f"http://127.0.0.1:{server.server_port}/{folder.name}/sab-1.html#figure&power=2")
+        explorer = drawn(page)
+        expect(explorer.locator(".notice")).to_contain_text("There is no picture")
+        page.unroute_all()
+        explorer.get_by_role("button", name="Try again").click()
+        expect_title(explorer, "box 0, power 2, curved, abc")
+        expect(explorer.locator(".main-svg").first).to_be_visible()
         server.shutdown()
-    page.evaluate("location.hash = 'gradient_paths&output_step=9'")
-    expect(explorer.locator(".notice")).to_contain_text("There is no picture")
-    expect(explorer.locator(".js-plotly-plot")).to_have_count(0)
 
 
 def test_a_lesson_that_fails_is_named_and_the_old_site_stays(folder, tmp_path):
@@ -184,17 +221,35 @@ def test_a_lesson_that_fails_is_named_and_the_old_site_stays(folder, tmp_path):
     assert contents(folder) == before
 
 
-def test_a_new_site_replaces_an_old_one_and_nothing_else(tmp_path):
-    out = tmp_path / "site"
-    out.mkdir()
-    (out / "CNAME").write_text("mine")
-    lesson = notebook(tmp_path / "sab-1.ipynb", "# One")
+def test_a_folder_that_is_no_site_is_refused(tmp_path):
     with pytest.raises(ValueError, match="something other than a teachkit site"):
-        build(out, lesson)
-    (out / site.SCRIPT).write_text("of release 0.1")
-    (out / "01-old-lesson.html").write_text(f'<script src="{site.SCRIPT}">')
-    (out / "notes.html").write_text("mine")
-    for _ in range(2):
-        build(out, lesson)
-    assert {"CNAME", "notes.html", "sab-1.html", ".nojekyll"} <= {path.name for path in out.iterdir()}
-    assert not [*out.glob("01-*"), *out.glob(".teachkit*")]
+        build(tmp_path, notebook(tmp_path / "sab-1.ipynb", "# One"))
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
+def texts(folder):
+    found = {path.relative_to(folder).as_posix(): data.decode() for path, data in contents(folder).items()}
+    return {name: text for name, text in found.items() if name != export.LEDGER}
+
+
+def test_a_new_site_deletes_only_what_teachkit_wrote(tmp_path):
+    out = tmp_path / "site"
+    site.replace_site(out, write(tmp_path / "1", dict.fromkeys(["a.html", "b.html", "c.html", "_static/x.css"], "1")))
+    theirs = {"_static/our-logo.png": "logo", "copy-of-a.html": "1", "c.html": "edited"}
+    write(out, theirs | {"_static/x.css": "edited too"})
+    new = {"a.html": "2", "_static/x.css": "2"}
+    site.replace_site(out, write(tmp_path / "2", new))
+    assert texts(out) == theirs | new | {f"{site.EARLIER}/1/_static/x.css": "edited too"}
+
+
+def test_a_site_from_before_the_ledger_loses_only_its_packs(tmp_path):
+    old = {"views/old.js": packs.packed("").decode(), "views/mine.js": "mine", "a.html": "perhaps edited"}
+    out = write(tmp_path / "site", old)
+    site.replace_site(out, write(tmp_path / "new", {"a.html": "new"}))
+    assert texts(out) == {"views/mine.js": "mine", "a.html": "new", f"{site.EARLIER}/1/a.html": "perhaps edited"}

@@ -2,8 +2,7 @@
 
 import copy
 from collections.abc import Collection
-
-import plotly.graph_objects as go
+from dataclasses import replace
 
 from teachkit import sab
 from teachkit.experiments.loop import Training
@@ -12,11 +11,11 @@ from teachkit.experiments.sab.recipes import Recipe, preset
 from teachkit.explorers.explorer import Values, by_label, choice, slider, toggle
 from teachkit.explorers.live import FINISHED, Run, Trainer
 from teachkit.explorers.sab.attention import attention_of
-from teachkit.explorers.sab.paths import Paths
-from teachkit.explorers.sab.subject import SHIPPED, budget_slider, subject_of
-from teachkit.plots import theme
-from teachkit.plots.live import Line, live_figure, message_figure
-from teachkit.plots.sab.paths import Hop
+from teachkit.explorers.sab.paths import paths_of
+from teachkit.explorers.sab.subject import budget_slider, subject_of
+from teachkit.plots import Picture, theme
+from teachkit.plots.live import Line, live_picture
+from teachkit.plots.sab.sweep import runs_at
 from teachkit.sab.tasks.own import TaskLike
 
 YOURS = "yours"
@@ -29,6 +28,7 @@ MODELS = {
     "lstm-truncated": "LSTM, truncated BPTT",
     "attention": "LSTM with full attention",
 }
+COLOURS = {"sab": theme.METHOD, YOURS: theme.METHOD, "lstm": theme.DENSE, "lstm-truncated": theme.RIVAL}
 WITHOUT_MENTAL_UPDATES = "sab-no-mental-updates"
 IGNORED_BY = {  # the settings that do nothing for a model
     "lstm": ["k_top", "k_att", "k_trunc", "mental_updates", "init"],
@@ -87,7 +87,7 @@ class LiveTraining(Trainer):
         self.own_task = None if task is None else inputs.given_task(task)
         self.recipes = {"copying": COPYING, "adding": ADDING, recipe.task: recipe}
         if self.own_task is not None:
-            self.recipes[YOURS] = inputs.recipe_for(recipe.but(curriculum=0.0), self.own_task)
+            self.recipes[YOURS] = inputs.recipe_for(recipe.unasked().but(curriculum=0.0), self.own_task)
 
         opening_model = "sab" if recipe.model == WITHOUT_MENTAL_UPDATES else recipe.model
         self.models = MODELS | {opening_model: MODELS.get(opening_model, opening_model)}
@@ -130,6 +130,9 @@ class LiveTraining(Trainer):
         unused = self.unused_controls(values)
         return {setting: phrase for setting, phrase in phrases.items() if setting not in unused}
 
+    def colour(self, values: Values) -> str:
+        return COLOURS.get(values["model"], theme.GREY)
+
     def recipe_of(self, values: Values) -> Recipe:
         recipe = self.recipes[values["task"]]
         unused = self.unused_controls(values)
@@ -162,38 +165,39 @@ class LiveTraining(Trainer):
         take_in_history(run, training.progress.history, run.task.metric)
         run.model = copy.deepcopy(training.model)
 
-    def draw(self, values: Values) -> go.Figure:
+    def draw(self, values: Values) -> Picture:
         view = values["view"]
         run = self.picked
         if view == CURVES:
-            return self.recorded_figure() if run is None else self.runs_figure(run)
+            return self.recorded_picture() if run is None else self.runs_picture(run)
         if run is None:
             subject = subject_of(None, None)
         elif isinstance(run.model, sab.SAB):
             subject = subject_of(run.model, run.task.example()[0])._replace(name=f"run {run.number}")
         else:
             reason = "has no model yet" if run.model is None else "is a model without memories"
-            return message_figure(f"Run {run.number} {reason}, so only its learning curve can be shown")
-        model = subject.model
-        last_step = len(subject.x)
-        if view == ATTENTION:
-            return attention_of(subject, last_step)
-        budgets = (model.k_top or 0, model.k_att, model.k_trunc or 0)
-        return Paths(subject).figure(last_step, Hop.ONWARD, *budgets, model.mental_updates)
+            title = f"Run {run.number} {reason}, so this is its learning curve"
+            return replace(self.runs_picture(run), title=title)
+        return attention_of(subject, len(subject.x)) if view == ATTENTION else paths_of(subject)
 
-    def runs_figure(self, picked: Run) -> go.Figure:
+    def runs_picture(self, picked: Run) -> Picture:
         axes = {heading: y_axis(heading) for run in self.runs for heading in run.curves} or {"": theme.PERCENT}
         steps = max(run.steps for run in self.runs) or self.recipe_of(picked.values).steps
         settings = ", ".join(picked.phrases.values())
         stamp = theme.measured(f"{self.origin}. The thick line is run {picked.number}: {settings}.")
-        return live_figure(self.lines(), axes, steps, picked.report, stamp)
+        return live_picture(self.lines(), axes, steps, picked.report, stamp)
 
-    def recorded_figure(self) -> go.Figure:
-        """What is shown until the reader has trained a run."""
-        (recorded,) = results.load(SHIPPED).values
-        curve = recorded.curve("accuracy")
+    def recorded_picture(self) -> Picture:
+        """What is shown until the reader has trained a run: our runs with the usual budgets, and with one read."""
         name = heading("copying", "accuracy")
-        line = Line(f"{SHIPPED} (recorded)", recorded.recipe.seed, {name: curve}, recorded=True)
-        title = f"A recorded run of SAB: accuracy {curve[max(curve)]:.1%} after {max(curve):,} steps"
-        stamp = theme.measured(f"the recorded training of {SHIPPED}, at delay {recorded.recipe.length}.")
-        return live_figure([line], {name: y_axis(name)}, max(curve), title, stamp)
+        lines = []
+        reached = []
+        for k_top, colour in {COPYING.k_top: theme.METHOD, 1: theme.GREY}.items():
+            runs = runs_at(results.load("sweep"), {"k_top": k_top, "k_att": COPYING.k_att, "k_trunc": COPYING.k_trunc})
+            lines += [Line(f"k_top {k_top}", colour, {name: run.curve("accuracy")}) for run in runs]
+            reached.append(f"{results.mean_accuracy(runs):.0%} with k_top {k_top}")
+        title = f"Our recorded runs of SAB reach {', and '.join(reached)}"
+        stamp = theme.measured(
+            f"a line for each seed, at delay {COPYING.length}. The title gives their mean test score."
+        )
+        return live_picture(lines, {name: y_axis(name)}, COPYING.steps, title, stamp)

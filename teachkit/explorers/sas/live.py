@@ -3,21 +3,19 @@
 from collections.abc import Collection, Sequence
 from statistics import mean
 
-import plotly.graph_objects as go
-
 from teachkit import sas
 from teachkit.experiments.loop import Training
-from teachkit.experiments.sas import methods, runs, training
+from teachkit.experiments.sas import results, training
 from teachkit.experiments.sas.recipes import RECALL, GateRecipe
-from teachkit.experiments.sas.studies import VARIANTS
+from teachkit.experiments.sas.studies import LABELS, VARIANTS
 from teachkit.explorers.explorer import Values, by_label, choice, slider
 from teachkit.explorers.live import Run, Trainer
-from teachkit.plots import theme
-from teachkit.plots.live import Curves, Line, live_figure
+from teachkit.plots import Picture, theme
+from teachkit.plots.live import Curves, Line, live_picture
 
 OWN_GATE = "own-gate"
 OWN_SELECTOR = "own-selector"
-SOFTMAX_GATE = {"full": methods.FULL_SCOPE, "sparse": methods.SPARSE_SCOPE}  # the variant for each scope
+SOFTMAX_GATE = {"full": results.FULL_SCOPE, "sparse": results.SPARSE_SCOPE}  # the variant for each scope
 LOSS = "Validation loss"
 ACCURACY = "Validation accuracy"
 GRADIENT = "Size of the gradient"
@@ -29,7 +27,7 @@ AXES = {
 WINDOW = 10  # steps, over which the size of the gradient is averaged
 
 
-def curves_of(validations: Sequence[runs.Validation], gradient_norms: Sequence[float]) -> Curves:
+def curves_of(validations: Sequence[results.Validation], gradient_norms: Sequence[float]) -> Curves:
     ends = range(WINDOW, len(gradient_norms) + 1, WINDOW)
     return {
         LOSS: {each.step: each.loss for each in validations},
@@ -38,7 +36,7 @@ def curves_of(validations: Sequence[runs.Validation], gradient_norms: Sequence[f
     }
 
 
-def score_of(validation: runs.Validation) -> str:
+def score_of(validation: results.Validation) -> str:
     return f"loss {validation.loss:.2f} and accuracy {validation.accuracy:.0%} after {validation.step:,} steps"
 
 
@@ -69,9 +67,9 @@ class LiveGates(Trainer):
         self.recipe = recipe
         self.own_gate = gate
         self.own_selector = selector
-        self.recorded = runs.load("sas-recall")
-        self.variants = {key: methods.LABELS[key] for key in VARIANTS}
-        opening = methods.FULL_SCOPE
+        self.recorded = results.load("sas-recall")
+        self.variants = {key: LABELS[key] for key in VARIANTS}
+        opening = results.FULL_SCOPE
         if gate is not None:
             self.variants[OWN_GATE] = "your gate"
             opening = OWN_GATE
@@ -98,6 +96,11 @@ class LiveGates(Trainer):
             phrases["scope"] = f"{values['scope']} scope"
         return phrases
 
+    def colour(self, values: Values) -> str:
+        """An ablation is grey."""
+        is_sas = nearest_variant(values) in SOFTMAX_GATE.values()
+        return theme.METHOD if is_sas else theme.RIVAL if values["variant"] == "distillation" else theme.GREY
+
     def begin(self, run: Run) -> Training:
         variant = run.values["variant"]
         recipe = self.recipe.but(**VARIANTS[nearest_variant(run.values)], top_k=run.values["top_k"], seed=run.seed)
@@ -107,23 +110,28 @@ class LiveGates(Trainer):
 
     def take_in(self, run: Run, training: Training) -> None:
         progress = training.progress
-        validations = [runs.Validation(int(row["step"]), row["loss"], row["accuracy"]) for row in progress.history]
+        validations = [results.Validation(int(row["step"]), row["loss"], row["accuracy"]) for row in progress.history]
         run.curves = curves_of(validations, [norm for _, norm in progress.curve])
         run.score = score_of(validations[-1])
 
-    def draw(self, values: Values) -> go.Figure:
-        """The reader's runs, over a recorded run of the chosen variant."""
-        recorded = runs.runs_of(self.recorded, nearest_variant(values))[0]
-        curves = curves_of(recorded.history, recorded.gradient_norms)
-        lines = [
-            Line(f"AttnGate, recorded: {recorded.label}, top_k {RECALL.top_k}", recorded.seed, curves, recorded=True)
-        ]
-        title = f"A recorded run of {recorded.label}: {score_of(recorded.history[-1])}"
+    def draw(self, values: Values) -> Picture:
+        """The reader's runs, over a recorded run of the chosen variant. Until there is one, SAS has a rival."""
+        variant = nearest_variant(values)
+        rival = results.SIGMOID if variant == results.FULL_SCOPE else results.FULL_SCOPE
+        recorded = {key: results.runs_of(self.recorded, key)[0] for key in [variant, *([] if self.runs else [rival])]}
+        lines = []
+        for key, run in recorded.items():
+            curves = curves_of(run.history, run.gradient_norms)
+            dash = "dash" if self.runs else "solid"
+            lines.append(Line(f"recorded: {run.label}", self.colour({"variant": key}), curves, dash=dash))
+        chosen = recorded[variant]
+        title = f"A recorded run of {chosen.label}: {score_of(chosen.history[-1])}"
         if values["variant"] not in VARIANTS:
-            title = f"Yours is not trained yet. The dashed run is AttnGate's ({recorded.label})"
+            title = "Yours is not trained yet. These are two of our recorded runs"
         how = "the tiny recall model. Validation uses hard Top-K with no gates, whatever the variant."
+        how += f" Recorded runs use AttnGate at top_k {RECALL.top_k}."
         if self.picked:
             title = self.picked.report
             how += f" The thick line is run {self.picked.number}: {', '.join(self.picked.phrases.values())}."
-        steps = max(recorded.history[-1].step, self.recipe.steps)
-        return live_figure(lines + self.lines(), AXES, steps, title, theme.measured(how))
+        steps = max(chosen.history[-1].step, self.recipe.steps)
+        return live_picture(lines + self.lines(), AXES, steps, title, theme.measured(how))

@@ -1,4 +1,4 @@
-// Draws one plotly figure. It tells Python about clicks, zooms and hidden series, and sends it a still picture.
+// Draws one plotly figure. It tells Python about clicks, zooms and hidden series, and stores a still picture.
 
 const STILL_WIDTH = 940;
 const STILL_DELAY = 2000; // milliseconds without a change, so that taking a still never slows a control
@@ -41,6 +41,19 @@ function returnFromTheFoot(frame) {
   }, 100);
 }
 
+// Gives a widget's still its image. The kernel cannot: after a reload, JupyterLab no longer passes its updates on.
+function putInTheNotebook(notebook, id, image) {
+  for (const { outputs } of notebook?.cells ?? []) {
+    for (let place = 0; place < (outputs?.length ?? 0); place++) {
+      const output = outputs.get(place).toJSON();
+      const page = [output.data?.["text/html"]].flat().join("");
+      if (!page.includes(`data-widget="${id}"`)) continue;
+      const picture = `</p><img src="${image}" alt="The picture as it last was"></div>`;
+      outputs.set(place, { ...output, data: { "text/html": page.replace(/<\/p>.*$/s, picture) } });
+    }
+  }
+}
+
 async function render({ model: painter, el }) {
   const model = await painter.widget_manager.get_model(painter.get("canvas_id"));
   const plot = el.appendChild(document.createElement("div")).appendChild(document.createElement("div"));
@@ -53,7 +66,7 @@ async function render({ model: painter, el }) {
 
   function listen() {
     const canSet = (values) => model.get("offered").some((name) => name in values);
-    followPointer(plot, (sets) => model.send({ sets }), canSet);
+    followPointer(plot, ({ sets }) => model.send({ sets }), canSet);
     onPointClick(plot, (point) => {
       const click = { trace: point.data.name ?? "", x: point.x, y: point.y, data: point.customdata ?? null };
       model.send({ click });
@@ -80,10 +93,11 @@ async function render({ model: painter, el }) {
     returnFromTheFoot(plot.closest(".teachkit-frame"));
   }
 
-  async function sendStill() {
-    if (!figure.layout || !el.closest(".jp-OutputArea")) return; // only Jupyter's own pages can hide a still
-    const still = await Plotly.toImage(JSON.parse(model.get("json")), { width: STILL_WIDTH, height: ownHeight });
-    model.send({ still });
+  async function storeStill() {
+    const id = el.closest(".jp-OutputArea-child")?.nextElementSibling?.querySelector(".teachkit-still")?.dataset.widget;
+    if (!figure.layout || !id) return;
+    const image = await Plotly.toImage(JSON.parse(model.get("json")), { width: STILL_WIDTH, height: ownHeight });
+    putInTheNotebook(painter.widget_manager.context?.model, id, image);
   }
 
   function load(stillDelay) {
@@ -92,7 +106,7 @@ async function render({ model: painter, el }) {
     drawnSize = null;
     draw();
     clearTimeout(stillTimer);
-    stillTimer = setTimeout(sendStill, stillDelay);
+    stillTimer = setTimeout(storeStill, stillDelay);
   }
 
   await plotlyLoaded();

@@ -35,17 +35,18 @@ function targetAt(plot, event) {
     const value = start + Math.min(0.9999, Math.max(0.0001, share)) * (end - start);
     return plot.layout[axis].type === "log" ? 10 ** value : value;
   };
-  return { sets: Object.fromEntries(Object.entries(target.reads).map(([name, axis]) => [name, valueOn(axis)])) };
+  const sets = Object.fromEntries(Object.entries(target.reads).map(([name, axis]) => [name, valueOn(axis)]));
+  return { ...target, sets };
 }
 
-// Calls `set` with a target's values on a click or a tap, when a mouse is dragged over it, and, if the target asks for
+// Calls `set` with a target on a click or a tap, when a mouse is dragged over it, and, if the target asks for
 // that, when a mouse points at it. `canSet` says whether the explorer has a control for such values.
 function followPointer(plot, set, canSet) {
   let pressed, last;
   function act(target) {
     if (!target || !canSet(target.sets) || JSON.stringify(target.sets) === last) return;
     last = JSON.stringify(target.sets);
-    set(target.sets);
+    set(target);
   }
   const listen = (name, listener) => plot.addEventListener(name, listener, { capture: true });
   listen("pointerdown", (event) => {

@@ -7,7 +7,8 @@ class Control {
     this.input = input;
     this.name = input.name;
     this.labels = JSON.parse(input.dataset.labels);
-    this.description = input.closest("label").querySelector("span").textContent;
+    this.values = JSON.parse(input.dataset.values); // null, if the reader cannot move it
+    this.held = this.labels.map(() => true);
   }
 
   get index() {
@@ -18,7 +19,7 @@ class Control {
     if (this.input.type === "checkbox") this.input.checked = index === 1;
     else this.input.value = index;
     if (this.input.type !== "range") return;
-    this.input.nextElementSibling.textContent = this.label;
+    this.input.closest("label").querySelector("output").textContent = this.label;
     this.input.setAttribute("aria-valuetext", this.label);
   }
 
@@ -26,29 +27,47 @@ class Control {
     return this.labels[this.index];
   }
 
-  // The index of the number that is nearest to this one.
-  nearestTo(number) {
-    const distances = this.labels.map((label) => Math.abs(label - number));
-    return distances.indexOf(Math.min(...distances));
+  // Greys out each value that the page does not hold, given the other controls.
+  offer(held, isUnused) {
+    this.held = held;
+    this.input.disabled = isUnused || held.filter(Boolean).length < 2;
+    const label = this.input.closest("label");
+    label.classList.toggle("partly", !isUnused && held.includes(false));
+    label.querySelectorAll("option, .stops i").forEach((mark, index) => mark.toggleAttribute("disabled", !held[index]));
+  }
+
+  // Where a slider stops that has moved from the index `from`. A key steps over the grey values, and a drag stays on
+  // the nearest one that is held.
+  stop(from, byKey) {
+    const held = [...this.held.keys()].filter((index) => this.held[index]);
+    const onward = held.filter((index) => (index - from) * (this.index - from) > 0);
+    return closest(byKey ? onward : held, (index) => index - this.index) ?? from;
+  }
+
+  // The index that a click gives it: that of the very value, or for a place on an axis that of the nearest number.
+  clicked(value, isOnAnAxis) {
+    if (!isOnAnAxis) return this.values.findIndex((each) => JSON.stringify(each) === JSON.stringify(value));
+    return closest([...this.values.keys()], (index) => this.values[index] - value);
   }
 }
 
-// The view with this setting. If there is none, it is the view that moves the fewest controls, by the least, and that
-// leaves the control at index `held` where it is.
-function nearestView(views, setting, held) {
-  let nearest;
-  let least = Infinity;
-  for (const view of views) {
-    let distance = 0;
-    for (let control = 0; control < setting.length; control++) {
-      const index = view.setting[control];
-      if (index === UNUSED || index === setting[control]) continue;
-      distance += (control === held ? 1e6 : 1000) + Math.abs(index - setting[control]);
-    }
-    if (distance < least) [nearest, least] = [view, distance];
-    if (least === 0) break;
-  }
-  return nearest;
+function closest(indices, distance) {
+  return indices.toSorted((one, other) => Math.abs(distance(one)) - Math.abs(distance(other)))[0];
+}
+
+function fits(view, setting, except) {
+  return view.setting.every((index, place) => index === setting[place] || index === UNUSED || place === except);
+}
+
+// The view with this setting, if the page holds one.
+function viewWith(views, setting) {
+  return views.find((view) => fits(view, setting));
+}
+
+// For each value of the control at `place`, whether the page holds a view in which only that control has moved.
+function heldValues(views, setting, place, count) {
+  const held = new Set(views.filter((view) => fits(view, setting, place)).map((view) => view.setting[place]));
+  return Array.from({ length: count }, (_, index) => held.has(index) || held.has(UNUSED));
 }
 
 // A link is the explorer's id and then name=value for each control that has moved, all joined by "&".

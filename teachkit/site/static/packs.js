@@ -28,26 +28,29 @@ function linesOf(name) {
   return lines;
 }
 
-// The view at a place in a pack, with its figures for one width: "wide" or "narrow".
-async function loadView({ pack, place }, width) {
+// The view at a place in a pack, with its figure for one width: "wide" or "narrow". `spellings` change its colours.
+async function loadView({ pack, place }, width, spellings) {
   const lines = await linesOf(pack);
   const view = JSON.parse(lines[0])[place];
-  const part = (index) => JSON.parse(lines[index]);
-  const figures = view[width].length ? view[width] : view.wide;
-  return { ...view, figures: figures.map((each) => ({ ...each, data: each.data.map(part), layout: part(each.layout) })) };
+  const respell = (line, [from, to]) => line.replaceAll(from, to);
+  const part = (index) => JSON.parse(Object.entries(view.narrow ? spellings : {}).reduce(respell, lines[index]));
+  const { data, layout } = view[width] ?? view.wide;
+  const parts = Object.entries(layout).map(([key, index]) => [key, part(index)]);
+  return { ...view, figure: { data: data.map(part), layout: Object.fromEntries(parts) } };
 }
 
 // Every view of an explorer: its setting, and where it is.
 async function loadIndex(name) {
   const [text] = await linesOf(name);
   const inPack = ([pack, settings]) => settings.map((setting, place) => ({ setting, pack, place }));
-  return Object.entries(JSON.parse(text)).flatMap(inPack);
+  return JSON.parse(text).flatMap(inPack);
 }
 
-const loadedScripts = new Map();
+let plotly; // a promise, while it is loading and once it has loaded
 
-function runPackedScript(address) {
+function loadPlotly(address) {
   const run = (text) => document.head.append(Object.assign(document.createElement("script"), { text }));
-  if (!loadedScripts.has(address)) loadedScripts.set(address, unpack(address).then(run));
-  return loadedScripts.get(address);
+  plotly ??= unpack(address).then(run);
+  plotly.catch(() => (plotly = null)); // so that the next move tries again
+  return plotly;
 }

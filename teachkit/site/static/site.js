@@ -1,94 +1,126 @@
 // Shows the view that an explorer's controls ask for. Every view was drawn in Python: this only picks one.
 
 const PLOTLY = document.currentScript.dataset.plotly;
-const CONFIG = { displaylogo: false, modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]] };
-const NARROW = 800; // pixels: in less than this, panels stand one under another
-const WIDEST_PANEL = 560;
+const DARK = JSON.parse(document.currentScript.dataset.dark); // what to replace in a figure, for a dark page
+const NARROW = 720; // pixels: in less than this, panels stand one under another
+const PHONE = 370; // pixels, of a narrow figure. One that is wider scrolls sideways.
 const REPLAY_INTERVAL = 450; // milliseconds
-const STACKED = "On this screen, the panels that the text calls left, middle and right stand one under another.";
 const SCROLLS = "Scroll the picture sideways to see all of it.";
+const GREYED = "Grey values are not stored on this page with the other controls as they are. The notebook has them all.";
+const NOT_HELD = "This page does not hold that view. The notebook can draw it.";
 
 class Explorer {
   constructor(section) {
     this.section = section;
     this.part = (selector) => section.querySelector(selector);
+    this.plot = this.part(".picture > div > div");
     this.controls = [...section.querySelectorAll("[data-labels]")].map((input) => new Control(input));
-    this.opening = this.setting;
-    this.clicks = JSON.parse(section.dataset.clicks);
+    this.opening = this.controls.map((control) => control.index);
+    this.setting = this.opening;
     this.requests = 0;
-    this.notice = "";
     this.listen();
-  }
-
-  get setting() {
-    return this.controls.map((control) => control.index);
-  }
-
-  set setting(setting) {
-    this.controls.forEach((control, place) => (control.index = setting[place]));
   }
 
   listen() {
     this.controls.forEach((control, place) => {
-      control.input.addEventListener("input", () => this.choose(this.setting, place));
+      let byKey = false;
+      control.input.addEventListener("keydown", () => (byKey = true));
+      control.input.addEventListener("pointerdown", () => (byKey = false));
+      control.input.addEventListener("input", () => {
+        this.choose(this.setting.with(place, control.stop(this.setting[place], byKey)));
+      });
     });
     for (const button of this.section.querySelectorAll("[data-setting]")) {
       button.onclick = () => this.choose(JSON.parse(button.dataset.setting));
     }
     this.part(".replay")?.addEventListener("click", ({ target }) => this.replay(target.dataset.control));
+    this.part(".link").onclick = () => this.copyLink();
     const fullScreen = this.part(".full-screen");
     fullScreen.hidden = !document.fullscreenEnabled;
     fullScreen.onclick = () => (document.fullscreenElement ? document.exitFullscreen() : this.section.requestFullscreen());
+    const canSet = (values) => this.controls.some((control) => control.values && control.name in values);
+    followPointer(this.plot, (target) => this.click(target), canSet);
     for (const event of ["pointerenter", "focusin"]) this.section.addEventListener(event, () => this.prefetch());
 
     let width = this.section.clientWidth;
     new ResizeObserver(() => {
-      if (this.requests && width !== this.section.clientWidth) this.show();
+      if (width !== this.section.clientWidth) this.refresh();
       width = this.section.clientWidth;
     }).observe(this.section);
     const showOnce = (entries) => entries.some((entry) => entry.isIntersecting) && !this.requests && this.show();
     new IntersectionObserver(showOnce, { rootMargin: "600px" }).observe(this.section);
   }
 
-  // What the reader does. `held` is the index of the control that they moved.
-  async choose(setting, held) {
-    clearTimeout(this.replaying);
-    this.setting = setting;
-    this.notice = "";
-    await this.show(held);
-    clearTimeout(this.linking); // Safari refuses to change the address many times a second
-    this.linking = setTimeout(() => history.replaceState(null, "", this.part(".link").hash), 300);
+  refresh() {
+    if (this.requests) this.show();
   }
 
-  async replay(name, index = 0) {
+  say(notice) {
+    this.part(".notice").textContent = notice;
+  }
+
+  // What the reader does. A view that the page does not hold moves nothing.
+  choose(setting) {
+    clearTimeout(this.replaying);
+    const isHeld = !setting.includes(-1) && (!this.views || viewWith(this.views, setting));
+    this.say(isHeld ? "" : NOT_HELD);
+    if (isHeld) this.setting = setting;
+    this.show();
+    clearTimeout(this.linking); // Safari refuses to change the address many times a second
+    this.linking = setTimeout(() => history.replaceState(null, "", this.link), 300);
+  }
+
+  click({ sets, reads }) {
+    const moved = (control) => control.values && control.name in sets;
+    const index = (control, place) => (moved(control) ? control.clicked(sets[control.name], reads) : this.setting[place]);
+    this.choose(this.controls.map(index));
+  }
+
+  replay(name, index = 0) {
     const place = this.controls.findIndex((control) => control.name === name);
-    const shown = this.choose(this.setting.with(place, index), place);
+    this.choose(this.setting.with(place, index));
     if (index + 1 < this.controls[place].labels.length) {
       this.replaying = setTimeout(() => this.replay(name, index + 1), REPLAY_INTERVAL);
     }
-    await shown;
+  }
+
+  get link() {
+    return linkTo(this.section.id, this.controls, this.opening);
+  }
+
+  async copyLink() {
+    const address = new URL(this.link, location).href;
+    try {
+      await navigator.clipboard.writeText(address);
+      this.say("The link to this view has been copied.");
+    } catch {
+      this.say(`The browser would not copy the link. It is ${address}`);
+    }
   }
 
   followLink(link) {
     const { setting, unknown } = readLink(link, this.controls, this.opening);
     this.setting = setting;
-    this.notice = unknown.length ? `The link asks for ${unknown.join(" and ")}, which this page does not have.` : "";
+    this.say(unknown.length ? `The link asks for ${unknown.join(" and ")}, which this page does not have.` : "");
     this.section.scrollIntoView({ behavior: "instant" });
     this.show();
   }
 
   // Only the latest request draws. Until it has, the old picture is marked as busy.
-  async show(held) {
+  async show() {
     const request = ++this.requests;
     this.section.ariaBusy = "true";
+    this.setControls();
     try {
-      const plotly = runPackedScript(PLOTLY);
-      this.views ??= await loadIndex(this.section.dataset.index);
-      if (request !== this.requests) return;
-      const place = this.moveToNearestView(held);
-      const [view] = await Promise.all([loadView(place, this.section.clientWidth < NARROW ? "narrow" : "wide"), plotly]);
-      if (request !== this.requests) return;
-      await this.draw(view);
+      const loading = loadPlotly(PLOTLY);
+      if (!this.views) {
+        this.views = await loadIndex(this.section.dataset.index);
+        this.setControls();
+      }
+      const width = this.section.clientWidth < NARROW ? "narrow" : "wide";
+      const spellings = getComputedStyle(document.body).colorScheme === "dark" ? DARK : {};
+      const [view] = await Promise.all([loadView(viewWith(this.views, this.setting), width, spellings), loading]);
+      if (request === this.requests) await this.draw(view, width);
     } catch (error) {
       if (request === this.requests) this.fail(error);
     }
@@ -97,70 +129,52 @@ class Explorer {
     if (this.section.matches(":hover, :focus-within")) setTimeout(() => request === this.requests && this.prefetch(), 150);
   }
 
-  moveToNearestView(held) {
-    const asked = this.setting;
-    const view = nearestView(this.views, asked, held);
-    this.setting = view.setting.map((index, place) => (index === UNUSED ? asked[place] : index));
-    this.controls.forEach((control, place) => (control.input.disabled = view.setting[place] === UNUSED));
-    const moved = this.controls.filter((control, place) => control.index !== asked[place]);
-    if (moved.length) {
-      const moves = moved.map((control) => `${control.description} to ${control.label}`).join(", ");
-      this.notice = `This page does not hold that combination. To show the nearest one, it has set ${moves}.`;
+  setControls() {
+    if (this.views && !viewWith(this.views, this.setting)) {
+      this.setting = this.opening; // only a link can ask for this
+      this.say(`${NOT_HELD} This is the opening view.`);
     }
-    this.part(".link").hash = linkTo(this.section.id, this.controls, this.opening);
-    return view;
+    this.controls.forEach((control, place) => (control.index = this.setting[place]));
+    if (!this.views) return;
+    const view = viewWith(this.views, this.setting);
+    this.controls.forEach((control, place) => {
+      control.offer(heldValues(this.views, this.setting, place, control.labels.length), view.setting[place] === UNUSED);
+    });
   }
 
   // Fetches the views that are one move away, so that a slow host answers at once too.
   prefetch() {
-    if (!this.views) return;
-    this.controls.forEach((control, place) => {
-      for (const index of [control.index - 1, control.index + 1]) {
-        if (index in control.labels) linesOf(nearestView(this.views, this.setting.with(place, index), place).pack);
+    this.setting.forEach((index, place) => {
+      for (const step of [-1, 1]) {
+        const view = viewWith(this.views ?? [], this.setting.with(place, index + step));
+        if (view) linesOf(view.pack);
       }
     });
   }
 
-  async draw({ title, stamp, figures }) {
-    const pictures = this.part(".pictures");
-    const room = pictures.clientWidth;
-    while (pictures.children.length > figures.length) {
-      Plotly.purge(pictures.lastChild.firstChild);
-      pictures.lastChild.remove();
+  async draw({ title = "", subtitle = "", stamp = "", figure }, width) {
+    const picture = this.part(".picture");
+    const room = { width: picture.offsetWidth, height: Infinity, scale: 1.3 };
+    const scrolls = width === "narrow" && figure.layout.width > Math.max(PHONE, room.width);
+    if (scrolls) room.width = figure.layout.width;
+    if (document.fullscreenElement === this.section && width === "wide") {
+      Object.assign(room, { height: innerHeight - picture.offsetTop - 60, scale: Infinity });
     }
-    while (pictures.children.length < figures.length) pictures.insertAdjacentHTML("beforeend", "<div><div></div></div>");
-
-    const isNarrow = this.section.clientWidth < NARROW;
-    const drawn = figures.map(async ({ data, layout, least_width = 0 }, place) => {
-      const plot = pictures.children[place].firstChild;
-      const isNew = !plot.on;
-      layout.width = Math.max(least_width, isNarrow && !least_width ? Math.min(room, WIDEST_PANEL) : room);
-      if (document.fullscreenElement === this.section && !isNarrow) layout.height = innerHeight - pictures.offsetTop - 60;
-      plot.parentElement.classList.toggle("scrolls", layout.width > room);
-      plot.style.cssText = `width: ${layout.width}px; height: ${layout.height ?? 450}px`;
-      await Plotly.react(plot, data, layout, { ...CONFIG, displayModeBar: isNarrow ? false : "hover" });
-      if (isNew && this.clicks) onPointClick(plot, (point) => this.click(point));
-    });
-    const hints = [figures.length > 1 && STACKED, pictures.querySelector(".scrolls") && SCROLLS].filter(Boolean);
-    pictures.style.minHeight = "";
-    this.part(".title").innerHTML = title; // view.py has escaped both
-    this.part("figcaption").innerHTML = [stamp, ...hints].join("<br>");
-    this.part(".notice").textContent = this.notice;
-    await Promise.all(drawn);
+    picture.classList.toggle("scrolls", scrolls);
+    const hints = [scrolls && SCROLLS, this.part(".partly:not([hidden])") && GREYED];
+    this.part(".title").innerHTML = title; // view.py has escaped all three
+    this.part(".subtitle").innerHTML = subtitle;
+    this.part("figcaption").innerHTML = [stamp, ...hints].filter(Boolean).join("<br>");
+    if (this.part(".retry")) this.say("");
+    await paint(this.plot, figure, room);
   }
 
   fail(error) {
-    this.part(".pictures").replaceChildren();
-    this.part(".title").textContent = "";
-    this.part("figcaption").textContent = "";
-    this.part(".notice").textContent = `There is no picture: ${error.message}.`;
-  }
-
-  click(point) {
-    const { control: name, coordinate, traces } = this.clicks;
-    if (!new RegExp(traces).test(point.data.name ?? "")) return;
-    const place = this.controls.findIndex((control) => control.name === name);
-    this.choose(this.setting.with(place, this.controls[place].nearestTo(parseFloat(point[coordinate]))), place);
+    globalThis.Plotly?.purge(this.plot);
+    for (const words of [".title", ".subtitle", "figcaption"]) this.part(words).textContent = "";
+    this.say(`There is no picture: ${error.message}. `);
+    const retry = { className: "retry", textContent: "Try again", onclick: () => this.show() };
+    this.part(".notice").append(Object.assign(document.createElement("button"), retry));
   }
 }
 
@@ -172,4 +186,8 @@ addEventListener("DOMContentLoaded", () => {
   };
   addEventListener("hashchange", followLink);
   followLink();
+
+  const followTheme = () => explorers.forEach((explorer) => explorer.refresh());
+  new MutationObserver(followTheme).observe(document.body, { attributeFilter: ["data-theme"] });
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", followTheme);
 });
