@@ -45,7 +45,7 @@ def scene():
     return explorers.remembers()
 
 
-@pytest.mark.parametrize("delay", [1, 10, 77, 300])
+@pytest.mark.parametrize("delay", [1, 100, 177, 300])
 def test_a_wait_that_goes_on_from_a_shorter_one_gives_the_same_answers(delay):
     run = answering(shipped("copy-100"), DIGITS, delay)
     torch.testing.assert_close(run.logits, plain_run("copy-100", DIGITS, delay).outputs[0, -10:])

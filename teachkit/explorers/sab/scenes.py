@@ -44,7 +44,7 @@ def why_sparse() -> Explorer:
     def plot(delay: int) -> Picture:
         return leak_picture(answering(shipped(DENSE), DIGITS, delay), answering(shipped(SHIPPED), DIGITS, delay), stamp)
 
-    return Explorer(plot, {"delay": slider("delay", DELAY_OPTIONS[2:], DELAYS[-1], width=320)})
+    return Explorer(plot, {"delay": slider("delay", DELAY_OPTIONS, DELAYS[-1], width=320)})
 
 
 @registered

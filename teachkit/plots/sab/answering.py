@@ -14,7 +14,7 @@ from teachkit.sab.algorithm import Step
 Digits = tuple[int, ...]
 
 DIGITS = (3, 1, 4, 1, 5, 8, 2, 6, 5, 3)
-DELAYS = (10, 30, 100, 300, 1000, 2000, 5000)
+DELAYS = (100, 200, 300, 500, 1000, 2000, 5000)
 ANSWERS = range(1, Copying.SYMBOLS + 1)
 FULL = "LSTM, full BPTT"
 TRUNCATED = "LSTM, truncated BPTT"

@@ -36,7 +36,7 @@ def transfer_picture(record: Results, methods: Sequence[str] = HEADLINE) -> Pict
     }
     first, delays = next(iter(series.items()))
     across = log_axis("delay in the test", MARKED, [f"{delay:,}" for delay in MARKED])
-    series["guessing"] = dict.fromkeys(delays, [CHANCE])
+    series["guessing"] = {delay: [CHANCE] for delay in delays}
     dashes = {"full attention": "dash", "guessing": "dot"}
     chart = lines("", series, dict(TRANSFERS.values()), across, axis("accuracy", **PERCENT), dashes=dashes, height=260)
     chart.rule(x=min(delays))
