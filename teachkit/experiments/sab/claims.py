@@ -100,11 +100,12 @@ def copying_claims(load: Load) -> Iterator[Claim]:
     exact = runs_of(record, "exact-gradient", 100)
     default = runs_of(record, "fast-floor", 100)
 
+    claim = copies("SAB (5, 5) averages over 99% at delay 300", stated[300], runs_of(record, "sab-5-5", 300))
+    yield replace(claim, headline="With windows of 5 steps, SAB copies over 99% of the digits after 300 steps")
     claim = copies("SAB (5, 5) averages over 99% at delay 100", stated[100], exact)
-    yield replace(claim, headline="SAB copies over 99% of the symbols after 100 steps")
+    yield replace(claim, headline="SAB copies over 99% of the digits after 100 steps")
     claim = copies("The same, with our default preset", stated[100], default)
     yield replace(claim, setting=f"{claim.setting}; changed together: {changes(default[0], exact[0])}")
-    yield copies("SAB (5, 5) averages over 99% at delay 300", stated[300], runs_of(record, "sab-5-5", 300))
     claim = beats(11, "SAB (5, 5) beats an LSTM truncated at 20 steps", record, "sab-5-5", "lstm-truncated-at-20", 100)
     yield replace(claim, headline="SAB copies better than an LSTM with truncated BPTT")
     yield beats(11, "At delay 300, SAB (5, 5) beats full BPTT", record, "sab-5-5", "lstm", 300)
@@ -116,8 +117,7 @@ def other_task_claims(load: Load) -> Iterator[Claim]:
     adding, ptb, fashion = (results.parse(load(name)) for name in ("adding", "ptb", "pfashion"))
 
     words = "On adding, SAB has a lower loss than truncated BPTT"
-    claim = beats(12, words, adding, "sab-10-10", "lstm-truncated-at-50", 200, "length 200, mean squared error")
-    yield replace(claim, headline="SAB adds two distant numbers with less error than truncated BPTT")
+    yield beats(12, words, adding, "sab-10-10", "lstm-truncated-at-50", 200, "length 200, mean squared error")
 
     words = "On the Penn Treebank, SAB needs fewer bits than an LSTM truncated at 5 steps"
     claim = beats(13, words, ptb, "sab-10-5-10", "lstm-truncated-at-5", "ptb", "Penn Treebank")
