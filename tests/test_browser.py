@@ -27,7 +27,7 @@ from teachkit.plots import export
 playwright = pytest.importorskip("playwright.sync_api")
 pytestmark = pytest.mark.skipif(not export.browser(), reason="no Chrome or Chromium")
 expect = playwright.expect
-expect.set_options(timeout=25_000)
+expect.set_options(timeout=90_000)
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 KERNEL = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"

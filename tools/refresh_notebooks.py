@@ -27,7 +27,7 @@ formatter.for_type("teachkit.explorers.frame.Frame", show_figure)
 
 
 def compressed(png: bytes) -> bytes:
-    image = Image.open(io.BytesIO(png)).convert("RGB").quantize(method=Image.Quantize.MEDIANCUT)
+    image = Image.open(io.BytesIO(png)).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
     small = io.BytesIO()
     image.save(small, "png", optimize=True)
     return small.getvalue()

@@ -4,16 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
 from statistics import mean
-from typing import Any, Literal, TypeVar
+from typing import Any
 
 import plotly.graph_objects as go
 
 from teachkit.plots import theme
+from teachkit.plots.sources import Source, from_source, stamp_of  # noqa: F401
 from teachkit.plots.theme import Panel, Part
 
 Series = Mapping[Any, float | Sequence[float]]  # x -> y, or x -> one y for each seed
-Source = Literal["paper", "ours", "both"]  # whose numbers a figure shows
-Shown = TypeVar("Shown")
 REPORTED = "reported"  # the `meta` of a trace that shows a paper's numbers
 DASHES = ("solid", "solid", "solid", "dash", "dash", "dot", "dot", "dashdot")  # so that colour is not the only cue
 LABEL_ROOM = 0.22  # beyond the longest bar, as a share of the bars' span
@@ -33,15 +32,6 @@ class Chart:
     @property
     def has_bars(self) -> bool:
         return self.kind in ("bar", "row")
-
-
-def from_source(source: Source, paper: list[Shown], ours: list[Shown]) -> list[Shown]:
-    """The charts or stamps to show. The paper's come first."""
-    return {"paper": paper, "ours": ours, "both": paper + ours}[source]
-
-
-def stamp_of(source: Source, reported: str, measured: str) -> str:
-    return "<br>".join(from_source(source, [reported], [measured]))
 
 
 def by_seed(y: float | Sequence[float]) -> Sequence[float]:

@@ -1,21 +1,22 @@
-"""Measures the text of every explorer under every preset, as Chromium draws it in a window 1024 pixels wide."""
+"""Measures the text of every explorer under every preset, as Chromium draws it for a laptop and for a phone."""
 
 from pathlib import Path
 
+import plotly.graph_objects as go
 import pytest
 from plotly.offline import get_plotlyjs
 
 from teachkit import explorers
-from teachkit.plots import export
+from teachkit.plots import Drawing, Picture, export
+from teachkit.plots.arrange import for_a_phone
 
 playwright = pytest.importorskip("playwright.sync_api")
 pytestmark = pytest.mark.skipif(not export.browser(), reason="no Chrome or Chromium")
 
-WIDTH = 856  # of a cell's output in that window
 FAULTS = (Path(__file__).parent / "layout.js").read_text(encoding="utf-8")
-DRAW = """([json, width]) => {
+DRAW = """(json) => {
     const { data, layout } = JSON.parse(json);
-    return Plotly.newPlot("plot", data, { ...layout, width }).then(() => null);
+    return Plotly.newPlot("plot", data, layout).then(() => null);
 }"""
 
 
@@ -27,9 +28,12 @@ def faults_of():
         page.add_script_tag(content=get_plotlyjs())
 
         def measure(frame):
-            assert frame.figure, frame.picture.problem.value
-            page.evaluate(DRAW, [frame.picture.canvas.json, WIDTH])
-            return page.locator("#plot").evaluate(FAULTS)
+            assert frame.drawn, frame.picture.error
+            faults = []
+            for figure in (frame.figure, for_a_phone(frame.drawn)):
+                page.evaluate(DRAW, go.Figure(figure.to_dict()).to_json())  # plotly checks each property of a copy
+                faults += [f"{fault} (at {figure.layout.width})" for fault in page.locator("#plot").evaluate(FAULTS)]
+            return faults
 
         yield measure
 
@@ -49,9 +53,8 @@ def test_the_training_panels_fit_too(faults_of):
 
 
 def test_the_measurement_finds_cut_and_overprinted_text(faults_of):
-    figure = explorers.gates().figure
-    figure.add_annotation(
-        text="stray", x=0, y=1, xref="paper", yref="paper", xanchor="left", yanchor="bottom", showarrow=False
-    )
-    figure.update_layout(title_text="word " * 60)
-    assert {fault.split(":")[0] for fault in faults_of(explorers.show(figure))} == {"cut", "overprinted"}
+    drawing = Drawing(450, 50)
+    drawing.text("word " * 60, (0, 20), anchor="left")
+    drawing.text("stray", (50, 20))
+    faults = faults_of(explorers.show(Picture("", [drawing], "")))
+    assert {fault.split(":")[0] for fault in faults} == {"cut", "overprinted"}

@@ -13,8 +13,8 @@ import pytest
 from teachkit import explorers, sab
 from teachkit.experiments import records
 from teachkit.experiments.sab import results
-from teachkit.explorers.explorer import slider
-from teachkit.plots import export, theme
+from teachkit.explorers.explorer import hidden, shared, slider, text
+from teachkit.plots import Picture, export
 from tests.explorers.driver import extremes
 
 
@@ -33,9 +33,40 @@ def test_a_failure_replaces_the_picture_and_stays_text():
     assert (explorer.picture.problem.value, explorer.picture.canvas.layout.display) == ("", None)
 
 
+def sums(**more):
+    def plot(**values):
+        return Picture(str(values), [], "")
+
+    controls = {"a": slider("a", [1, 2, 4], 1), "b": slider("b", [1, 2, 4], 1), "spot": hidden(0), **more}
+    return explorers.Explorer(plot, controls, {"Four": {"a": 4}})
+
+
 def test_a_value_that_a_control_does_not_offer_is_refused():
-    with pytest.raises(ValueError, match="token must be a value that its control offers"):
-        explorers.named("real_text", {"token": 5000})
+    with pytest.raises(ValueError, match="a must be a value that its control offers"):
+        sums().at(a=3)
+    with pytest.raises(ValueError, match="control must be one of"):
+        sums().only("c")
+
+
+def test_a_lesson_chooses_the_opening_view_the_controls_and_the_presets():
+    explorer = sums().at(b=2).only("a", presets={"Two": {"a": 2}})
+    assert (explorer.shown_controls(), list(explorer.buttons)) == ([explorer.controls["a"]], ["Reset", "Two"])
+    explorer.click(a=3.2, b=4, spot=6.7)
+    assert explorer.values == {"a": 4, "b": 2, "spot": 7}
+    explorer.buttons["Two"].click()
+    assert explorer.drawn.title == str({"a": 2, "b": 2, "spot": 0})
+
+
+def test_a_shared_text_reaches_every_explorer_once_its_button_is_pressed():
+    story = shared(text("story", "", lines=3, button="Read"))
+    first, second, retired = sums(story=story), sums(story=story).only(), sums(story=story)
+    retired.retire()
+    story.draft.value = "mine"
+    assert "mine" not in first.drawn.title
+    story.button.click()
+    first.choose_preset("Reset")
+    assert ["mine" in each.drawn.title for each in (first, second, retired)] == [True, True, False]
+    assert story.comm
 
 
 @pytest.mark.parametrize("name", [name for name in explorers.EXPLORERS if name != "decode_breakdown"])
@@ -46,7 +77,7 @@ def test_a_control_is_greyed_out_exactly_where_it_does_nothing(name):
     views = [{}, *({key: option} for key, menu in menus.items() for option in extremes(menu))]
     for view in views if name != "credit_by_delay" else views[:1]:
         for key, control in explorer.controls.items():
-            if isinstance(control, widgets.Textarea) or key in view:
+            if control not in explorer.shown_controls() or len(extremes(control)) < 2 or key in view:
                 continue
             explorer.set(**explorer.opening | view)
             greyed_out = control.disabled
@@ -81,19 +112,19 @@ def no_browser(monkeypatch):
 
 
 def test_save_figure_shows_a_command_that_makes_the_same_view(teachkit, tmp_path, no_browser):
-    explorer = explorers.gate_gradients()
-    explorer.set(gate="straight-through", top_k=3)
+    explorer = explorers.threshold()
+    explorer.set(k_top=3)
     words, figure = saved_and_made_again(explorer, teachkit, tmp_path)
-    assert words[0] == "explorer/gate_gradients"
-    assert figure["layout"]["title"]["text"] == explorer.figure.layout.title.text
+    assert words[0] == "explorer/threshold"
+    assert figure["data"] == json.loads(explorer.picture.canvas.json)["data"]
 
 
 def test_save_figure_keeps_the_zoom_and_the_hidden_series(teachkit, tmp_path, no_browser):
-    explorer = explorers.both_papers()
-    explorer.picture.canvas.view = {"ranges": {"yaxis2": [0, 0.1]}, "visible": [True, "legendonly", True, "legendonly"]}
+    explorer = explorers.Explorer(lambda: go.Figure([go.Bar(y=[1])] * 2), {})
+    explorer.picture.canvas.view = {"ranges": {"yaxis": [0, 0.1]}, "visible": [True, "legendonly"]}
     _, figure = saved_and_made_again(explorer, teachkit, tmp_path)
-    assert figure["layout"]["yaxis2"]["range"] == [0, 0.1]
-    assert [each["visible"] for each in figure["data"]] == [True, "legendonly", True, "legendonly"]
+    assert figure["layout"]["yaxis"]["range"] == [0, 0.1]
+    assert [each["visible"] for each in figure["data"]] == [True, "legendonly"]
 
 
 @pytest.mark.parametrize("make", [lambda: explorers.attention_maps(sab.SAB(2, 8, 1)), lambda: explorers.LiveTraining()])
@@ -102,14 +133,14 @@ def test_a_view_that_settings_cannot_describe_is_saved_without_drawing_it_again(
     explorer.plot = None
     words, figure = saved_and_made_again(explorer, teachkit, tmp_path)
     assert words[0].endswith(".json")
-    assert figure["layout"]["title"]["text"] == explorer.figure.layout.title.text
+    assert figure["data"] == json.loads(explorer.picture.canvas.json)["data"]
 
 
 @pytest.mark.parametrize(
-    "make", [explorers.gates, explorers.real_text, explorers.LiveTraining, lambda: explorers.show(go.Figure())]
+    "make", [explorers.threshold, explorers.real_text, explorers.LiveTraining, lambda: explorers.show(go.Figure())]
 )
 def test_plotly_is_sent_once_and_a_retired_explorer_leaves_no_widget_open(make):
-    explorers.gates()
+    explorers.threshold()
     open_before = set(widgets.widget._instances)
     explorer = make()
     new = [widgets.widget._instances[key] for key in set(widgets.widget._instances) - open_before]
@@ -119,7 +150,7 @@ def test_plotly_is_sent_once_and_a_retired_explorer_leaves_no_widget_open(make):
 
 
 def test_a_readers_box_that_holds_a_retired_explorer_can_still_be_sent_to_a_page():
-    explorer = explorers.gates()
+    explorer = explorers.threshold()
     box = widgets.VBox([explorer])
     children = box.get_state()["children"]
     explorer.retire()
@@ -142,9 +173,3 @@ def test_a_studys_table_can_keep_some_methods():
     assert label not in repr(explorers.results("copying", [kept["method"]]))
     with pytest.raises(ValueError, match="method must be one of"):
         explorers.results("copying", ["nonesuch"])
-
-
-def test_wrapping_counts_what_shows_and_never_splits_a_tag():
-    assert theme.wrap('<b>one</b> <span style="a b">two</span> three', 7) == (
-        '<b>one</b> <span style="a b">two</span><br>three'
-    )

@@ -15,7 +15,7 @@ from teachkit.experiments.sab.studies import STUDIES
 from teachkit.papers import Table
 from teachkit.papers import sab as paper
 from teachkit.plots import Box, Drawing, Picture, theme
-from teachkit.plots.charts import Source, from_source, stamp_of
+from teachkit.plots.sources import Source, from_source, stamp_of
 
 Cells = Mapping[str, Mapping[int | str, Sequence[float]]]  # row -> column -> the value for each seed
 
