@@ -70,10 +70,16 @@ def test_the_scene_shows_every_memory_that_is_read(scene, answer):
     scene.choose_preset("Reset")
 
 
-@pytest.mark.parametrize("typed", ["123", "1234567890", "<b>1234567", "١٢٣٤٥٦٧٨١٢"])
+@pytest.mark.parametrize("typed", ["12345678123", "1234567890", "<b>1234567", "١٢٣٤٥٦٧٨١٢"])
 def test_other_text_than_ten_digits_is_explained(scene, typed):
     scene.set(digits=typed)
     assert "Type ten digits" in scene.picture.problem.value
+    scene.choose_preset("Reset")
+
+
+def test_the_scene_waits_for_the_tenth_digit(scene):
+    scene.set(digits="123")
+    assert scene.drawn.subtitle == "Type 7 more digits."
     scene.choose_preset("Reset")
 
 

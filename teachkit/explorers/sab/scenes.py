@@ -5,7 +5,7 @@ from teachkit.explorers.sab.subject import SHIPPED
 from teachkit.plots import Picture, theme
 from teachkit.plots.sab import diagrams
 from teachkit.plots.sab.answering import ANSWERS, DELAYS, DIGITS, Digits, answering, rivals, shipped
-from teachkit.plots.sab.scene import leak_picture, scene_picture
+from teachkit.plots.sab.scene import leak_picture, scene_picture, typing_picture
 from teachkit.plots.sab.step import STAGES, STEP_DELAY, step_picture
 
 DENSE = "copy-100-attention"
@@ -14,7 +14,7 @@ DELAY_OPTIONS = [(f"{delay:,}", delay) for delay in DELAYS]
 
 def digits_in(typed: str) -> Digits:
     digits = "".join(typed.replace(",", " ").split())
-    if len(digits) != len(DIGITS) or not set(digits) <= set("12345678"):
+    if len(digits) > len(DIGITS) or not set(digits) <= set("12345678"):
         raise ValueError("Type ten digits, each from 1 to 8. These networks use 0 for a blank, and 9 for “go”.")
     return tuple(map(int, digits))
 
@@ -26,6 +26,8 @@ def remembers() -> Explorer:
 
     def plot(digits: str, delay: int, answer: int) -> Picture:
         typed = digits_in(digits)
+        if len(typed) < len(DIGITS):
+            return typing_picture(typed, delay, stamp)
         return scene_picture(answering(shipped(SHIPPED), typed, delay), rivals(typed, delay), answer, stamp)
 
     controls = {

@@ -1,6 +1,6 @@
 """The track's opening scene, in which three networks repeat ten digits, and the scene that asks why reads are few."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import mean
 
 from teachkit.plots import Box, Drawing, Picture, theme
@@ -9,15 +9,23 @@ from teachkit.plots.sab.tape import PILE, ROW, draw_answers, draw_digits, draw_m
 
 Rivals = Mapping[str, list[int]]
 COLOURS = {FULL: theme.DENSE, TRUNCATED: theme.RIVAL}
+QUESTION = "Can a network remember ten digits for {:,} steps?"
 TALLEST = 110  # pixels: a bar that holds all the weight
 
 
 def scene_picture(run: Answering, rivals: Rivals, answer: int | None, stamp: str) -> Picture:
     """`answer`, from 1 to 10, is the one whose reads are shown."""
-    title = f"Can a network remember ten digits for {run.delay:,} steps?"
     subtitle = "No network here was trained on a delay above 100. Point at one of SAB's answers."
     wide = wide_scene(run, rivals, answer or 0)
-    return Picture(title, [wide], stamp, subtitle, narrow=[narrow_scene(run, rivals, answer or 0)])
+    return Picture(QUESTION.format(run.delay), [wide], stamp, subtitle, narrow=[narrow_scene(run, rivals, answer or 0)])
+
+
+def typing_picture(digits: Sequence[int], delay: int, stamp: str) -> Picture:
+    """Holds the scene's place while the reader has typed fewer than ten digits."""
+    drawing = Drawing(ROW + 4, 302)
+    draw_digits(drawing, digits, left=2, y=200)
+    missing = theme.count(len(ANSWERS) - len(digits), "more digit", "more digits")
+    return Picture(QUESTION.format(delay), [drawing], stamp, f"Type {missing}.")
 
 
 def wide_scene(run: Answering, rivals: Rivals, answer: int) -> Drawing:

@@ -1,6 +1,7 @@
 """The parts that SAB's drawings share: a row of digits, a row of memories and a row of answers."""
 
 from collections.abc import Container, Sequence
+from itertools import zip_longest
 
 from teachkit.plots import Box, Drawing, theme
 from teachkit.plots.drawing import row
@@ -30,9 +31,9 @@ def digit_boxes(left: float, y: float) -> list[Box]:
 
 
 def draw_digits(drawing: Drawing, digits: Sequence[int], left: float, y: float, marked: Container[int] = ()) -> None:
-    for place, (digit, box) in enumerate(zip(digits, digit_boxes(left, y), strict=True)):
+    for place, (digit, box) in enumerate(zip_longest(digits, digit_boxes(left, y))):
         border, width = (theme.METHOD, 2.6) if place in marked else (theme.INK, 1.1)
-        drawing.box(box, str(digit), fill=None, border=border, width=width, size=19, bold=True)
+        drawing.box(box, str(digit or ""), fill=None, border=border, width=width, size=19, bold=True)
 
 
 def draw_answers(
