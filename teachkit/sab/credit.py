@@ -115,8 +115,3 @@ def threshold_memory(scores: Tensor, weights: Tensor, d_scores: Tensor) -> int |
         return None
     best = unread & (scores == scores[unread].max())
     return int(torch.where(best, d_scores.abs(), -1).argmax())
-
-
-def trace_bptt(model: SAB, x: Tensor, output_step: int, output: int, k_trunc: int | None) -> Trace:
-    """The same cell with no memory, which is a plain LSTM: full BPTT if k_trunc is None, or truncated."""
-    return trace(model, x, output_step, output, k_att=len(x) + 1, k_trunc=k_trunc)

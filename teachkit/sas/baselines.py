@@ -124,10 +124,9 @@ def in_blocks(by_token: Tensor, block_size: int) -> Tensor:
 
 
 @torch.no_grad()
-def peak_attention(q: Tensor, k: Tensor, block_size: int, backend: str = "auto") -> Tensor:
+def peak_attention(q: Tensor, k: Tensor, block_size: int) -> Tensor:
     """Dense attention's largest weight in each block, over a group's heads. The oracle takes the Top-K of this."""
     shapes.check_common(q, k, k, block_size)
-    checks.one_of(checks.BACKENDS, backend=backend)  # it has no kernel, so every backend runs these lines
     blocks = -(-k.shape[2] // block_size)
     parts = []
     seen = k.shape[2] - q.shape[2]
@@ -143,7 +142,8 @@ def distillation_loss(
     scores: Tensor, q: Tensor, k: Tensor, block_size: int, pinned: bool = False, backend: str = "auto"
 ) -> Tensor:
     """SeerAttention-R's loss: KL(target ‖ softmax(scores)) over the history, [batch, kv_heads, queries]."""
+    checks.one_of(checks.BACKENDS, backend=backend)  # this loss has no kernel, so every backend runs these lines
     gated = gated_blocks(scores, positions(q, k) // block_size, pinned)
-    peaks = peak_attention(q, k, block_size, backend) * gated
+    peaks = peak_attention(q, k, block_size) * gated
     target = peaks / peaks.sum(-1, keepdim=True).clamp(min=1e-30)
     return (torch.xlogy(target, target) - target * log_gates(scores, gated)).sum(-1)
