@@ -3,8 +3,7 @@
 import pytest
 
 from teachkit.figures import build
-from teachkit.figures.catalogue import SLIDES
-from teachkit.figures.deck import Deck, Outcome
+from teachkit.figures.deck import Deck
 from teachkit.figures.request import Request
 
 
@@ -21,10 +20,18 @@ def planned(folder, files, formats=None, force=False):
 
 
 def advice(folder, files, **choices):
-    deck = Deck(write(folder, files), Request(**choices))
-    slides = {target.name: SLIDES[target.name] for target in deck.targets.values()}
-    outcomes = {name: Outcome(name, each.sources[0], each.our_data(), each.draw()) for name, each in slides.items()}
-    return "\n\n".join(deck.report(outcomes)).replace(f"{folder}/", "")
+    return "\n\n".join(Deck(write(folder, files), Request(**choices)).report).replace(f"{folder}/", "")
+
+
+def ready(folder, text, **choices):
+    """The copy of a deck, and what each of its figures shows."""
+    deck = Deck(write(folder, {"talk.tex": text}), Request(copy=folder / "ready.tex", **choices))
+    shown = {path.stem: (target.source, target.stamped) for path, target in deck.targets.items()}
+    return deck.copies()[folder / "ready.tex"].decode(), shown
+
+
+def frame(name, words=""):
+    return f"\\begin{{frame}}{{A title}}\n\\includegraphics[width=3cm]{{{name}}}\n{words}\n\\end{{frame}}\n"
 
 
 @pytest.mark.parametrize(
@@ -45,10 +52,23 @@ def advice(folder, files, **choices):
         r"\input{parts/one}",
         r"\include{parts/one}",
         r"\input parts/one.tex and more",
+        r"\subfile{parts/sub}",
+        r"\import{parts/}{outer}",
+        r"\subimport*{parts/}{outer.tex}",
+        r"\usepackage[a]{amsmath, ours}\includegraphics{fig1-method}",
+        r"\usetheme{Ours}\includegraphics{fig1-method}",
+        r"\iffalse\ifx a\else b\fi $a\iff b$\includegraphics{fig8a-loss}\else\input{parts/one}\fi",
+        r"\newif\ifshort\shorttrue\ifshort\input{parts/one}\else\includegraphics{fig8a-loss}\fi",
+        r"\let\iflong\iffalse\input{parts/one}\iflong\includegraphics{fig8a-loss}\fi",
+        r"\begin{comment}\includegraphics{fig8a-loss}\end{comment}\input{parts/one}",
+        r"\input{parts/one}\end{document}\includegraphics{fig8a-loss}",
     ],
 )
 def test_the_figure_goes_where_latex_will_look(tmp_path, text):
     files = {"talk.tex": text, "parts/one.tex": r"\includegraphics{img/fig1-method}"}
+    files["parts/sub.tex"] = r"\documentclass[../talk]{subfiles}\begin{document}\input{one}\end{document}"
+    files["parts/outer.tex"] = r"\input{one}"
+    files |= {"ours.sty": r"\graphicspath{{img/}}", "beamerthemeOurs.sty": r"\RequirePackage{ours}"}
     assert planned(tmp_path, files) == ["img/fig1-method.pdf"]
 
 
@@ -74,6 +94,7 @@ def test_what_cannot_be_followed_is_named(tmp_path, capsys, text, named):
         ("b/fig1-method.pdf", None, "b/fig1-method.pdf"),
         ("b/fig1-method.png", None, "b/fig1-method.png"),
         ("b/fig1-method.png", ["pdf"], "b/fig1-method.pdf"),
+        ("b/fig1-method.PNG", None, "b/fig1-method.pdf"),
         ("b/fig1-method.jpg", None, "b/fig1-method.pdf"),
     ],
 )
@@ -90,55 +111,102 @@ def test_a_format_that_latex_ignores_may_stand_beside_a_users_figure(tmp_path):
     assert planned(tmp_path, files, ["html"]) == ["fig1-method.html"]
 
 
-METHOD = r"\includegraphics[width=3cm]{fig1-method}"
-CREDIT = "Redrawn after Fig. 1, PDF p. 2. Green arrows denote backward flow."
+@pytest.mark.parametrize(
+    ("name", "credit", "true_credit"),
+    [
+        ("fig1-method", r"\src{Original Fig. 1, Eq. (10). Author image.}", r"\src{Schematic after Fig. 1, Eq. (10).}"),
+        ("fig1-method", "{\\tiny Original~Fig. 1,\n p. 2.\\par}", "{\\tiny Schematic after Fig. 1,\n p. 2.\\par}"),
+        ("fig7c-breakdown", "Redrawn from Fig. 7 % Original Fig. 7", "Numbers from Fig. 7 % Original Fig. 7"),
+        ("fig8a-loss", "Original Fig. 8(a), p. 20.", "Numbers from Table 1, in place of Fig. 8(a), p. 20."),
+        (
+            "attention-map",
+            "Original attention map from Table 3. Author vector asset.",
+            "Measured with teachkit (the model copy-200 at delay 200), in place of the attention map from Table 3.",
+        ),
+    ],
+)
+def test_a_credit_is_made_true_in_the_presenters_words_and_replaces_the_stamp(tmp_path, name, credit, true_credit):
+    copy, shown = ready(tmp_path, frame(name, credit), our_slides=False)
+    paper = "sab" if name == "attention-map" else "sas"
+    assert copy == frame(f"ready-figures/{paper}/{name}.pdf", true_credit)
+    assert not shown[name][1]
+    assert ready(tmp_path, copy, our_slides=False) == (copy, shown)
+
+
+def test_a_figure_keeps_its_stamp_wherever_no_credit_gives_its_source(tmp_path):
+    assert ready(tmp_path, frame("fig1-method"))[1] == {"fig1-method": ("schematic", True)}
+    two = frame("fig7a-latency", r"\includegraphics{fig7b-budget} Original Fig. 7")
+    copy, shown = ready(tmp_path, two, sources={"fig7b-budget": "ours"}, our_slides=False)
+    assert shown == {"fig7a-latency": ("paper", True), "fig7b-budget": ("ours", True)}
+    assert "Redrawn after Fig. 7" in copy
+    unedited = Deck(write(tmp_path, {"talk.tex": frame("fig1-method", "Original Fig. 1")}), Request())
+    assert [target.stamped for target in unedited.targets.values()] == [True]
+    assert "talk.tex:3: change “Original” to “Schematic after”" in unedited.report[0]
+
+
+def test_our_measurement_follows_the_papers_numbers_or_a_schematic_once(tmp_path):
+    slides = [frame(name, r"\src{Original Fig. 1}") for name in ("fig7c-breakdown", "fig5b-recall", "fig8b-grad")]
+    copy, shown = ready(tmp_path, "".join(slides))
+    assert {name: source for name, (source, _) in shown.items()} == {
+        "fig7c-breakdown": "paper",
+        "fig7c-breakdown-ours": "ours",
+        "fig5b-recall": "schematic",
+        "fig5b-recall-ours": "ours",
+        "fig8b-grad": "ours",
+    }
+    assert copy.index("breakdown.pdf") < copy.index(r"{Our Top-K takes 57\% at 512K") < copy.index("recall.pdf")
+    assert copy.count(r"\src{Measured with teachkit: ") == 2
+    assert ready(tmp_path, copy) == (copy, shown)
+
+
+def test_words_that_hold_only_for_the_authors_figure_are_marked_and_named(tmp_path):
+    text = frame("transfer-accuracy", "OOM is not a\n zero-accuracy point.") + r"\frame{Figures are author assets.}"
+    copy, _ = ready(tmp_path, text)
+    assert (
+        '% teachkit: check "OOM is not a zero-accuracy point", which is true only of the authors\' figure.\nOOM' in copy
+    )
+    assert "Figures are drawn with teachkit." in copy
+    assert "talk.tex:3: check “OOM is not a zero-accuracy point”" in advice(tmp_path, {"talk.tex": text})
+    copy, _ = ready(tmp_path, text + r"\includegraphics{their-own}")
+    assert '% teachkit: check "author assets"' in copy
+
+
+def test_slides_are_counted_as_latex_counts_them(tmp_path):
+    unseen = r"\iffalse\frame{a}\fi \begin{comment}\frame{b}\end{comment}"
+    text = rf"\maketitle {unseen} \frame{{\frametitle{{The \emph{{gate}}, 50\%}}\includegraphics{{fig1-method}}}}"
+    assert advice(tmp_path, {"talk.tex": text}).startswith("Slide 2, “The gate, 50%”")
+
+
+def test_an_included_file_gets_a_copy_that_keeps_its_bytes(tmp_path):
+    write(
+        tmp_path,
+        {"talk.tex": r"\input{macros}\import{parts/}{outer.tex}", "macros.tex": "", "parts/outer.tex": r"\input{a}"},
+    )
+    (tmp_path / "parts/a.tex").write_bytes(b"Caf\xe9\r\n\\includegraphics{fig1-method}\r\n")
+    copies = Deck(tmp_path / "talk.tex", Request(copy=tmp_path / "new.tex")).copies()
+    assert {path.relative_to(tmp_path).as_posix(): text for path, text in copies.items()} == {
+        "new.tex": rb"\input{macros}\import{parts/}{outer-new.tex}",
+        "parts/outer-new.tex": rb"\input{a-new}",
+        "parts/a-new.tex": b"Caf\xe9\r\n\\includegraphics{new-figures/sas/fig1-method.pdf}\r\n",
+    }
 
 
 @pytest.mark.parametrize(
-    ("line", "pasted"),
-    [
-        (r"\src{Original Fig. 1; $k_{\rm top}=3$. Author image.}", rf"\src{{{CREDIT}}}"),
-        ("{\\tiny\\color{gray} Original~Fig. 1,\n p. 2.\\par}", rf"{{\tiny\color{{gray}} {CREDIT}\par}}"),
-        ("Source: Original Figure 1 % ask first\nMore words", f"Source: {CREDIT} % ask first"),
-        (r"\begin{center}Original Fig. 1\end{center}", rf"\begin{{center}}{CREDIT}\end{{center}}"),
-    ],
+    ("copy", "cause"),
+    [("talk.tex", "part of the deck"), ("part.tex", "part of the deck"), ("a/b.tex", "beside the deck")],
 )
-def test_a_source_line_is_rewritten_in_its_own_markup(tmp_path, line, pasted):
-    files = {
-        "talk.tex": r"\maketitle \begin{frame}{Other}Original Fig. 9\end{frame} \input{part}",
-        "part.tex": f"\\begin{{frame}}[t]{{The \\emph{{gate}}, 50\\%}}\n{METHOD}\n{line}\n\\end{{frame}}",
-    }
-    heading, place, latex = advice(tmp_path, files).split("\n")
-    assert heading == "Slide 3, “The gate, 50%”"
-    assert place.startswith("part.tex:3: replace th")
-    assert latex == pasted
-
-
-def test_a_pasted_line_needs_no_more_change_and_a_missing_one_is_offered(tmp_path):
-    assert advice(tmp_path, {"talk.tex": rf"\frame{{\frametitle{{A}}{METHOD}\src{{{CREDIT}}}}}"}) == ""
-    offered = advice(tmp_path, {"talk.tex": rf"\frame{{\frametitle{{A}}{METHOD}}}\frame{{All are author assets.}}"})
-    assert offered.startswith("Slide 1, “A”\ntalk.tex:1: the figure has no source line")
-    assert CREDIT in offered
-    assert "Slide 2\ntalk.tex:1: “author assets” is not true" in offered
-
-
-def test_only_the_slide_that_our_figure_contradicts_is_named_as_unsupported(tmp_path):
-    slides = {"Mass": "fig5a-mass", "Recall": "fig5b-recall", "Top-K": "fig7c-breakdown"}
-    frames = [rf"\begin{{frame}}{{{title}}}\includegraphics{{{name}}}\end{{frame}}" for title, name in slides.items()]
-    *_, differing, unsupported = advice(tmp_path, {"talk.tex": "\n".join(frames)}).split("\n\n")
-    assert [title for title in slides if f"“{title}”" in differing] == ["Top-K"]
-    assert [title for title in slides if f"“{title}”" in unsupported] == ["Recall"]
-    assert "does not support" in unsupported
-    assert "Slide 2, “Recall” (talk.tex:2)" in unsupported
+def test_even_force_does_not_write_over_the_deck(tmp_path, copy, cause):
+    deck = write(tmp_path, {"talk.tex": r"\input{part}", "part.tex": frame("fig1-method")})
+    with pytest.raises(ValueError, match=cause):
+        build.build([], deck, request=Request(copy=tmp_path / copy, force=True))
 
 
 def test_a_deck_that_took_the_overlays_gets_its_frames_from_then_on(tmp_path):
-    text = advice(tmp_path, {"talk.tex": rf"\frame{{{METHOD}\src{{{CREDIT}}}}}"}, frames=True)
-    _, _, pasted = text.split("\n", 2)
-    assert r"\includegraphics<2|handout:0>[width=3cm]{fig1-method-2}%" in pasted
-    assert planned(tmp_path, {"talk.tex": pasted}) == [f"fig1-method-{frame}.pdf" for frame in (1, 2, 3, 4)]
+    copy, _ = ready(tmp_path, frame("fig1-method"), frames=True)
+    assert r"\includegraphics<2|handout:0>[width=3cm]{ready-figures/sas/fig1-method-2.pdf}%" in copy
+    assert planned(tmp_path, {"talk.tex": copy}) == [f"ready-figures/sas/fig1-method-{n}.pdf" for n in (1, 2, 3, 4)]
 
 
 def test_a_frame_does_not_hide_a_users_file(tmp_path):
     with pytest.raises(ValueError, match="would hide"):
-        advice(tmp_path, {"talk.tex": METHOD, "fig1-method-2.png": "mine"}, frames=True)
+        advice(tmp_path, {"talk.tex": frame("fig1-method"), "fig1-method-2.png": "mine"}, frames=True)

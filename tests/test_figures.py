@@ -3,7 +3,9 @@ from pathlib import Path
 import pytest
 
 from teachkit.figures.catalogue import SLIDES
-from teachkit.figures.data import SHIPPED, Data
+from teachkit.figures.data import SHIPPED
+from teachkit.figures.figure import Figure
+from teachkit.figures.request import Request
 from teachkit.plots import export
 
 COMMITTED = Path(__file__).parents[1] / "figures"
@@ -11,19 +13,33 @@ needs_browser = pytest.mark.skipif(not export.browser(), reason="no Chrome or Ch
 
 
 @pytest.mark.parametrize("name", SLIDES)
-def test_each_figure_is_stamped_legible_and_committed(name):
-    figure = SLIDES[name].draw().figure
-    (stamp,) = figure.select_annotations({"name": "stamp"})
-    assert stamp.text.startswith(("<b>Measured here:", "<b>Reported", "<b>Schematic:"))
-    assert not SLIDES[name].slot or min(note.font.size for note in figure.layout.annotations) == 13
+def test_each_source_is_stamped_as_what_it_is_and_the_figure_is_committed(name):
+    figure = Figure(name, Request())
+    openings = {"paper": "<b>Reported", "ours": "<b>Measured here:", "schematic": "<b>Schematic:"}
+    for source in openings.keys() & figure.slide.sources:
+        stamp = figure.picture(source).stamp
+        assert [opening in stamp for opening in openings.values()] == [each == source for each in openings]
     assert f"]({name}.png)" in (COMMITTED / "README.md").read_text(encoding="utf-8")
     assert b"/Subtype /Image" not in (COMMITTED / f"{name}.pdf").read_bytes()
 
 
-def test_settings_reach_the_trace():
-    for k_top in (1, 3):
-        figure = SLIDES["sab/fig-01-forward"].draw(k_top=k_top).figure
-        assert sum(each.name == "read, with its weight" for each in figure.data) == k_top
+@needs_browser
+def test_a_copy_is_written_beside_an_untouched_deck_and_an_edited_copy_is_kept(teachkit, tmp_path):
+    originals = {
+        "talk.tex": rb"\frame{\includegraphics{fig7c-breakdown} Original Fig. 7}",
+        "fig7c-breakdown.pdf": b"theirs",
+    }
+    for name, content in originals.items():
+        (tmp_path / name).write_bytes(content)
+    assert "Added after it" in teachkit("figures --deck talk.tex --write ready.tex")
+    assert {name: (tmp_path / name).read_bytes() for name in originals} == originals
+    assert {path.name for path in tmp_path.glob("ready-figures/sas/fig*")} == {
+        "fig7c-breakdown.pdf",
+        "fig7c-breakdown-ours.pdf",
+    }
+    (tmp_path / "ready.tex").write_text("mine")
+    assert "it was edited" in teachkit("figures --deck talk.tex --write ready.tex")
+    assert (tmp_path / "ready.tex").read_text() == "mine"
 
 
 @needs_browser
@@ -68,14 +84,6 @@ def test_a_failed_export_leaves_the_old_file(teachkit, tmp_path, monkeypatch):
     monkeypatch.setattr("kaleido.write_fig_from_object_sync", crash)
     assert "the browser died" in teachkit("figures fig1-method --force")
     assert old.read_bytes() == b"old"
-
-
-@pytest.mark.parametrize("name", ["sas/fig7a-latency", "sas/fig7b-budget"])
-def test_speed_up_slides_have_the_papers_numbers_first_and_take_a_cpus_record_too(name):
-    for record in ("h200-bench-generate", "bench-generate"):
-        reported, measured = SLIDES[name].draw(Data(record, SHIPPED(record))).figure.data
-        assert reported.y[0] == 2.4
-        assert len(measured.y) == len(reported.y)
 
 
 def test_remeasure_draws_from_a_new_record(teachkit, tmp_path, monkeypatch):

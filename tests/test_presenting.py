@@ -4,19 +4,20 @@ import copy
 import io
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageColor
+from PIL import Image
 from plotly.offline import get_plotlyjs
 from pypdf import PdfReader
 
-from teachkit import explorers, sab
+from teachkit import explorers, sab, storage
 from teachkit.experiments import records
 from teachkit.figures.catalogue import SLIDES
 from teachkit.figures.data import SHIPPED, Data
+from teachkit.figures.figure import Figure, Target
+from teachkit.figures.request import Request
 from teachkit.figures.style import Style, parse_size
-from teachkit.plots import dark, export, theme
+from teachkit.plots import export, theme
 
 needs_browser = pytest.mark.skipif(not export.browser(), reason="no Chrome or Chromium")
 IN_A_SLOT = [name for name, slide in SLIDES.items() if slide.slot]
@@ -44,81 +45,82 @@ def changed(name, change):
     record = copy.deepcopy(SHIPPED(name))
     for row in record["values"]:
         change(row)
-    return Data(name, record)
+    return record
 
 
 def swapping(first, second):
-    def swap(row):
-        method = records.method_of(row)
-        row["method"] = {first: second, second: first}.get(method, method)
+    return lambda row: row.update(method={first: second, second: first}.get(row["method"], row["method"]))
 
-    return swap
+
+def figure_of(name, record=None, **request):
+    return Figure(name, Request(**request), record and Data(Path("a/b.json"), record))
+
+
+def bar_lengths(figure):
+    return [
+        each for bar in figure.select_traces({"type": "bar"}) for each in (bar.x if bar.orientation == "h" else bar.y)
+    ]
 
 
 @pytest.mark.parametrize(
     ("name", "stated"),
     [
-        ("sab/transfer-accuracy", [0.41]),
-        ("sas/fig6-generation", [19418, 16960, 0.2167, 0.0667]),
-        ("sas/fig7a-latency", [2.4, 4.6, 5.6]),
-        ("sas/fig7b-budget", [2.4, 13]),
-        ("sas/fig7c-breakdown", [0.21, 0.9]),
-        ("sas/fig8a-loss", [54.4, 17.0, 18.8]),
+        ("fig6-generation", [19418, 16960, 0.2167, 0.0667]),
+        ("fig7a-latency", [2.4, 4.6, 5.6]),
+        ("fig7b-budget", [2.4, 13]),
+        ("fig7c-breakdown", [0.21, 0.9, 0.79, 0.1]),
+        ("fig8a-loss", [54.4, 17.0, 18.8]),
     ],
 )
-def test_paper_is_the_stated_numbers_alone_and_the_default_puts_ours_after_them(name, stated):
-    paper, ours, default = (SLIDES[name].draw(source=source).figure for source in ("paper", "ours", None))
-    papers_values, our_values, both = ([y for trace in each.data for y in trace.y] for each in (paper, ours, default))
-    assert papers_values == pytest.approx(stated)
-    assert both == papers_values + our_values
-    assert "Measured" not in stamp(paper)
-    assert "Reported" not in stamp(ours)
+def test_the_default_is_the_papers_numbers_alone_and_both_puts_ours_after_them(teachkit, drawn, name, stated):
+    lengths = []
+    for option in ("", "--source ours", "--source both"):
+        assert "slide" not in teachkit(f"figures {name} {option}")
+        lengths.append(bar_lengths(drawn[f"{name}.pdf"]))
+    paper, ours, both = lengths
+    assert paper == pytest.approx(stated)
+    assert both == paper + ours
 
 
-@pytest.mark.parametrize("name", ["sab/table-copying", "sas/table-ablations"])
-def test_a_table_of_one_source_does_not_mention_the_other(name):
-    assert "Measured" not in SLIDES[name].draw(source="paper").figure.to_json()
-    assert "paper" not in stamp(SLIDES[name].draw(source="ours").figure)
+def test_a_source_is_chosen_for_one_figure_and_the_stamp_left_off(teachkit, drawn):
+    teachkit("figures fig7a-latency fig7b-budget --source fig7b-budget=ours")
+    assert [stamp(figure)[3:11] for figure in drawn.values()] == ["Reported", "Measured"]
+    teachkit("figures fig7a-latency table-gpqa --no-stamp")
+    assert "Reported by" not in drawn["fig7a-latency.pdf"].to_json() + drawn["table-gpqa.pdf"].to_json()
 
 
 def test_a_group_leaves_out_what_has_no_such_source_and_a_deck_keeps_it(teachkit, drawn, tmp_path):
     assert "sab/attention-map" in teachkit("figures sab --source paper").partition("Left out")[2]
     assert "transfer-accuracy.pdf" in drawn
     assert "attention-map.pdf" not in drawn
-    (tmp_path / "a.tex").write_text(r"\includegraphics{fig5b-recall}\includegraphics{fig7c-breakdown}")
-    assert "invent no curve:\n  sas/fig5b-recall\n" in teachkit("figures --deck a.tex --source paper")
-    assert "Measured" in stamp(drawn["fig5b-recall.pdf"])
-    assert "Measured" not in stamp(drawn["fig7c-breakdown.pdf"])
+    (tmp_path / "a.tex").write_text(r"\includegraphics{fig8b-grad}")
+    assert "sas/fig8b-grad keeps its default" in teachkit("figures --deck a.tex --source paper")
+    assert "Measured" in stamp(drawn["fig8b-grad.pdf"])
 
 
-def test_the_figure_and_the_command_disagree_with_union_recall_only_if_the_record_does(teachkit, drawn, tmp_path):
-    assert "does not support" in teachkit("figures fig5b-recall")
-    assert "unlike the paper" in drawn["fig5b-recall.pdf"].to_json()
-    records.save(changed("sas-at-scale", swapping("distillation-then-sas", "distillation")).record, tmp_path / "a.json")
-    assert "does not support" not in teachkit("figures fig5b-recall --run a.json")
-    assert "as in the paper" in drawn["fig5b-recall.pdf"].to_json()
+def test_verdicts_and_titles_follow_their_records():
+    swapped = changed("sas-at-scale", swapping("distillation-then-sas", "distillation"))
+    assert figure_of("sas/fig5b-recall").source() == "schematic"
+    assert "lower, unlike" in figure_of("sas/fig5b-recall").measured()[0]
+    assert figure_of("sas/fig5b-recall", swapped).source(ours_follows=True) == "ours"
+    assert "higher, as in" in figure_of("sas/fig5b-recall", swapped).measured()[0]
+    assert "In the middle and late layers" in figure_of("sas/fig5a-mass").doubt
+    assert "lower loss, and less mass in the early layers only" in figure_of("sas/fig5a-mass").measured()[0]
+    assert "higher loss" in figure_of("sas/fig5a-mass", swapped).measured()[0]
+    swapped = changed("sas-ablations", swapping("softmax-gate-full-scope", "straight-through"))
+    assert figure_of("sas/fig8b-grad", swapped).doubt
+    tied = changed("transfer", lambda row: row["transfer"].update({"5000": 0.4}))
+    assert "keeps 40%" in figure_of("sab/transfer-accuracy", tied).measured()[0]
 
 
-@pytest.mark.parametrize(
-    ("name", "change", "shipped_has_doubt"),
-    [
-        ("sab/transfer-accuracy", lambda row: row["transfer"].update({"5000": 0.4}), True),
-        ("sas/fig5a-mass", swapping("distillation-then-sas", "distillation"), False),
-        ("sas/fig7a-latency", lambda row: row.update(dense=5.5 * row["ours"]), True),
-        ("sas/fig7c-breakdown", lambda row: row.update(top_k=9, score=0.5, attend=0.5), True),
-        ("sas/fig8a-loss", swapping("softmax-gate-full-scope", "sigmoid-gate"), False),
-        ("sas/fig8b-grad", swapping("softmax-gate-full-scope", "straight-through"), False),
-    ],
-)
-def test_each_verdict_follows_its_record(name, change, shipped_has_doubt):
-    slide = SLIDES[name]
-    assert bool(slide.draw().doubt) == shipped_has_doubt
-    assert bool(slide.draw(changed(slide.record, change)).doubt) != shipped_has_doubt
-
-
-def test_a_trace_without_gaps_does_not_support_its_slide():
-    assert not SLIDES["sab/fig-02-backward"].draw().doubt
-    assert "skips none" in SLIDES["sab/fig-02-backward"].draw(k_trunc=20).doubt
+def test_the_jump_has_gaps_and_grows_with_the_delay():
+    assert not figure_of("sab/fig-02-backward").doubt
+    assert figure_of("sab/fig-02-backward", settings={"k_trunc": 40}).doubt
+    for delay in (11, 201):
+        (drawing,) = figure_of("sab/fig-02-backward", settings={"delay": delay}).picture("ours").panels
+        assert f"<b>a jump of {delay + 17 - 8} steps</b>" in [
+            each.text for each in drawing.words
+        ]  # answer 7 reads step 8
 
 
 def test_ones_own_model_is_drawn_and_named_as_text(teachkit, drawn, tmp_path):
@@ -128,22 +130,25 @@ def test_ones_own_model_is_drawn_and_named_as_text(teachkit, drawn, tmp_path):
     assert r"a\$\_" in teachkit("figures --deck a.tex --run 'a$_<i>{x}'")
     assert "no snapshots" in teachkit("figures attention-map --run 'a$_<i>{x}' --set delay=5")
     teachkit("figures explorer/gradient_paths --run 'a$_<i>{x}' --format png")
-    for figure in drawn.values():
-        assert "copy-" not in stamp(figure)
     for figure in [each for name, each in drawn.items() if not name.endswith(".json")]:
         assert "the model “a&#36;_&lt;i&gt;{x}”" in stamp(figure)
-    assert (
-        drawn["fig-01-forward.png"].layout.annotations[1:-1]
-        != SLIDES["sab/fig-01-forward"].draw().figure.layout.annotations[1:-1]
-    )
+
+
+def test_a_model_of_ones_own_task_is_traced_on_its_example(teachkit, drawn, tmp_path):
+    save(sab.SAB(3, 8, 2), tmp_path / "mine")
+    assert "teachkit's own runs:\n  sab/attention-map" in teachkit("figures fig-02-backward attention-map --run mine")
+    assert "on random input" in stamp(drawn["fig-02-backward.png"])
+    storage.save_tensors(tmp_path / "mine" / storage.EXAMPLE_FILE, "example", {"x": torch.rand(9, 3)}, {})
+    teachkit("figures fig-01-forward --run mine")
+    assert "Step 9 scores 4 stored" in drawn["fig-01-forward.png"].to_json()
 
 
 def test_ones_own_record_is_drawn_and_named_as_text(teachkit, drawn, tmp_path):
-    record = changed("bench-decode", lambda row: row.update(top_k=1, score=1, attend=2)).record
+    record = changed("bench-decode", lambda row: row.update(select=1, score=1, attend=2))
     records.save(record | {"hardware": "<b>Abacus"}, tmp_path / "lab" / "mine.json")
     printed = teachkit("figures fig7c-breakdown fig7a-latency --run lab/mine.json")
     assert "Drawn from lab/mine.json:\n  sas/fig7c-breakdown\n" in printed
-    assert drawn["fig7c-breakdown.pdf"].data[-1].y == (0.25, 0.25)
+    assert set(drawn["fig7c-breakdown.pdf"].data[0].y) == {0.25}
     assert "&lt;b&gt;Abacus" in stamp(drawn["fig7c-breakdown.pdf"])
     assert "lab/mine.json" in stamp(drawn["fig7c-breakdown.pdf"])
     assert "mine.json" not in stamp(drawn["fig7a-latency.pdf"])
@@ -152,23 +157,25 @@ def test_ones_own_record_is_drawn_and_named_as_text(teachkit, drawn, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("fig5b-recall --source paper", "sas/fig5b-recall has only --source ours: the deck states none"),
+        ("fig5b-recall --source paper", "we have none of the paper's numbers"),
         ("table-gpqa --source ours", "we have no run"),
         ("sab --source theirs", "got 'theirs'"),
         ("sab --size big", "such as 12x6cm"),
         ("sab --size 0x5cm", "got '0x5cm'"),
         ("sab --background blue", "got 'blue'"),
         ("sab --font 'a;b'", "got 'a;b'"),
-        ("fig1-method --size 8x4cm --font-size 20", "font_size must be at most 5.7"),
+        ("fig1-method --size 8x4cm --font-size 20", "font_size must be at most 5.8"),
         ("fig5a-mass --frames", "has no frames"),
         ("fig1-method --set frame=9", "frame must be"),
-        ("explorer/gates --animation", "has no frames"),
-        ("explorer/gates --run lstm", "takes no --run"),
+        ("explorer/remembers --animation", "has no frames"),
+        ("explorer/remembers --run lstm", "takes no --run"),
         ("view.json --source paper", "leave out --source"),
         ("sab --run nowhere", "nowhere does not exist"),
         ("sab --run .", "has no model.safetensors"),
         ("sab --run lstm", "must hold a SAB"),
-        ("sab --run text", "needs a model of copying"),
+        ("attention-map --run text", "are drawn from a SAB model of copying"),
+        ("sab --source fig7a-latency=ours", "not one of the figures to write"),
+        ("--write a.tex", "give the deck"),
         ("sas --run text", "text is a SAB model, and these figures are drawn from a record of"),
         ("fig5a-mass --run empty.json", "cannot be drawn from empty.json"),
         ("sab --run text --remeasure", "give one of them"),
@@ -189,58 +196,41 @@ def test_a_size_is_read_in_any_unit(text):
 
 @pytest.mark.parametrize("style", [Style(font_size=10), Style(font_size=20), Style("30x12cm", font_size=14)])
 def test_text_has_the_size_that_was_asked_for(style):
-    figure = SLIDES["sas/fig5a-mass"].draw(style=style).figure
+    figure = Target(figure_of("sas/fig7a-latency", style=style), "paper").drawn()
     points_a_pixel = 72 * export.page_of(figure)["width"] / figure.layout.width
-    assert figure.layout.annotations[0].font.size * points_a_pixel == pytest.approx(style.font_size, rel=0.01)
+    assert theme.TEXT * points_a_pixel == pytest.approx(style.font_size, rel=0.01)
 
 
-def contrast(first, second):
-    """As WCAG defines it."""
-    luminances = []
-    for colour in (first, second):
-        rgb = np.array(ImageColor.getrgb(colour)) / 255
-        linear = np.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
-        luminances.append(linear @ [0.2126, 0.7152, 0.0722] + 0.05)
-    return max(luminances) / min(luminances)
+def test_on_a_dark_slide_the_attention_map_keeps_darker_for_more():
+    figure = Target(
+        figure_of("sab/attention-map", style=Style(background="dark"), settings={"delay": 5}), "ours"
+    ).drawn()
+    assert figure.layout.paper_bgcolor == "#1c1c1c"
+    page, cell, *_ = (shape.fillcolor for shape in figure.layout.shapes)
+    assert (page, cell[:14]) == ("#fdfdfd", "rgba(13,34,53,")
 
 
-def test_on_a_dark_page_every_colour_of_text_and_lines_can_be_read():
-    page = dark.dark_colour("white")
-    assert contrast(page, "black") < 1.3
-    for colour in (*theme.PALETTE, theme.INK, theme.RED):
-        assert contrast(dark.dark_colour(colour), page) > 4.5, colour
-
-
-def test_a_dark_figure_keeps_its_data_and_an_attention_map_keeps_darker_for_more():
-    light = explorers.gradient_paths().figure
-    before = light.to_json()
-    darkened = dark.darkened(light)
-    assert light.to_json() == before
-    assert [each["y"] for each in darkened.to_dict()["data"]] == [each["y"] for each in light.to_dict()["data"]]
-    assert '"white"' not in darkened.to_json()
-    attention = SLIDES["sab/attention-map"].draw(style=Style(background="dark"), delay=5).figure
-    assert attention.data[0].marker.colorscale[0][1] == "#ffffff"
-    assert attention.layout.shapes[0].fillcolor == "white"
-
-
-@pytest.mark.parametrize("name", ["fig-02-backward", "fig1-method", "explorer/gradient_paths"])
+@pytest.mark.parametrize(
+    "name", ["fig-02-backward", "fig1-method", "scene-digits", "scene-story", "scene-gate", "explorer/gradient_paths"]
+)
 def test_frames_differ_in_what_they_show_and_not_in_where(teachkit, drawn, name):
     printed = teachkit(f"figures {name} --frames --format pdf")
     assert [file[-6:] for file in drawn] == ["-1.pdf", "-2.pdf", "-3.pdf", "-4.pdf"]
     assert all(file in printed for file in drawn)
+    assert not any("Drag" in figure.to_json() for figure in drawn.values())
     assert len({figure.to_json() for figure in drawn.values()}) == 4
     first, *others = (figure.layout for figure in drawn.values())
-    for part in ("width", "height", "margin", "xaxis", "yaxis", "legend"):
+    for part in ("width", "height", "xaxis", "yaxis"):
         assert all(other[part] == first[part] for other in others)
 
 
 def test_a_saved_view_takes_the_look(teachkit, drawn, tmp_path):
-    explorers.gates().figure.update_layout(width=1000).write_json(tmp_path / "view.json")
+    explorers.remembers().at(delay=10).figure.write_json(tmp_path / "view.json")
     teachkit("figures view.json --background transparent-dark --size 1600x900 --font serif --format html")
     layout = drawn["view.html"].layout
     assert layout.width / layout.height == pytest.approx(16 / 9, rel=0.01)
     assert layout.paper_bgcolor == "rgba(0,0,0,0)"
-    assert contrast(layout.title.font.color, "black") > 7
+    assert layout.annotations[0].font.color == theme.DARK[theme.INK]
     assert layout.font.family.startswith("serif")
 
 
@@ -266,7 +256,7 @@ def test_a_font_that_is_not_installed_is_refused(teachkit, tmp_path):
 def test_no_text_is_cut_or_overprinted_from_any_source_up_to_ten_points():
     playwright = pytest.importorskip("playwright.sync_api")
     find_faults = (Path(__file__).parent / "explorers" / "layout.js").read_text(encoding="utf-8")
-    cases = [(name, source, None) for name in IN_A_SLOT for source in SLIDES[name].sources]
+    cases = [(name, source, None) for name in IN_A_SLOT for source in SLIDES[name].sources if source != "both"]
     cases += [(name, None, 10) for name in IN_A_SLOT]
     faults = {}
     with playwright.sync_playwright() as driver:
@@ -274,7 +264,8 @@ def test_no_text_is_cut_or_overprinted_from_any_source_up_to_ten_points():
         page.set_content('<div id="plot"></div>')
         page.add_script_tag(content=get_plotlyjs())
         for name, source, font_size in cases:
-            figure = SLIDES[name].draw(source=source, style=Style(font_size=font_size, in_a_slot=True)).figure
+            chosen = figure_of(name, style=Style(font_size=font_size, in_a_slot=True))
+            figure = Target(chosen, source or chosen.source()).drawn()
             page.evaluate("(json) => Plotly.newPlot('plot', JSON.parse(json)).then(() => null)", figure.to_json())
             faults[name, source, font_size] = page.locator("#plot").evaluate(find_faults)
     assert not [f"{case}: {found}" for case, found in faults.items() if found]

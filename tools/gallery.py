@@ -1,29 +1,33 @@
-"""Writes figures/README.md: each slide figure with the source line to put under it. Also writes its animations."""
+"""Writes figures/: every slide figure, our measurement beside each that shows something else, and a gallery."""
 
 from pathlib import Path
 
-from teachkit.figures.build import build
+from teachkit.figures.build import write
 from teachkit.figures.catalogue import SLIDES
-from teachkit.figures.deck import Outcome
-from teachkit.figures.request import Request
-from teachkit.figures.slide import Slide
+from teachkit.figures.deck import OURS
+from teachkit.figures.figure import Target, figures_of
+from teachkit.figures.request import FRAMES, Request
 
+FOLDER = Path("figures")
 INTRODUCTION = (
     "# Slide figures\n\n"
-    "`make figures` writes these from the shipped records. [Slide figures](../docs/figures.md) has the options. "
-    "None is an author's original, so replace a slide's \"Original Fig.\" line with the source line here."
+    "`make figures` writes these from the shipped records. None is an author's original. "
+    "[Slide figures](../docs/figures.md) has the options, and says how to put them into a deck."
 )
 
-
-def entry(name: str, slide: Slide) -> str:
-    outcome = Outcome(name, slide.sources[0], slide.our_data(), slide.draw())
-    facts = [f"Source line: {outcome.credit}", f"`--source`: {', '.join(slide.sources)}", outcome.verdict]
-    if slide.has_frames:
-        facts.append(f"Also as four frames, and as [an animation]({name}.gif).")
-    return f"## {name}\n\n![{name}]({name}.png)\n\n" + "\n".join(f"- {fact}" for fact in facts if fact)
-
-
 if __name__ == "__main__":
-    build(["all"], request=Request(animation=True))
-    parts = [INTRODUCTION, *(entry(name, slide) for name, slide in SLIDES.items())]
-    Path("figures/README.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+    request = Request()
+    targets = {}
+    parts = [INTRODUCTION]
+    for name, figure in figures_of(list(SLIDES), request).items():
+        default = Target(figure, figure.source())
+        targets |= {FOLDER / f"{name}.{suffix}": default for suffix in ("pdf", "png")}
+        parts += [f"## {name}", f"![{name}]({name}.png)"]
+        if figure.slide.has_frames:
+            targets[FOLDER / f"{name}.gif"] = default._replace(frames=FRAMES)
+            parts.append(f"Also as four frames, and as [an animation]({name}.gif).")
+        if default.source != "ours" and "ours" in figure.slide.sources and figure.slide.slot:
+            targets[FOLDER / f"{name}{OURS}.png"] = Target(figure, "ours", shares_a_slide=1)
+            parts += [f"With `--source ours`: {figure.measured()[0]}.", f"![{name}, ours]({name}{OURS}.png)"]
+    write(targets, request)
+    (FOLDER / "README.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -12,9 +12,13 @@ from teachkit.cli.options import Changes, Data, Results, path_option
 def figures(
     names: Annotated[list[str] | None, Argument(help="Figures such as sas/fig5a-mass, or sab, sas or all.")] = None,
     deck: Annotated[Path | None, path_option("Write the figures that this .tex file includes.")] = None,
-    source: Annotated[
-        str | None, Option(help="Whose numbers: paper, ours or both.", show_default="what supports the slide")
+    write: Annotated[Path | None, path_option("With --deck: write an edited copy that is ready to present.")] = None,
+    our_slides: Annotated[bool, Option(help="Give each of our measurements a slide of its own in the copy.")] = True,
+    sources: Annotated[
+        list[str] | None,
+        Option("--source", help="paper, ours, schematic or both; FIGURE=ours for one figure. May be repeated."),
     ] = None,
+    stamp: Annotated[bool, Option(help="Say in the figure where its numbers come from.")] = True,
     runs: Annotated[
         list[Path] | None, Option("--run", help="Draw from this SAB run, saved model or record; may be repeated.")
     ] = None,
@@ -41,21 +45,23 @@ def figures(
     from teachkit.figures.request import Request
     from teachkit.figures.style import Style
 
-    if not names and not deck:
+    if not names and not deck and not write:
         print(catalogue.listing())
         return
     request = Request(
         settings=parse_settings(settings or []),
         formats=formats or [],
-        source=cast(Any, source),  # the request checks it
-        style=Style(size, background, font, font_size),
+        sources={name or "all": source for name, _, source in (each.rpartition("=") for each in sources or [])},
+        style=Style(size, background, font, font_size, stamp),
         runs=runs or [],
         frames=frames,
         animation=animation,
         load=remeasured(results, data) if remeasure else SHIPPED,
         force=force,
+        copy=write,
+        our_slides=our_slides,
     )
     files, report = build.build(names or [], deck, out, request)
     folder = os.path.commonpath([path.absolute().parent if deck else path.parent for path in files])
     wrote = f"Wrote {files[0]}" if len(files) == 1 else f"Wrote {len(files)} files under {folder or '.'}"
-    print(wrote, *report, sep="\n\n")
+    print(f"{wrote}, and {write}" if write else wrote, *report, sep="\n\n")

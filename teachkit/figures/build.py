@@ -1,19 +1,22 @@
 """`teachkit figures`: from names, or from the files that a deck includes, to files."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
-from teachkit import checks
-from teachkit.figures import data, views
 from teachkit.figures.catalogue import SLIDES, expand
-from teachkit.figures.deck import Deck, Outcome, Target
-from teachkit.figures.request import STILL, WITH_FRAMES, Request, Written, overlay_advice
-from teachkit.figures.slide import FRAME_COUNT, Drawing
+from teachkit.figures.deck import Deck
+from teachkit.figures.figure import Figure, Target, figures_of
+from teachkit.figures.request import STILL, Request, Written, overlay_advice
 from teachkit.plots import export
-from teachkit.plots.charts import Source
 
 GROUPS = ("all", "sab", "sas")
+LACKS = {
+    "paper": "we have none of the paper's numbers for it, and invent no curve",
+    "ours": "we have no run of that experiment",
+    "schematic": "it has no schematic",
+    "both": "it does not have both the paper's numbers and ours",
+}
 
 
 def build(
@@ -25,117 +28,85 @@ def build(
         raise ValueError("--deck chooses the figures and their folder: leave out the names and --out")
     if deck:
         return write_deck(deck.expanduser(), request)
+    if request.copy:
+        raise ValueError("--write makes an edited copy of a deck: give the deck with --deck")
     out = out and out.expanduser()
     folder = out or Path("figures")
+    if not any(name.endswith(".json") or name.startswith("explorer/") for name in names):
+        return write_named(names, folder, request)
+    from teachkit.figures import views  # which loads Jupyter's widgets
+
     if all(name.endswith(".json") for name in names):
         return views.write_saved_views([Path(name).expanduser() for name in names], out, request)
     if all(name.startswith("explorer/") for name in names):
         return views.write_explorers([name.removeprefix("explorer/") for name in names], folder, request)
-    return write_named(names, folder, request)
+    raise ValueError("slide figures, explorers and saved views each go in a command of their own")
 
 
 def write_named(names: list[str], folder: Path, request: Request) -> Written:
     """A figure that cannot be as requested is an error if it was named. In a group, it is left out."""
-    targets: dict[Path, Target] = {}
-    report = []
+    kept = []
     left_out: dict[str, list[str]] = {}
     for given in names:
         for name in expand(given):
-            obstacle = lacking_frames(name, request) or lacking_source(name, request.source)
+            figure = Figure(name, request)
+            obstacle = "it has no frames" if request.in_frames and not figure.slide.has_frames else ""
+            if given not in GROUPS or figure.asked_source != "both":  # a group then shows what each figure has
+                obstacle = obstacle or lacking_source(figure)
             if obstacle and given not in GROUPS:
-                raise ValueError(f"{name} {obstacle}")
-            shows_what_it_has = request.source == "both" and not lacking_frames(name, request)
-            if obstacle and not shows_what_it_has:
-                left_out.setdefault(obstacle, []).append(name)
-                continue
-            stills = [folder / f"{name}.{suffix}" for suffix in request.formats or [SLIDES[name].suffix]]
-            files = request.framed_files(stills) or dict.fromkeys(stills, STILL)
-            targets |= {path: Target(name, frames) for path, frames in files.items()}
-            report += overlay_advice(stills) if request.frames else []
-    if not targets:
-        raise ValueError("; ".join(f"{found[0]} {obstacle}" for obstacle, found in left_out.items()))
-    outcomes = write_slides(targets, request)
-    report += [f"Left out, since each {obstacle}:\n  {', '.join(found)}" for obstacle, found in left_out.items()]
-    report += [f"{name}: {outcome.verdict}" for name, outcome in outcomes.items() if outcome.verdict]
-    return Written(list(targets), [*choices(outcomes, request), *report])
+                raise ValueError(f"{name} cannot be drawn so: {obstacle}")
+            (left_out.setdefault(obstacle, []) if obstacle else kept).append(name)
+    if not kept:
+        raise ValueError(
+            "; ".join(f"{found[0]} cannot be drawn so: {obstacle}" for obstacle, found in left_out.items())
+        )
+
+    figures = figures_of(kept, request)
+    stills = {
+        name: [folder / f"{name}.{suffix}" for suffix in request.formats or [SLIDES[name].suffix]] for name in kept
+    }
+    files = {name: request.framed_files(paths) or dict.fromkeys(paths, STILL) for name, paths in stills.items()}
+    request.check([path for paths in files.values() for path in paths])
+    targets = {
+        path: Target(figure, figure.source(), frames)
+        for name, figure in figures.items()
+        for path, frames in files[name].items()
+    }
+    write(targets, request)
+    report = [f"Left out ({obstacle}):\n  {', '.join(found)}" for obstacle, found in left_out.items()]
+    report += [advice for paths in stills.values() if request.frames for advice in overlay_advice(paths)]
+    for name, figure in figures.items():
+        if figure.source() != "paper" and figure.doubt:
+            shown = "is a schematic, since our" if figure.source() == "schematic" else "shows that our"
+            report.append(f"{name} {shown} measurement does not bear the paper out. {figure.doubt}")
+    return Written(list(targets), [*origins(targets.values(), request), *report])
 
 
 def write_deck(path: Path, request: Request) -> Written:
     """Every figure is written, so that the deck compiles. One that cannot be as requested keeps its default."""
-    request = replace(request, style=replace(request.style, in_a_slot=True))
-    deck = Deck(path, request)
-    if request.in_frames and not any(SLIDES[target.name].has_frames for target in deck.targets.values()):
-        raise ValueError(f"{path} includes no figure that has frames: only {WITH_FRAMES} have")
-    outcomes = write_slides(deck.targets, request)
-    return Written(list(deck.targets), [*choices(outcomes, request), *deck.report(outcomes)])
+    deck = Deck(path, replace(request, style=replace(request.style, in_a_slot=True)))
+    write(deck.targets, request, deck.copies())
+    kept = [f"{name} keeps its default: {why}." for name, each in deck.figures.items() if (why := lacking_source(each))]
+    return Written(list(deck.targets), [*kept, *origins(deck.targets.values(), request), *deck.report])
 
 
-def lacking_frames(name: str, request: Request) -> str:
-    return f"has no frames (only {WITH_FRAMES} have)" if request.in_frames and not SLIDES[name].has_frames else ""
+def write(targets: Mapping[Path, Target], request: Request, copies: Mapping[Path, bytes] | None = None) -> None:
+    request.check([*targets, *(copies or {})])
+    drawn = {target: target.drawn() for target in dict.fromkeys(targets.values())}
+    export.write({path: drawn[target] for path, target in targets.items()}, request.force)
+    export.store(copies or {})
 
 
-def lacking_source(name: str, source: Source | None) -> str:
-    """Why the figure cannot show this source, if it cannot."""
-    sources = SLIDES[name].sources
-    if source is None or source in sources:
-        return ""
-    if "ours" in sources:
-        return "has only --source ours: the deck states none of the paper's numbers for it, and we invent no curve"
-    return "has only --source paper: we have no run of that experiment"
+def lacking_source(figure: Figure) -> str:
+    """Why the figure cannot show the source that was asked for, if it cannot."""
+    source = figure.asked_source
+    return LACKS[source] if source and source not in figure.slide.sources else ""
 
 
-def choices(outcomes: dict[str, Outcome], request: Request) -> list[str]:
-    """Says which figures kept their own source, and which were drawn from the presenter's runs."""
-    groups: dict[str, list[str]] = {}
-    for name, outcome in outcomes.items():
-        if obstacle := lacking_source(name, request.source):
-            groups.setdefault(f"Kept as they are by default, since each {obstacle}", []).append(name)
-        if request.runs and outcome.data.location and outcome.source != "paper":
-            origin = outcome.data.location if outcome.data.is_own else "teachkit's own runs"
-            groups.setdefault(f"Drawn from {origin}", []).append(name)
-    return [f"{heading}:\n  {', '.join(names)}" for heading, names in groups.items()]
-
-
-def write_slides(targets: dict[Path, Target], request: Request) -> dict[str, Outcome]:
-    slides = {target.name: SLIDES[target.name] for target in targets.values()}
-    known = sorted({setting for slide in slides.values() for setting in slide.defaults})
-    for setting in request.settings:
-        checks.one_of(known or ["(these figures have none)"], setting=setting)
-    if "frame" in request.settings:
-        checks.at_least(1, frame=request.settings["frame"])
-        checks.between(1, FRAME_COUNT, frame=request.settings["frame"])
-    sources = {
-        name: request.source if request.source and request.source in slide.sources else slide.sources[0]
-        for name, slide in slides.items()
-    }
-    kinds = {name: slide.kind for name, slide in slides.items() if slide.kind and sources[name] != "paper"}
-    runs = data.own_runs(request.runs, list(kinds.values()))
-    for name, slide in slides.items():
-        if slide.slot:
-            slide.measure(name, request.style)
-    request.check(list(targets))
-
-    @cache
-    def data_of(name: str) -> data.Data:
-        if name not in kinds:
-            return slides[name].our_data()
-        return runs.get(kinds[name]) or slides[name].our_data(request.load)
-
-    @cache
-    def draw(name: str, frame: int | None = None) -> Drawing:
-        settings = {setting: value for setting, value in request.settings.items() if setting in slides[name].defaults}
-        settings |= {"frame": frame} if frame else {}
-        given = data_of(name)
-        try:
-            return slides[name].draw(given, sources[name], request.style, name, **settings)
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
-            if not (given.is_own and given.record):
-                raise
-            raise ValueError(f"{name} cannot be drawn from {given.location}: {error!r}") from None
-
-    figures: dict[Path, export.Picture] = {}
-    for path, (name, frames) in targets.items():
-        figures[path] = [draw(name, each).figure for each in frames] if len(frames) > 1 else draw(name, *frames).figure
-    outcomes = {name: Outcome(name, sources[name], data_of(name), draw(name)) for name in slides}
-    export.write(figures, request.force)
-    return outcomes
+def origins(targets: Iterable[Target], request: Request) -> list[str]:
+    """Says which figures were drawn from the presenter's runs."""
+    groups: dict[str, set[str]] = {}
+    for figure, source, *_ in targets:
+        if request.runs and source in ("ours", "both"):
+            groups.setdefault(str(figure.run.location) if figure.run else "teachkit's own runs", set()).add(figure.name)
+    return [f"Drawn from {origin}:\n  {', '.join(sorted(names))}" for origin, names in groups.items()]

@@ -4,13 +4,19 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import torch
+from torch import Tensor
+
 from teachkit import sab, storage
+from teachkit.data import generator
 from teachkit.experiments import records, registry
 from teachkit.experiments.records import Load, Stored
 from teachkit.sab import zoo
 
 SHIPPED: Load = cache(records.load)
 MODEL = "a SAB model"
+COPYING_MODEL = "a SAB model of copying"
+RANDOM_STEPS = 64
 LONGEST_NAME = 48  # characters of a run's name in a stamp
 
 
@@ -22,12 +28,14 @@ class Data:
     record: Stored  # empty for a model
 
     @property
-    def is_own(self) -> bool:
-        return isinstance(self.location, Path)
+    def kinds(self) -> list[str]:
+        if self.record:
+            return [record_kind(self.record["name"])]
+        return [MODEL, COPYING_MODEL] if self.task() == "copying" else [MODEL]
 
     @property
-    def kind(self) -> str:
-        return record_kind(self.record["name"]) if self.record else MODEL
+    def model_name(self) -> str:
+        return f"the model “{self.name}”" if isinstance(self.location, Path) else f"the model {self.name}"
 
     @property
     def name(self) -> str:
@@ -53,11 +61,13 @@ class Data:
         by_sizes = {(10, 10): "copying", (2, 1): "adding"}
         return settings.get("task") or by_sizes.get((settings["input_size"], settings["output_size"]), "another task")
 
-    def require_task(self, figure: str, *tasks: str) -> None:
-        if self.task() not in tasks:
-            raise ValueError(
-                f"{figure} needs a model of {' or '.join(tasks)}, and {self.location} learned {self.task()}"
-            )
+    def example(self) -> tuple[Tensor, str]:
+        """An input [time, input_size] of a task that teachkit does not have, and words for a stamp."""
+        path = Path(self.location)
+        stored = (path if path.is_dir() else path.parent) / storage.EXAMPLE_FILE
+        if stored.exists():
+            return storage.load_tensors(stored, "example")[0]["x"], "on an example of its task"
+        return torch.randn(RANDOM_STEPS, self.model().input_size, generator=generator(0, "test")), "on random input"
 
 
 def study_of(record_name: str) -> str:
@@ -93,12 +103,13 @@ def own_runs(paths: list[Path], wanted: list[str]) -> dict[str, Data]:
     """The runs by their kind. Each has to be of a kind that one of the figures is drawn from."""
     runs: dict[str, Data] = {}
     for run in map(own_run, paths):
-        if run.kind not in wanted:
+        kind = run.kinds[0]
+        if not set(run.kinds) & set(wanted):
             needed = " or ".join(dict.fromkeys(wanted)) or "no run"
-            raise ValueError(f"{run.location} is {run.kind}, and these figures are drawn from {needed}")
-        if run.kind in runs:
-            raise ValueError(f"{runs[run.kind].location} and {run.location} are each {run.kind}: give one of them")
-        runs[run.kind] = run
+            raise ValueError(f"{run.location} is {kind}, and these figures are drawn from {needed}")
+        if kind in runs:
+            raise ValueError(f"{runs[kind].location} and {run.location} are each {kind}: give one of them")
+        runs |= dict.fromkeys(run.kinds, run)
     return runs
 
 

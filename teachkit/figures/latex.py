@@ -1,78 +1,50 @@
-"""Finds the pictures that a LaTeX document includes, and the files in which LaTeX would look for each.
-
-It also finds the slide that shows each picture, and the words on that slide that say where the picture comes from.
-"""
+"""Reads a LaTeX document as LaTeX would: its slides, their pictures, and the files in which it looks for each."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
-from pylatexenc import latexwalker
 from pylatexenc.latex2text import LatexNodes2Text
-from pylatexenc.latexwalker import LatexCharsNode, LatexCommentNode, LatexGroupNode, LatexMacroNode, LatexNode
 
-SUFFIXES = (".pdf", ".png", ".jpg", ".jpeg", ".eps")  # in the order that pdfLaTeX tries them
-DEFINITIONS = ("newcommand", "renewcommand", "providecommand", "def", "gdef", "edef")
-# The parser knows no commands but the verbatim ones, since it would take Beamer's <2> for an argument.
-VERBATIM = latexwalker.get_default_latex_context_db().filter_context(keep_categories=["verbatim"])
-SOURCE_LINE = re.compile(
-    r"Original[\s~]+(Fig|Table|attention map|image|plot|diagram)|Redrawn (from|after)|Measured with teachkit"
-)
-AUTHORS_OWN = re.compile(r"\b[Aa]uthor (vector )?(assets?|images?)\b")
+from teachkit.figures.tex import File, Passage
 
-
-class Passage(NamedTuple):
-    """A stretch of one file."""
-
-    path: Path
-    text: str  # the whole file
-    start: int
-    end: int
-
-    @property
-    def place(self) -> str:
-        line = self.text.count("\n", 0, self.start) + 1
-        return f"{self.path}:{line}"
-
-    @property
-    def words(self) -> str:
-        return self.text[self.start : self.end]
-
-    def lines_with(self, words: str) -> str:
-        """The whole lines that hold the passage, with these words in its place."""
-        before = self.text[: self.start].rpartition("\n")[2]
-        after = self.text[self.end :].partition("\n")[0]
-        return f"{before}{words}{after}".strip()
+SUFFIXES = (".pdf", ".png", ".jpg", ".jpeg", ".PDF", ".PNG", ".JPG", ".JPEG", ".eps")  # in pdfLaTeX's order
+COMMAND = re.compile(r"\\(begin\s*\{frame\}|[A-Za-z@]+)")
+DEFINITION = re.compile(r"((re)?new|provide)(command|environment)|[gex]?def")
+CONDITIONAL = r"\\(if(?!f\b|thenelse)[A-Za-z@]*\b(?!\{\\)|else\b|fi\b)"
+PACKAGES = {
+    "usepackage": "{}.sty",
+    "RequirePackage": "{}.sty",
+    "documentclass": "{}.cls",
+    "usetheme": "beamertheme{}.sty",
+}
+INPUTS = re.compile(r"input|include|subfile(include)?|(sub)?(import|inputfrom|includefrom)")
 
 
 @dataclass(eq=False)
 class Frame:
-    """A slide. Outside any, a picture and the text up to the next one count as a frame without a number."""
+    """A slide. Outside any, a picture and the rest of its paragraph count as a frame without a number."""
 
+    passages: list[Passage]  # its own, and those of the files and macros that it uses
     number: int | None = None
     title: str = ""
-    source_lines: list[Passage] = field(default_factory=list)
-    attributions: list[Passage] = field(default_factory=list)  # which call some figure the authors' own
+
+    def find(self, pattern: str) -> list[Passage]:
+        return [found for passage in dict.fromkeys(self.passages) for found in passage.find(pattern)]
 
 
 @dataclass(frozen=True)
-class Picture:
+class Graphic:
     reference: Path  # as the document writes it
-    folders: list[Path]  # the document's own, and then those of \graphicspath
+    folders: list[Path]  # the document's own, and then those of \import and \graphicspath
+    suffixes: tuple[str, ...]
     frame: Frame
     command: Passage  # the whole \includegraphics
-
-    @property
-    def options(self) -> str:
-        """Such as [width=3cm]."""
-        found = re.search(r"\[.*\]", self.command.words, re.DOTALL)
-        return found[0] if found else ""
+    argument: Passage
 
     def candidates(self) -> list[Path]:
         """The files that LaTeX tries, in order."""
-        names = [self.reference] if self.reference.suffix else [self.reference.with_suffix(each) for each in SUFFIXES]
+        names = [self.reference] if self.reference.suffix else map(self.reference.with_suffix, self.suffixes)
         return [folder / name for name in names for folder in self.folders]
 
     def shown(self) -> Path | None:
@@ -80,152 +52,188 @@ class Picture:
         return next((path for path in self.candidates() if path.is_file()), None)
 
 
+@dataclass
 class Document:
-    """Follows `\\input`, `\\include`, `\\graphicspath` and macros without arguments."""
+    """Follows included files, local packages, `\\graphicspath`, switches, and macros without arguments."""
 
-    def __init__(self, path: Path) -> None:
-        self.folder = path.parent
-        self.graphics_folders: list[Path] = []
-        self.macros: dict[str, list[LatexNode]] = {}
-        self.pictures: list[Picture] = []
-        self.unresolved: list[str] = []  # the commands that could not be followed
-        self.frames = [Frame()]  # the last is the one being read
+    path: Path
+    files: dict[Path, File] = field(default_factory=dict)
+    inclusions: list[tuple[Passage, File]] = field(default_factory=list)  # each file, and where its name stands
+    frames: list[Frame] = field(default_factory=list)
+    graphics: list[Graphic] = field(default_factory=list)
+    unresolved: list[str] = field(default_factory=list)  # the commands that could not be followed
+
+    def __post_init__(self) -> None:
+        self.folder = self.path.parent
+        self.imported: list[Path] = []  # the folders of the \import commands that are being read, innermost first
+        self.graphics_folders: list[str] = []
+        self.suffixes: tuple[str, ...] = SUFFIXES
+        self.macros: dict[str, Passage] = {}
+        self.switches = {"iftrue": True, "iffalse": False}
+        self.inside: list[Passage] = []  # what is being read, so that nothing is entered from within itself
+        self.frame: Frame | None = None
         self.frame_count = 0
         self.has_automatic_frames = False  # such as one before each section, which makes our count wrong
-        self.files: dict[str, Path] = {}  # by their text, which is all that a node knows of its file
-        self.read(self.parse(path), inside=(path,))
+        self.enter(self.whole(self.path))
 
-    def parse(self, path: Path) -> list[LatexNode]:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")  # commands are ASCII in any of LaTeX's encodings
-        self.files[text] = path
-        nodes, _, _ = latexwalker.LatexWalker(text, latex_context=VERBATIM, tolerant_parsing=True).get_latex_nodes()
-        return nodes
+    def whole(self, path: Path) -> Passage:
+        file = self.files.setdefault(path.resolve(), File(path))
+        return Passage(file, 0, len(file.text))
 
-    def passage(self, node: LatexNode, start: int, end: int) -> Passage:
-        text = node.parsing_state.s
-        return Passage(self.files[text], text, start, end)
-
-    def read(self, nodes: list[LatexNode], inside: tuple[Path | str, ...]) -> None:
-        """`inside` holds the files and macros that are being read, so that none is entered from within itself."""
-        rest = iter(nodes)
-        for node in rest:
-            if isinstance(node, LatexCharsNode):
-                self.find_sources(node, nodes)
-            elif getattr(node, "environmentname", "") == "frame":
-                self.read_frame(node.nodelist, inside)
-            elif not isinstance(node, LatexMacroNode):
-                self.read(getattr(node, "nodelist", []), inside)
-            elif node.macroname == "frame" and self.frames[-1].number is None:
-                self.read_frame(argument(rest), inside)
-            elif node.macroname == "frametitle":
-                self.frames[-1].title = self.plain_text(argument(rest))
-            elif node.macroname == "maketitle" and self.frames[-1].number is None:
-                self.frame_count += 1
-            elif node.macroname.startswith(("AtBeginS", "AtBeginPart", "againframe")):
-                self.has_automatic_frames = True
-            elif node.macroname in DEFINITIONS:
-                self.define(rest, inside)
-            elif node.macroname == "graphicspath":
-                self.set_graphics_folders(argument(rest))
-            elif node.macroname == "includegraphics":
-                self.add_picture(node, next_group(rest))
-            elif node.macroname in ("input", "include"):
-                self.read_file(node.macroname, next(rest, None), inside)
-            elif node.macroname in self.macros and node.macroname not in inside:
-                self.read(self.macros[node.macroname], (*inside, node.macroname))
-
-    def read_frame(self, nodes: list[LatexNode], inside: tuple[Path | str, ...]) -> None:
-        self.frame_count += 1
-        title = next_group(iter(nodes))
-        before_title = source(nodes[: nodes.index(title)]) if title else ""
-        has_title = title is not None and re.fullmatch(r"(\s|<.*>|\[.*\])*", before_title, re.DOTALL)
-        self.frames.append(Frame(self.frame_count, self.plain_text(title.nodelist) if title and has_title else ""))
-        self.read(nodes, inside)
-        self.frames.append(Frame())
-
-    def plain_text(self, nodes: list[LatexNode]) -> str:
-        return " ".join(LatexNodes2Text().latex_to_text(source(nodes)).split())
-
-    def find_sources(self, node: LatexCharsNode, siblings: list[LatexNode]) -> None:
-        """A source line that opens a group runs to the group's end. Any other ends with its line."""
-        text = node.parsing_state.s
-        if found := SOURCE_LINE.search(node.chars):
-            start = node.pos + found.start()
-            end = siblings[-1].pos + siblings[-1].len
-            opens_a_group = re.fullmatch(r"\{(\s|\\\w+(\{\w*\})?)*", text[siblings[0].pos - 1 : start])
-            words = text[start:end] if opens_a_group else re.split(r"\n|(?<!\\)%", text[start:end])[0]
-            words = re.sub(r"(\s|\\par|\\\\)+$", "", words)
-            self.frames[-1].source_lines.append(self.passage(node, start, start + len(words)))
-        if found := AUTHORS_OWN.search(node.chars):
-            self.frames[-1].attributions.append(self.passage(node, node.pos + found.start(), node.pos + found.end()))
-
-    def define(self, rest: Iterator[LatexNode], inside: tuple[Path | str, ...]) -> None:
-        name = next((source(getattr(node, "nodelist", [node])) for node in rest if "\\" in node.latex_verbatim()), "")
-        body = argument(rest)
-        if "#" in source(body):
-            self.read(body, inside)  # what depends on its arguments is reported as unresolved
-        else:
-            self.macros[name.strip().removeprefix("\\")] = body
-
-    def set_graphics_folders(self, nodes: list[LatexNode]) -> None:
-        folders = [self.expand(node.nodelist) for node in nodes if isinstance(node, LatexGroupNode)]
-        if not folders or any(map(is_unresolved, folders)):
-            self.unresolved.append(f"\\graphicspath{{{source(nodes)}}}")
-        self.graphics_folders = [self.folder / folder for folder in folders if not is_unresolved(folder)]
-
-    def add_picture(self, command: LatexNode, group: LatexGroupNode | None) -> None:
-        nodes = group.nodelist if group else []
-        reference = self.expand(nodes).strip().strip('"')
-        if group is None or is_unresolved(reference):
-            self.unresolved.append(f"\\includegraphics{{{source(nodes)}}}")
+    def enter(self, passage: Passage) -> None:
+        if passage in self.inside:
             return
-        if self.frames[-1].number is None:
-            self.frames.append(Frame())
-        whole = self.passage(command, command.pos, group.pos + group.len)
-        self.pictures.append(Picture(Path(reference), [self.folder, *self.graphics_folders], self.frames[-1], whole))
+        if self.frame:
+            self.frame.passages.append(passage)
+        self.inside.append(passage)
+        rest = passage
+        while found := COMMAND.search(rest.file.code, rest.start, rest.end):
+            rest = self.run(found[1], rest._replace(start=found.start()), rest._replace(start=found.end()))
+        self.inside.pop()
 
-    def read_file(self, command: str, node: LatexNode | None, inside: tuple[Path | str, ...]) -> None:
-        if isinstance(node, LatexGroupNode):
-            name = self.expand(node.nodelist).strip()
-        else:  # without braces, the name ends at the first space
-            name = "".join(source([node] if node else []).split()[:1])
-        path = next((path for path in (self.folder / f"{name}.tex", self.folder / name) if path.is_file()), None)
-        if path is None or path in inside:
-            self.unresolved.append(f"\\{command}{{{name}}}")
+    def run(self, name: str, here: Passage, rest: Passage) -> Passage:
+        """Carries out the command that `here` starts with. Returns what is left to read."""
+        group = rest.argument()
+        if name == "begin{frame}" or name.startswith("begin "):
+            end = next(rest.find(r"\\end\s*\{frame\}"), rest)
+            self.read_frame(here._replace(end=end.end), rest._replace(end=end.end), title=group)
+            return rest._replace(start=end.end)
+        if DEFINITION.fullmatch(name):
+            return self.define(name, rest)
+        if name in ("newif", "let"):
+            return self.name_switch(rest)
+        if name in self.switches:
+            self.skip_branch(self.switches[name], rest)
+        elif (setting := re.fullmatch(r"(.+)(true|false)", name)) and f"if{setting[1]}" in self.switches:
+            self.switches[f"if{setting[1]}"] = setting[2] == "true"
+        elif name == "endinput":
+            return rest._replace(start=rest.end)
+        elif name == "maketitle" and not self.frame:
+            self.frame_count += 1
+        elif INPUTS.fullmatch(name):
+            self.read_input(name, rest)
+        elif name in self.macros:
+            self.enter(self.macros[name])
+        elif group:
+            return rest.after(group) if self.run_on_group(name, here, group) else rest
+        return rest
+
+    def run_on_group(self, name: str, here: Passage, group: Passage) -> bool:
+        """Says whether the command has used up its group."""
+        command = here._replace(end=group.end + 1)
+        if name == "frame" and not self.frame:
+            self.read_frame(command, group)
+        elif name == "frametitle" and self.frame:
+            self.frame.title = plain_text(group)
+        elif name.startswith(("AtBeginS", "AtBeginPart", "againframe")):
+            self.has_automatic_frames = True
+        elif name == "graphicspath":
+            self.graphics_folders = re.findall(r"\{([^{}]*)\}", self.expand(group, keep_braces=True))
+            if not self.graphics_folders or any(map(is_unresolved, self.graphics_folders)):
+                self.unresolved.append(command.words)
+        elif name == "DeclareGraphicsExtensions":
+            self.suffixes = tuple(re.findall(r"\.\w+", group.code))
+        elif name == "includegraphics":
+            self.add_graphic(command, group, here)
+        elif name in PACKAGES:
+            for package in group.find(r"[^\s,]+"):
+                self.read_file(package, [self.folder / PACKAGES[name].format(package.code)])
         else:
-            self.read(self.parse(path), (*inside, path))
+            return False
+        return True
 
-    def expand(self, nodes: list[LatexNode], inside: tuple[str, ...] = ()) -> str:
+    def read_frame(self, whole: Passage, body: Passage, title: Passage | None = None) -> None:
+        self.frame_count += 1
+        self.frame = Frame([whole], self.frame_count, plain_text(title) if title else "")
+        self.frames.append(self.frame)
+        self.enter(body)
+        self.frame.passages.remove(body)
+        self.frame = None
+
+    def define(self, command: str, rest: Passage) -> Passage:
+        name = next(rest.find(r"\\?[A-Za-z@]+\s*\}?|\\."), rest)
+        body = rest._replace(start=name.end).argument()
+        if body is None:
+            return rest._replace(start=name.end)
+        if "#" in body.code or command.endswith("environment"):
+            self.unresolved += [each.words for each in body.find(r"\\(includegraphics|graphicspath)\b[^}]*\}")]
+            self.has_automatic_frames |= "{frame}" in body.code
+        else:
+            self.macros[name.code.strip("\\} \r\n")] = body
+        return rest.after(body)
+
+    def name_switch(self, rest: Passage) -> Passage:
+        """Reads \\newif\\ifdraft, or \\let\\ifdraft\\iftrue."""
+        found = re.match(r"\s*\\(if[A-Za-z@]+)(?:\s*=?\s*\\if(true|false)\b)?", rest.code)
+        if not found:
+            return rest
+        self.switches[found[1]] = found[2] == "true"
+        return rest._replace(start=rest.start + found.end())
+
+    def skip_branch(self, holds: bool, rest: Passage) -> None:
+        depth = 0
+        middle = None
+        for each in rest.find(CONDITIONAL):
+            if depth == 0 and each.code == r"\fi":
+                middle = middle or each.start
+                rest.file.skip(*((middle, each.start) if holds else (rest.start, middle)))
+                return
+            if depth == 0 and each.code == r"\else":
+                middle = each.start
+            depth += each.code.startswith(r"\if") - (each.code == r"\fi")
+
+    def add_graphic(self, command: Passage, argument: Passage, here: Passage) -> None:
+        reference = self.expand(argument).strip('"')
+        if is_unresolved(reference):
+            self.unresolved.append(command.words)
+            return
+        frame = self.frame
+        if frame is None:
+            end = next(here._replace(start=command.end).find(r"\n\s*\n|\\begin\{frame|\\frame|\\includegraphics"), None)
+            frame = Frame([here._replace(end=end.start if end else here.end)])
+            self.frames.append(frame)
+        listed = [base / folder for base in (self.folder, *self.imported) for folder in self.graphics_folders]
+        folders = [self.folder, *self.imported, *(folder for folder in listed if folder.name[:1] != "\\")]
+        self.graphics.append(Graphic(Path(reference), folders, self.suffixes, frame, command, argument))
+
+    def read_input(self, command: str, rest: Passage) -> None:
+        name = rest.argument() or next(rest.find(r"[^\s{}]+"), rest)  # without braces, it ends at the first space
+        outer = self.imported
+        base = outer[0] if outer and command.startswith("sub") else self.folder
+        if command.endswith(("import", "from")):
+            self.imported = [base / self.expand(name), *outer]
+            name = rest.after(name).argument() or name
+        written = self.expand(name)
+        paths = [folder / f"{written}{suffix}" for suffix in (".tex", "") for folder in (*self.imported, self.folder)]
+        if command.startswith("subfile"):
+            self.imported = [(base / written).parent, *outer]
+        if not self.read_file(name, paths):
+            self.unresolved.append(f"\\{command}{{{name.words}}}")
+        self.imported = outer
+
+    def read_file(self, name: Passage, paths: list[Path]) -> bool:
+        whole = next((self.whole(path) for path in paths if path.is_file()), None)
+        if whole is None or whole in self.inside:
+            return False
+        self.inclusions.append((name, whole.file))
+        self.enter(whole)
+        return True
+
+    def expand(self, passage: Passage, keep_braces: bool = False, inside: tuple[str, ...] = ()) -> str:
         """The text, with each known macro replaced by its body."""
-        text = ""
-        for node in nodes:
-            if isinstance(node, LatexGroupNode):
-                text += self.expand(node.nodelist, inside)
-            elif isinstance(node, LatexMacroNode) and node.macroname in self.macros and node.macroname not in inside:
-                text += self.expand(self.macros[node.macroname], (*inside, node.macroname))
-            elif not isinstance(node, LatexCommentNode):
-                text += node.latex_verbatim()
-        return text
+
+        def body(found: re.Match[str]) -> str:
+            if found[1] not in self.macros or found[1] in inside:
+                return found[0]
+            return self.expand(self.macros[found[1]], keep_braces, (*inside, found[1]))
+
+        text = re.sub(r"\\([A-Za-z@]+)\s*", body, passage.code).strip()
+        return text if keep_braces else re.sub(r"[{}]", "", text)
 
 
-def argument(rest: Iterator[LatexNode]) -> list[LatexNode]:
-    group = next_group(rest)
-    return group.nodelist if group else []
-
-
-def next_group(rest: Iterator[LatexNode]) -> LatexGroupNode | None:
-    """The next {group} that is not inside [options]."""
-    open_brackets = 0
-    for node in rest:
-        if isinstance(node, LatexCharsNode):
-            open_brackets += node.chars.count("[") - node.chars.count("]")
-        elif isinstance(node, LatexGroupNode) and open_brackets == 0:
-            return node
-    return None
-
-
-def source(nodes: list[LatexNode]) -> str:
-    return "".join(node.latex_verbatim() for node in nodes)
+def plain_text(passage: Passage) -> str:
+    printable = passage.words.encode(errors="replace").decode()
+    return " ".join(LatexNodes2Text().latex_to_text(printable).split())
 
 
 def is_unresolved(text: str) -> bool:

@@ -10,10 +10,8 @@ from teachkit.figures.data import SHIPPED
 from teachkit.figures.slide import FRAME_COUNT, SOURCES
 from teachkit.figures.style import Style
 from teachkit.plots import export
-from teachkit.plots.charts import Source
 
 FRAMES = tuple(range(1, FRAME_COUNT + 1))
-WITH_FRAMES = "sab/fig-02-backward, sas/fig1-method and explorer/gradient_paths"
 STILL = ()
 
 
@@ -26,23 +24,29 @@ class Written(NamedTuple):
 class Request:
     settings: dict[str, Any] = field(default_factory=dict)
     formats: list[str] = field(default_factory=list)
-    source: Source | None = None
+    sources: dict[str, str] = field(default_factory=dict)  # by a figure's name, or under "all"
     style: Style = field(default_factory=Style)
     runs: list[Path] = field(default_factory=list)
     frames: bool = False
     animation: bool = False
     load: Load = SHIPPED
     force: bool = False
+    copy: Path | None = None  # where to write an edited copy of the deck
+    our_slides: bool = True  # whether the copy gets a slide for each of our measurements
 
     def __post_init__(self) -> None:
         if "gif" in self.formats:
             raise ValueError(f"format must be one of {', '.join(export.FORMATS)}, got 'gif': --animation writes a GIF")
         for each in self.formats:
             checks.one_of(export.FORMATS, format=each)
-        if self.source is not None:
-            checks.one_of(SOURCES, source=self.source)
-        if self.runs and self.load is not SHIPPED:
+        for source in self.sources.values():
+            checks.one_of(SOURCES, source=source)
+        if self.runs and self.remeasures:
             raise ValueError("--run and --remeasure each choose the data: give one of them")
+
+    @property
+    def remeasures(self) -> bool:
+        return self.load is not SHIPPED
 
     @property
     def in_frames(self) -> bool:

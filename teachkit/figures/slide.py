@@ -1,51 +1,48 @@
-"""A figure for a slide: what it is drawn from, where it goes, and what may be said under it."""
+"""A figure for a slide: the ways to draw it, what they are drawn from, and what it stands in for."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
-import plotly.graph_objects as go
+from teachkit.figures.data import COPYING_MODEL, MODEL, record_kind
+from teachkit.plots import Picture
 
-from teachkit.experiments.records import Load
-from teachkit.figures import layout
-from teachkit.figures.data import MODEL, SHIPPED, Data, record_kind
-from teachkit.figures.style import PIXELS, Size, Style
-from teachkit.plots import theme
-from teachkit.plots.charts import Source, from_source
-
-SOURCES: tuple[Source, ...] = ("both", "paper", "ours")
-PAPER_ONLY: tuple[Source, ...] = ("paper",)
-DIAGRAM = {"l": 2, "r": 2, "t": 2, "b": 2}  # its margins
+SOURCES = ("paper", "ours", "schematic", "both")
 FRAME_COUNT = 4  # of a figure that has frames
-CLOSE = 0.1  # a measurement within this share of a stated number bears it out
-
-
-class Drawing(NamedTuple):
-    figure: go.Figure
-    measured: str = ""  # how our numbers were measured, in plain text
-    doubt: str = ""  # where our numbers do not bear out the slide's words
+WHOLE_SLIDE = (408, 174)  # points, between a 16:9 Beamer frame's title and its credit
+SCENE = (588, 236)  # a lesson's canvas, which a slide shrinks
 
 
 @dataclass(frozen=True)
 class Slide:
-    """`plot(data, source, **settings)` draws it. Without a slot, it keeps its title and its size."""
+    """`views` has a plot function for each source.
 
-    plot: Callable[..., Drawing]
-    original: str  # where the paper has the figure or the numbers that this one stands in for
-    record: str = ""  # the shipped record that it is drawn from,
+    `measure(data)` reads or measures the subject, which is the first argument of `check` and of the views of our
+    numbers. Each function's other parameters are `room`, the figure's size in pixels, and its settings.
+    """
+
+    views: Mapping[str, Callable[..., Picture]]
+    slot: tuple[int, int] | None = None  # in points. Without one, the figure keeps its title and its size
+    record: str = ""  # the shipped record that our measurement is drawn from,
     model: str = ""  # or the shipped model
-    sources: tuple[Source, ...] = ("ours",)  # the first supports the slide's words best, and is the default
-    slot: tuple[int, int] | None = None  # in points
-    least: tuple[int, int] = (420, 180)  # the smallest canvas on which its text has room, in pixels
-    margin: dict[str, int] = field(default_factory=dict)
-    remark: str = ""  # for the source line under our numbers
-    suffix: str = "pdf"  # of the file that the deck includes
+    measure: Callable[..., Any] = lambda data: data.record
+    needs_copying: bool = False
+    check: Callable[..., str] | None = None  # says how our measurement fails to bear out the paper's claim
+    suffix: str = "pdf"  # of its file, where nothing else decides
+    numbers: str = ""  # where the paper's numbers stand, if not in the figure that this one replaces
+    their_words: tuple[str, ...] = ()  # phrases that are true only of the authors' figure
+
+    @property
+    def sources(self) -> list[str]:
+        has_both = "paper" in self.views and "ours" in self.views
+        return [source for source in SOURCES if source in self.views or (source == "both" and has_both)]
 
     @property
     def defaults(self) -> dict[str, Any]:
-        """The settings of `plot`, with their default values."""
-        parameters = inspect.signature(self.plot).parameters.values()
+        """The settings, with their default values."""
+        functions = [self.measure, *self.views.values()]
+        parameters = [each for function in functions for each in inspect.signature(function).parameters.values()]
         return {each.name: each.default for each in parameters if each.default is not each.empty}
 
     @property
@@ -53,62 +50,8 @@ class Slide:
         return "frame" in self.defaults
 
     @property
-    def kind(self) -> str | None:
-        """The kind of run that can stand in for ours."""
-        return MODEL if self.model else record_kind(self.record) if self.record else None
-
-    def our_data(self, load: Load = SHIPPED) -> Data:
-        return Data(self.record or self.model, load(self.record) if self.record else {})
-
-    def draw(
-        self,
-        data: Data | None = None,
-        source: Source | None = None,
-        style: Style | None = None,
-        name: str = "the figure",
-        **settings: Any,
-    ) -> Drawing:
-        data = data or self.our_data()
-        source = source or self.sources[0]
-        style = style or Style()
-        figure, measured, doubt = self.plot(data, source, **settings)
-        origin = f"From {data.name}." if data.is_own and data.record else ""
-        measured = f"{measured} {origin}".strip()
-        if source == "paper":
-            measured = doubt = ""
-        if self.slot is None:
-            (figure,) = layout.with_its_title(name, [figure], style, theme.plain(origin))
-            return Drawing(figure, measured, doubt)
-
-        if source != "ours":
-            layout.put_the_paper_first(figure)
-        canvas, page = self.measure(name, style)
-        layout.in_a_slot(figure, canvas, self.stamp(source, measured), self.margin, layout.letter_of(style))
-        return Drawing(style.finish(figure, page), measured, doubt)
-
-    def measure(self, name: str, style: Style) -> tuple[Size, Size]:
-        """The canvas and the page of a figure that has a slot. A style that leaves its text no room is refused."""
-        assert self.slot
-        return style.measure(name, Size(*self.slot).times(PIXELS), Size(*self.least))
-
-    def stamp(self, source: Source, measured: str) -> str:
-        place = self.original.partition(", PDF")[0]
-        if self.kind is None:
-            return theme.schematic(f"after {place} of the paper.")
-        return " ".join(from_source(source, [f"<b>Reported:</b> {place}."], [theme.measured(measured)]))
-
-    def credit(self, source: Source, drawing: Drawing) -> str:
-        """The source line to put under the figure, in plain text."""
-        stated = f"Redrawn from the numbers of {self.original}."
-        if source == "paper":
-            return stated
-        if source == "both":
-            return f"{stated} Beside them, our run: {drawing.measured} {self.remark}".strip()
-        if self.kind is None:
-            return f"Redrawn after {self.original}. {self.remark}".strip()
-        after = f"Redrawn after {self.original}, from our run" if self.original else "Measured with teachkit"
-        return f"{after}: {drawing.measured} {self.remark}".strip()
-
-
-def is_close(measured: float, stated: float) -> bool:
-    return abs(measured - stated) <= CLOSE * stated
+    def kind(self) -> str:
+        """The kind of run that can stand in for ours, if any can."""
+        if self.model:
+            return COPYING_MODEL if self.needs_copying else MODEL
+        return self.record and record_kind(self.record)

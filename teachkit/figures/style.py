@@ -2,22 +2,24 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import plotly.graph_objects as go
 
 from teachkit import checks
-from teachkit.plots import dark, export
+from teachkit.plots import Picture, export, theme
+from teachkit.plots.arrange import WIDTH, arrange
 
 BACKGROUNDS = ("light", "dark", "transparent", "transparent-dark")
 POINTS = {"cm": 72 / 2.54, "mm": 72 / 25.4, "in": 72, "pt": 1, "px": 0.75}  # in each unit
 SIDES = (36, 4320)  # the shortest and the longest side of a figure, in points
 PIXELS = 1.6  # of the canvas for each point, so that its text is as large as the decks' 8-point source lines
-TEXT_PIXELS = 13
+TIGHTEST = 0.8  # the smallest canvas on which a figure's text has room, as a share of its usual one
 PNG_DPI = 300
 PNG_LONGEST = 6000  # pixels
-CLEAR = "rgba(0,0,0,0)"
+DARK_SLIDE = "#1c1c1c"
 FAINT = "rgba(128,128,128,0.2)"  # on a slide of any colour
 GENERIC_FONTS = ("serif", "sans-serif", "monospace")
 
@@ -62,6 +64,7 @@ class Style:
     background: str = "light"
     font: str | None = None
     font_size: float | None = None  # in points
+    stamp: bool = True
     in_a_slot: bool = False  # a deck decides the size, so the figure cannot grow to make room for its text
 
     def __post_init__(self) -> None:
@@ -89,12 +92,12 @@ class Style:
                 f"font must be installed on this machine, or one of {', '.join(GENERIC_FONTS)}, got {self.font!r}"
             )
 
-    def measure(self, name: str, usual: Size, least: Size) -> tuple[Size, Size]:
-        """The canvas in pixels and the page in points, for a figure that has this usual canvas and this least one."""
+    def measure(self, name: str, usual: Size, tightest: float = TIGHTEST) -> tuple[Size, Size]:
+        """The canvas in pixels and the page in points, for a figure that has this usual canvas."""
         page = parse_size(self.size)[0] if self.size else usual.times(1 / PIXELS)
-        largest = TEXT_PIXELS * page.zoom_of(least)
-        in_proportion = TEXT_PIXELS * page.zoom_of(usual)
-        font_size = self.font_size or max(in_proportion, min(TEXT_PIXELS / PIXELS, largest))
+        largest = theme.TEXT * page.zoom_of(usual.times(tightest))
+        in_proportion = theme.TEXT * page.zoom_of(usual)
+        font_size = self.font_size or max(in_proportion, min(theme.TEXT / PIXELS, largest))
         if font_size > largest:
             needed = page.times(font_size / largest)
             if self.size or self.in_a_slot:
@@ -103,20 +106,41 @@ class Style:
                     f"got {font_size:g}: that needs {needed.in_centimetres()}"
                 )
             page = needed
-        canvas = page.times(TEXT_PIXELS / font_size)
+        canvas = page.times(theme.TEXT / font_size)
         return Size(round(canvas.width), round(canvas.height)), page
 
-    def finish(self, figure: go.Figure, page: Size) -> go.Figure:
+    def with_its_title(
+        self, name: str, pictures: Sequence[Picture | go.Figure], stamped: bool = True
+    ) -> list[go.Figure]:
+        """The frames of a figure that has no slot, on one canvas. A finished go.Figure keeps its layout."""
+        finished = [each.layout for each in pictures if isinstance(each, go.Figure)]
+        width = (finished and finished[0].width) or WIDTH
+        height = max(
+            arrange(each, width, font=self.font_family, stamped=stamped).layout.height or 450 for each in pictures
+        )
+        canvas, page = self.measure(name, Size(width, height), 1 if finished else TIGHTEST)
+        if finished:
+            pictures = [padded(each, canvas.width - width, canvas.height - height) for each in pictures]
+        return [self.arranged(each, canvas, page, True, stamped) for each in pictures]
+
+    def arranged(
+        self, picture: Picture | go.Figure, canvas: Size, page: Size, titled: bool, stamped: bool
+    ) -> go.Figure:
         """The figure with this background and font, to be written at the size of `page`."""
-        if self.background.endswith("dark"):
-            figure = dark.darkened(figure)
+        is_dark = self.background.endswith("dark")
+        figure = arrange(picture, *canvas, self.font_family, is_dark, titled, stamped and self.stamp)
+        if is_dark:
+            figure.update_layout(paper_bgcolor=DARK_SLIDE)
         if self.background.startswith("transparent"):
-            figure.update_layout(paper_bgcolor=CLEAR, plot_bgcolor=CLEAR)
+            figure.update_layout(paper_bgcolor=theme.CLEAR, plot_bgcolor=theme.CLEAR)
             figure.update_xaxes(gridcolor=FAINT).update_yaxes(gridcolor=FAINT)
-        if self.font:
-            figure.update_layout(font_family=f"{self.font_family}, sans-serif")
         if self.resizes:
             in_pixels = self.size and parse_size(self.size)[1] == "px"
             dpi = 96 if in_pixels else min(PNG_DPI, 72 * PNG_LONGEST / max(page))
             export.set_page(figure, *page.times(1 / 72), dpi)
         return figure
+
+
+def padded(figure: go.Figure, right: float, below: float) -> go.Figure:
+    margin = figure.layout.margin
+    return go.Figure(figure).update_layout(margin={"r": (margin.r or 0) + right, "b": (margin.b or 0) + below})

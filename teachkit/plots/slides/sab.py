@@ -1,0 +1,103 @@
+"""The slides of SAB's results: the paper's length transfer, and where attention goes during training."""
+
+from dataclasses import replace
+from statistics import mean
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from teachkit.experiments.sab.results import Results, runs_of
+from teachkit.papers import sab as paper
+from teachkit.plots import Box, Drawing, Picture, lines, theme
+from teachkit.plots.sab.reproduction import CHANCE, transfer_picture
+from teachkit.sab import Copying
+
+TRAINING_DELAY = 100
+EARLY_WIDTH = 0.3  # the share of a map that its first ten steps are stretched to
+MAP_PAPER = "#fdfdfd"  # not of the palette, so that darker means more on a dark page too
+MAP_INK = "#0d2235"
+VISIBLE = 0.01  # the least weight that is drawn
+
+
+def reported_transfer() -> Picture:
+    """The one number that we have of the paper's Table 5."""
+    ((delay, percent),) = paper.TRANSFER.rows["SAB"].items()
+    far = int(delay)
+    delays = [TRAINING_DELAY, 200, 500, 1000, 2000, far]
+    x = theme.log_axis("test delay", delays, [f"{each:,}" for each in delays]) | {"range": [1.9, np.log10(2 * far)]}
+    y = theme.axis("accuracy", range=[0, 1], tickformat=".0%", dtick=0.25)
+    chart = lines("", {"": {far: percent / 100}}, {"": theme.METHOD}, x, y)
+    chart.traces[0]["marker"] = {"size": 15, "color": theme.METHOD}
+    chart.label(theme.coloured(f"SAB: {percent:.0f}%", theme.METHOD), far, percent / 100, yshift=22)
+    chart.rule(x=TRAINING_DELAY, words="trained at this delay only", colour=theme.INK)
+    chart.rule(y=CHANCE, words=f"chance: {CHANCE:.1%}")
+    from_training = {"ax": np.log10(TRAINING_DELAY), "ay": percent / 100, "axref": "x", "ayref": "y"}
+    look = {"showarrow": True, "arrowhead": 2, "arrowcolor": theme.GREY, "arrowwidth": 1.3, "standoff": 12}
+    chart.label("", far, percent / 100, **from_training, **look)
+    times = f"{far // TRAINING_DELAY} times"
+    chart.label(f"{times} as long", (far * TRAINING_DELAY) ** 0.5, percent / 100, theme.GREY, yshift=12)
+    title = f"SAB keeps {percent:.0f}% accuracy at {times} its training delay"
+    return Picture(title, [chart], theme.reported(paper.TRANSFER.source))
+
+
+def measured_transfer(record: Results) -> Picture:
+    """The lesson's curves. Of our methods, only the one with a fixed delay follows the paper's protocol."""
+    ((delay, stated),) = paper.TRANSFER.rows["SAB"].items()
+    ours = mean(run.transfer[int(delay)] for run in runs_of(record, "fixed-delay") if not run.diverged)
+    title = f"Our SAB keeps {ours:.0%} at delay {delay:,}; the paper's keeps {stated:.0f}%"
+    picture = transfer_picture(record)
+    seeds = picture.stamp.rpartition("</b> ")[2]
+    how = theme.measured(f"our own recipes, trained at delay {TRAINING_DELAY};")
+    return replace(picture, title=title, stamp=f"{how} {seeds} The diamond is from the paper's Table 5.")
+
+
+class Snapshots(NamedTuple):
+    maps: dict[str, Tensor]  # attention [answers, memories] at each named stage of training
+    k_att: int
+    stamp: str
+
+
+def early_share(attention: Tensor, k_att: int) -> float:
+    """The mean weight that an answer gives to the steps that showed the symbols."""
+    return float(attention[:, : Copying.SYMBOLS // k_att].sum(1).mean())
+
+
+def snapshots_picture(snapshots: Snapshots, room: tuple[float, float]) -> Picture:
+    """A map for each stage. The first ten steps are drawn wider."""
+    maps, k_att, stamp = snapshots
+    drawing = Drawing(*room)
+    answers, memories = next(iter(maps.values())).shape
+    last = k_att * memories
+    left = 20
+    edge = left + EARLY_WIDTH * (drawing.width - left)
+    pitch = (drawing.height - 36) / len(maps)
+    row = (pitch - 22) / answers
+
+    def x_of(step: float) -> float:
+        return float(np.interp(step, [0, Copying.SYMBOLS, last], [left, edge, drawing.width]))
+
+    for number, (stage, attention) in enumerate(maps.items()):
+        top = number * pitch + 20
+        drawing.text(f"<b>{'abc'[number]}</b>  {stage}", (left, top - 10), size=13, anchor="left")
+        share = f"{early_share(attention, k_att):.0%} on the first 10"
+        drawing.text(share, (drawing.width, top - 10), theme.METHOD, 13, "right")
+        drawing.box(span(left, drawing.width, top, answers * row), fill=MAP_PAPER, border=theme.LIGHT, radius=0)
+        for answer, memory in (attention > VISIBLE).nonzero().tolist():
+            cell = span(x_of(k_att * memory), x_of(k_att * (memory + 1)), top + answer * row, row)
+            shade = theme.tint(MAP_INK, float(attention[answer, memory]) ** 0.7)
+            drawing.box(cell._replace(width=max(cell.width, 3)), fill=shade, radius=0)
+        drawing.box(span(left, edge, top, answers * row), fill=None, border=theme.METHOD, radius=0, width=2)
+        for answer in (1, answers):
+            drawing.text(
+                str(answer), (left - 4, top + (5 if answer == 1 else answers * row - 5)), theme.GREY, 12, "right"
+            )
+
+    foot = drawing.height - 27
+    drawing.text("steps 1 to 10<br>(stretched)", ((left + edge) / 2, foot + 9), theme.METHOD, 13)
+    drawing.text(f"steps 11 to {last:,}", ((edge + drawing.width) / 2, foot), theme.GREY, 13)
+    return Picture("Where the answers look, as training goes on", [drawing], stamp)
+
+
+def span(left: float, right: float, top: float, height: float) -> Box:
+    return Box((left + right) / 2, top + height / 2, right - left, height)
