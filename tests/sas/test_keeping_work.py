@@ -36,6 +36,13 @@ def test_trainer_moves_the_selectors_under_gradient_checkpointing(language_model
     assert not handle.joint
 
 
+def test_freezing_after_sparsify_is_noticed(language_model, tmp_path):
+    model = language_model()
+    sas.sparsify(model, 4, 2).mode = "gated"
+    with pytest.raises(ValueError, match="frozen with the backbone"):
+        trainer_for(model.requires_grad_(False), tmp_path, gradient_checkpointing=True).train()
+
+
 def test_the_backbone_trains_alone_under_frozen_selectors(language_model, tmp_path):
     handle = sas.sparsify(language_model(), 4, 2)
     handle.mode = "sparse"

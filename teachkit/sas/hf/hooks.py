@@ -51,7 +51,7 @@ class WrappedMethod:
 def install(handle: "Handle") -> list[Any]:
     """Hooks the model, or leaves it as it was. Each of the results has a `remove`."""
     model = handle.model
-    wrappers = {"save_pretrained": handle.save_pretrained, "_apply": partial(training.convert, handle)}
+    wrappers: dict[str, Any] = {"save_pretrained": handle.save_pretrained, "_apply": partial(training.convert, handle)}
     if hasattr(model, "generate"):
         wrappers["_prefill"] = partial(read_prompt, handle)
     for name in wrappers:

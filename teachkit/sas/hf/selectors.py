@@ -119,7 +119,7 @@ def require_causal(selector: Selector, shape: dict[str, Any]) -> None:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)  # so that dropout is the same in both
             for weight in probe.parameters():
-                weight += 0.1 * torch.randn_like(weight)  # a weight of 0 would hide a leak until it is trained
+                weight.add_(0.1 * torch.randn_like(weight))  # a weight of 0 would hide a leak until it is trained
             queries = probe.query(q[trial, None], no_turn)
             summaries = probe.summarise(k[trial, None], no_turn)
             if type(probe).score is Selector.score:

@@ -41,6 +41,8 @@ def obstacle(handle: "Handle") -> str | None:
             f"mode {handle.mode!r} gives the selectors no gradient: set handle.mode = 'gated' to train them. "
             "To train the backbone alone, freeze them with handle.selectors.requires_grad_(False)."
         )
+    if handle.mode == "gated" and not any(weight.requires_grad for weight in handle.model.parameters()):
+        return "the selectors were frozen with the backbone: call handle.selectors.requires_grad_(True)"
     return None
 
 
