@@ -172,7 +172,7 @@ EDITED_SOLUTIONS = [  # an exercise, a change to the lessons' solutions, and wha
     ("block_attention_tile", "peak + torch.log(total)", "peak", "wrong number in the log-sum-exp"),
     ("online_attention_tile", "total * shrink", "total", "Shrink `total` too"),
     ("gated_attention_tile", " + log_gate  #", "  #", "no gates"),
-    ("block_sum_kernel", ", mask=token < time, other=0.0", "", "x + 6, but x has 6 numbers. Mask the load"),
+    ("block_sum_kernel", ", mask=token < time, other=0.0", "", "x + 6, which is outside x. Mask the load"),
     ("block_sum_kernel", "tl.store(out + program,", "tl.store(out,", "out + 1, so it is never written"),
     ("block_logits_kernel", 'tl.where(exists, logits, -float("inf")))', "logits)", "need -inf"),
     ("block_logits_kernel", ", mask=exists[:, None], other=0.0", "", "Mask the load"),

@@ -77,6 +77,8 @@ def joined(answer: Answer, exercise: Exercise, pieces: dict[str, Answer]) -> Ans
         try:
             return answer(*arguments, **keywords)
         finally:
+            for name in used:
+                del names[name]
             names.update(own)
 
     return call if used else answer

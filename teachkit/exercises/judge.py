@@ -22,6 +22,10 @@ class WrongAnswerError(Exception):
     """Its message says what is wrong."""
 
 
+class NotTriedError(Exception):
+    """Its message is the whole verdict."""
+
+
 class Results(NamedTuple):
     """What one call gave, each tensor under the name by which a verdict calls it."""
 
@@ -41,8 +45,8 @@ def judge(answer: Answer, exercise: Exercise) -> Verdict:
         case = wording.case(trial.words, exercise.named(trial.arguments))
         try:
             given = observe(exercise, exercise.launch(answer), trial)
-        except NotImplementedError as reason:
-            return Verdict(str(reason) or NOT_DONE)
+        except NotTriedError as reason:
+            return Verdict(str(reason))
         except WrongAnswerError as fault:
             return Verdict(f"Not yet: {fault}\n{case}", trial)
         except Exception as error:  # so that Run All goes on to the rest of the lesson
@@ -92,7 +96,7 @@ def observe(exercise: Exercise, answer: Answer, trial: Trial) -> Results:
     leaves = leaves_in(exercise.named(arguments)) if exercise.gradients and trial.gradient_of else {}
     result = answer(*arguments)
     if result is None or result is ...:
-        raise NotImplementedError
+        raise NotTriedError(NOT_DONE)
     tensors = numbers_in(result)
     if tensors is None:
         raise WrongAnswerError(f"return {exercise.returns}. You returned {wording.brief(result)}.")

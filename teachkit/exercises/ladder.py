@@ -1,6 +1,5 @@
 """The kernel exercises. Each rung can be answered by a Triton kernel, or by a PyTorch function for one program."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
@@ -12,7 +11,7 @@ from torch.nn.functional import pad
 
 from teachkit.exercises import launching
 from teachkit.exercises.exercise import Answer, Case, Exercise, Trial, slips
-from teachkit.exercises.judge import WrongAnswerError
+from teachkit.exercises.judge import NOT_DONE, NotTriedError, WrongAnswerError
 from teachkit.plots import Drawing
 from teachkit.plots.answers import addresses
 
@@ -46,26 +45,22 @@ class Rung:
 
     def run_kernel(self, kernel: Any, *inputs: Tensor) -> Any:
         if not launching.has_triton():
-            raise NotImplementedError(NO_TRITON)
+            raise NotTriedError(NO_TRITON)
         if not hasattr(kernel, "fn"):
             raise WrongAnswerError("put @triton.jit above the function, to make it a kernel.")
         tensors, touched = self.run(kernel, inputs)
         outputs = list(tensors)[len(inputs) :]
         if not any(touched):
-            raise NotImplementedError
+            raise NotTriedError(NOT_DONE)
         if not any(each["out"] or each["lse"] for each in touched):
             raise WrongAnswerError("your kernel stores nothing. A kernel cannot `return` its result: use `tl.store`.")
         for name, tensor in tensors.items():
             offsets = set().union(*(each[name] for each in touched))
             if strays := sorted(offsets - set(range(tensor.numel()))):
-                cure = "Check the addresses that you store to." if name in outputs else "Mask the load."
-                raise WrongAnswerError(
-                    f"you reach {name} + {strays[0]}, but {name} has {tensor.numel()} numbers. {cure}"
-                )
+                cure = "Check the address." if name in outputs else "Mask the load, or check its address."
+                raise WrongAnswerError(f"you reach {name} + {strays[0]}, which is outside {name}. {cure}")
             if name in outputs and (unwritten := sorted(set(range(tensor.numel())) - offsets)):
-                raise WrongAnswerError(
-                    f"no program stores anything at {name} + {unwritten[0]}, so it is never written."
-                )
+                raise WrongAnswerError(f"no program stores to {name} + {unwritten[0]}, so it is never written.")
         return [tensors[name] for name in outputs]
 
     def panels(self, kernel: Any, trial: Trial, difference: object) -> list[Drawing]:
@@ -95,13 +90,9 @@ class Rung:
         return stacked(results)
 
     def exercises(self, name: str) -> dict[str, Exercise]:
-        def launcher(run: Answer) -> Callable[[Answer], Answer]:
-            return lambda answer: partial(run, answer)
-
-        return {
-            f"{name}_kernel": replace(self.exercise, launch=launcher(self.run_kernel), panels=self.panels),
-            f"{name}_tile": replace(self.exercise, launch=launcher(self.run_tiles)),
-        }
+        kernel = replace(self.exercise, launch=lambda answer: partial(self.run_kernel, answer), panels=self.panels)
+        tile = replace(self.exercise, launch=lambda answer: partial(self.run_tiles, answer))
+        return {f"{name}_kernel": kernel, f"{name}_tile": tile}
 
 
 def stacked(results: Any) -> Any:

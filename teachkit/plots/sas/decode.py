@@ -23,7 +23,7 @@ def pieced_bars(rows: Mapping[str, list[Piece]], ends: list[str], unit: str, hei
     """Bars made of labelled pieces, with words at their ends. A piece that is too short has its words on hover."""
     longest = max(sum(length for _, length, _ in pieces) for pieces in rows.values())
     names = theme.BARE | theme.ticks(range(len(rows)), rows) | {"range": [len(rows) - 0.5, -0.5]}
-    chart = Chart(x=theme.axis(unit, range=[0, 1.35 * longest], showgrid=False), y=names, height=height)
+    chart = Chart(x=theme.axis(unit, range=[0, 1.35 * longest], showgrid=False, tickformat=","), y=names, height=height)
     for place, (pieces, end) in enumerate(zip(rows.values(), ends, strict=True)):
         words, lengths, colours = zip(*pieces, strict=True)
         *starts, total = accumulate(lengths, initial=0)
@@ -100,7 +100,7 @@ def breakdown_picture(record: Record[list[DecodeRow]], machine: str, budget: int
     last = rows[-1]
     title = f"At {tokens(last.context)} tokens, scoring and Top-K take {1 - last.share('attend'):.0%} of the time"
     if last.noise is not None and last.noise > timing.NOISY:
-        title = f"These times can be off by {last.noise:.0%}, which is too noisy to support a finding"
+        title = f"These times can be off by {last.noise:.0%}, which is too noisy. Time them again"
     code = "plain PyTorch" if record.settings.get("backend") == "reference" else "our kernels"
     code += f" (teachkit {record.versions['teachkit']})"
     stamp = theme.measured(f"{last.shape}'s shape, random values, {record.settings['dtype']}, {code}.")
