@@ -31,11 +31,11 @@ class Rung:
         return len(inputs[0]) if self.per_query else len(inputs[-1].split(BLOCK))
 
     def tensors(self, inputs: Case) -> dict[str, Tensor]:
-        """The kernel's arguments: copies of the inputs, and outputs that are still blank."""
+        """The kernel's arguments: the inputs, and outputs that are still blank."""
         expected = self.exercise.right(*inputs)
         outputs = zip(("out", "lse"), expected if isinstance(expected, tuple) else [expected], strict=False)
         blank = {name: torch.full_like(each, torch.nan) for name, each in outputs}
-        return self.exercise.named(tuple(each.clone() for each in inputs)) | blank
+        return self.exercise.named(inputs) | blank
 
     def run(self, kernel: Any, inputs: Case) -> tuple[dict[str, Tensor], list[launching.Touched]]:
         tensors = self.tensors(inputs)

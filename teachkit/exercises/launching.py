@@ -34,11 +34,14 @@ def load_triton() -> tuple[Any, Any]:
 
 
 def launch(kernel: Any, programs: int, tensors: dict[str, Tensor], *sizes: int) -> list[Touched]:
-    """What each program loaded and stored. An address outside its tensor is noted, and never followed."""
+    """What each program loaded and stored. An address outside its tensor is noted, and never followed.
+
+    `tensors` is left holding the copies on which the kernel ran.
+    """
     from triton.runtime.interpreter import interpreter_builder as builder
 
-    for tensor in tensors.values():
-        tensor.set_(tensor.new_zeros(tensor.numel() + 2 * ROOM)[ROOM:-ROOM].view_as(tensor).copy_(tensor))
+    for name, tensor in tensors.items():
+        tensors[name] = tensor.new_zeros(tensor.numel() + 2 * ROOM)[ROOM:-ROOM].view_as(tensor).copy_(tensor)
     touched: list[Touched] = [defaultdict(set) for _ in range(programs)]
 
     def guarded(pointers: Any, mask: Any) -> Any:
@@ -51,7 +54,7 @@ def launch(kernel: Any, programs: int, tensors: dict[str, Tensor], *sizes: int) 
 
     load = builder.create_masked_load
     store = builder.create_masked_store
-    watchers = {
+    watchers: dict[str, Any] = {
         "create_masked_load": lambda at, mask, *rest, **more: load(at, guarded(at, mask), *rest, **more),
         "create_masked_store": lambda at, value, mask, *rest, **more: store(
             at, value, guarded(at, mask), *rest, **more

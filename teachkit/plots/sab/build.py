@@ -12,23 +12,23 @@ def pieces_picture() -> Picture:
     scores = torch.tensor([0.0, 1, 3, 4])
     weights = sab.threshold_weights(scores, 2)
     s = float(weights @ memory)
-    sheet = Drawing(620, 255)
-    rows = {"The memories": memory, "<b>Piece 1</b> scores each memory": scores, "<b>Piece 2</b> weighs them": weights}
+    sheet = Drawing(500, 255)
+    rows = {"The memories": memory, "<b>Piece 1</b> scores them": scores, "<b>Piece 2</b> weighs them": weights}
     for y, (words, values) in zip((20, 90, 160), rows.items(), strict=True):
         sheet.text(words, (0, y), anchor="left")
-        for box, value, weight in zip(row(4, 210, y, 50, 32, 10), values.tolist(), weights.tolist(), strict=True):
+        for box, value, weight in zip(row(4, 170, y, 50, 32, 10), values.tolist(), weights.tolist(), strict=True):
             is_read = weight > 0 and values is weights
             sheet.box(
                 box, f"{value:.2g}", theme.METHOD if is_read else theme.PALE, ink=theme.PAPER if is_read else theme.INK
             )
             if values is not weights or is_read:
                 sheet.arrow(box.bottom(), (box.x, y + 52), colour=theme.METHOD if is_read else theme.LIGHT)
-    sheet.text("<b>Piece 3</b> adds what is read<br>to the LSTM's state, here 1", (0, 230), anchor="left")
+    sheet.text("<b>Piece 3</b> adds them to<br>the LSTM's state, here 1", (0, 230), anchor="left")
     read = " + ".join(f"{weight:.1f} × {value:g}" for weight, value in zip(weights, memory, strict=True) if weight)
-    state = sheet.box(Box(325, 230, 230, 32), f"h = 1 + {read} = <b>{1 + s:g}</b>", theme.tint(theme.METHOD, 0.15))
-    new = sheet.box(Box(475, 20, 50, 32), f"{1 + s:g}", None, theme.METHOD, theme.METHOD, bold=True, dash="dash")
+    state = sheet.box(Box(285, 230, 230, 32), f"h = 1 + {read} = <b>{1 + s:g}</b>", theme.tint(theme.METHOD, 0.15))
+    new = sheet.box(Box(435, 20, 50, 32), f"{1 + s:g}", None, theme.METHOD, theme.METHOD, bold=True, dash="dash")
     sheet.arrow(state.right(), (new.x, state.y), new.bottom(), colour=theme.METHOD)
-    sheet.text("<b>Piece 4</b> loops over<br>time, and stores h<br>as a new memory", (486, 125), anchor="left")
+    sheet.text("<b>Piece 4</b><br>stores h,<br>and<br>repeats", (446, 125), anchor="left")
     stamp = theme.schematic("a state is one number here, the scores are made up, and k_top = 2.")
     return Picture("Four small functions make the whole of SAB", [sheet], stamp)
 

@@ -1,6 +1,7 @@
 """Where a decode step's time goes: counted in bytes, reported by the paper, and measured."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import accumulate
 from typing import TypeVar
 
@@ -28,13 +29,18 @@ def pieced_bars(rows: Mapping[str, list[Piece]], ends: list[str], unit: str, hei
         words, lengths, colours = zip(*pieces, strict=True)
         *starts, total = accumulate(lengths, initial=0)
         inks = [theme.INK if colour == theme.LIGHT else theme.PAPER for colour in colours]
-        bar = {"type": "bar", "orientation": "h", "x": lengths, "y": [place] * len(pieces), "base": starts}
+        bar: theme.Part = {"type": "bar", "orientation": "h", "x": lengths, "y": [place] * len(pieces), "base": starts}
         bar |= {"width": 0.72, "marker": {"color": colours, "line": theme.stroke(theme.PAPER, 1)}}
         bar |= {"text": [each if length > longest / 16 else "" for each, length, _ in pieces], "textangle": 0}
         bar |= {"textposition": "inside", "insidetextanchor": "middle", "textfont": {"color": inks}}
         chart.traces.append(bar | {"hovertext": words, "hoverinfo": "text"})
         chart.label(end, total, place, anchor="left", xshift=6)
     return chart
+
+
+def with_room(chart: Chart) -> list[Chart]:
+    """For a phone, where the words at the bars' ends take half of the width."""
+    return [replace(chart, x=chart.x | {"range": [0, 1.7 * chart.x["range"][1]]})]
 
 
 def traffic_picture(context: int, batch: int, budget: int, bandwidth: float) -> Picture:
@@ -49,13 +55,15 @@ def traffic_picture(context: int, batch: int, budget: int, bandwidth: float) -> 
         rows[name] = [(f"weights<br>{weights:.1f} GB", weights, theme.LIGHT)]
         rows[name] += [(f"cache<br>{cache:.1f} GB", cache, colour)] * batch
         of_cache = theme.coloured(f"{total - weights:.1f} GB of cache", colour)
-        ends.append(f"{of_cache}<br>{total:.1f} GB in all: {1000 * total / bandwidth:.1f} ms")
+        ends.append(f"{of_cache}<br>{total:.1f} GB in all,<br>or {1000 * total / bandwidth:.1f} ms")
     gain = ideal_speed_up(context, batch, budget)
+    chart = pieced_bars(rows, ends, "gigabytes read in one decode step", 150)
     return Picture(
         f"In all, a sparse step reads {gain:.1f} times fewer bytes",
-        [pieced_bars(rows, ends, "gigabytes read in one decode step", 150)],
+        [chart],
         theme.schematic(f"{COUNTED}. The times are for a memory that delivers {bandwidth:,} GB a second."),
         f"A context of {tokens(context)} tokens, batch {batch}, and a budget of {budget:,} tokens.",
+        with_room(chart),
     )
 
 
@@ -105,4 +113,4 @@ def breakdown_picture(record: Record[list[DecodeRow]], machine: str, budget: int
     code += f" (teachkit {record.versions['teachkit']})"
     stamp = theme.measured(f"{last.shape}'s shape, random values, {record.settings['dtype']}, {code}.")
     settings = f"One layer's attention ({machine}), at batch {batch} and a budget of {budget:,} tokens."
-    return Picture(title, [chart], stamp, settings)
+    return Picture(title, [chart], stamp, settings, with_room(chart))

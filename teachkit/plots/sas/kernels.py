@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from teachkit.plots import Box, Chart, Drawing, Picture, bars, theme
 from teachkit.plots.answers import addresses
@@ -12,8 +13,6 @@ from teachkit.plots.drawing import row
 BLOCK = 4
 LOGITS = torch.tensor([[0.0, 1, 0, 1], [1, 2, 0, 1], [1, 3, 2, 1], [0, 1, 2, 0]])  # [tiles, BLOCK]
 VALUES = torch.tensor([[2.0, 1, 3, 2], [4, 3, 5, 4], [7, 8, 9, 7], [5, 6, 4, 5]])
-DROPPED = 1  # the tile that Top-K leaves out
-GATED = 2
 QUERIES = 32
 BLOCKS = 32
 SCORE_LIMIT = 64  # the scores of the bisection are whole numbers below this
@@ -26,65 +25,79 @@ class Sums(NamedTuple):
     total: float = 0
     mixed: float = 0
 
-    def after(self, logits: torch.Tensor, values: torch.Tensor) -> "Sums":
+    def after(self, logits: Tensor, values: Tensor) -> "Sums":
         peak = max(self.peak, float(logits.max()))
         shrink = math.exp(self.peak - peak)
         terms = (logits - peak).exp()
         return Sums(peak, self.total * shrink + float(terms.sum()), self.mixed * shrink + float(terms @ values))
 
 
+def tiles_of_tokens(logits: Tensor, bars_by_token: Tensor, captions: list[str], held: list[int], name: str) -> Drawing:
+    """`bars_by_token` is [tiles so far, BLOCK]. A tile whose logits are minus infinity is not read."""
+    tape = Drawing(600, 240)
+    for words, y in {name: 100, "logit": 156, "value": 184}.items():
+        tape.text(words, (0, y), theme.GREY, 13, "left")
+    for tile, caption in enumerate(captions):
+        is_read = tile < len(bars_by_token) and logits[tile, 0].isfinite()
+        ink = theme.INK if is_read else theme.LIGHT
+        colour = theme.METHOD if is_read and tile in held else theme.GREY
+        frame = tape.box(Box(132 + 134 * tile, 104, 128, 200), fill=None, border=theme.tint(colour, 0.6))
+        tape.text(f"<b>tile {tile + 1}</b><br>{caption}", (frame.x, 224), colour, 13)
+        for place, box in enumerate(row(BLOCK, frame.x - 60, 156, 27, 24)):
+            tape.box(box, f"{(logits if is_read else LOGITS)[tile, place]:g}", ink=ink)
+            tape.box(box._replace(y=184), f"{VALUES[tile, place]:g}", ink=ink)
+            if is_read:
+                amount = float(bars_by_token[tile, place])
+                height = 112 * amount / max(float(bars_by_token.max()), 0.4)
+                tape.box(Box(box.x, 140 - height / 2, 23, height), fill=colour, radius=0)
+                tape.text(f"{amount:.2f}".removeprefix("0"), (box.x, 131 - height), colour, 12)
+    return tape
+
+
+def arithmetic(old: Sums, new: Sums) -> Drawing:
+    sheet = Drawing(300, 180)
+    shrink = math.exp(old.peak - new.peak)
+    sheet.text(f"<b>shrink</b> = exp({old.peak:g} − {new.peak:g}) = {shrink:.2f}", (10, 30), anchor="left")
+    for y, name, before, now in [(66, "total", old.total, new.total), (102, "mixed", old.mixed, new.mixed)]:
+        added = theme.coloured(f"{now - before * shrink:.2f}", theme.METHOD)
+        sheet.text(f"<b>{name}</b> = {before:.2f} × {shrink:.2f} + {added} = {now:.2f}", (10, y), anchor="left")
+    sheet.text(f"<b>output</b> = mixed / total = {new.mixed / new.total:.2f}", (10, 156), anchor="left")
+    return sheet
+
+
 def online_picture(tiles: int, log_gate: float, sums: bool, sparse: bool) -> Picture:
     """After the first `tiles` tiles. `sums` shows the arithmetic, and `sparse` drops a tile."""
-    logits = LOGITS.clone()
-    logits[GATED] += log_gate
-    logits[DROPPED] -= math.inf if sparse else 0
+    log_gates = torch.tensor([0, -math.inf if sparse else 0, log_gate, 0])
+    logits = LOGITS + log_gates[:, None]
     old = new = Sums()
     for tile in range(tiles):
         old, new = new, new.after(logits[tile], VALUES[tile])
-    weights = (logits - new.peak).exp() / (1 if sums else new.total)
-
-    tape = Drawing(600, 240)
-    for words, y in {"exp(logit<br>− peak)" if sums else "weight<br>so far": 100, "logit": 156, "value": 184}.items():
-        tape.text(words, (0, y), theme.GREY, 13, "left")
-    for tile in range(len(logits)):
-        is_read = tile < tiles and logits[tile, 0].isfinite()
-        is_held = is_read and tile == tiles - 1 and not sparse
-        ink = theme.INK if is_read else theme.LIGHT
-        colour = theme.METHOD if is_held or sparse else theme.GREY
-        frame = tape.box(Box(132 + 134 * tile, 104, 128, 200), fill=None, border=colour if is_held else theme.LIGHT)
-        state = "held now" if is_held else "finished with" if is_read else "not yet loaded"
-        if sparse:
-            state = f"log-gate {log_gate * (tile == GATED):g} added" if is_read else "never loaded"
-        tape.text(f"<b>tile {tile + 1}</b><br>{state}", (frame.x, 224), colour if is_read else theme.GREY, 13)
-        for place, box in enumerate(row(BLOCK, frame.x - 60, 156, 27, 24)):
-            tape.box(box, f"{logits[tile, place] if is_read else LOGITS[tile, place]:g}", ink=ink)
-            tape.box(box._replace(y=184), f"{VALUES[tile, place]:g}", ink=ink)
-            if is_read:
-                height = (112 if sums else 270) * float(weights[tile, place])
-                tape.box(Box(box.x, 140 - height / 2, 23, height), fill=colour, radius=0)
-                tape.text(f"{weights[tile, place]:.2f}".removeprefix("0"), (box.x, 131 - height), colour, 12)
-
-    side = Drawing(300, 240)
-    output = new.mixed / new.total
-    whole = float(logits.flatten().softmax(0) @ VALUES.flatten())
-    shrink = math.exp(old.peak - new.peak)
+    terms = (logits[:tiles] - new.peak).exp()
+    stamp = theme.schematic("one query and 16 tokens. Each value is one number.")
+    held = [tiles - 1]
+    captions = ["finished with"] * (tiles - 1) + ["held now"] + ["not yet loaded"] * (len(logits) - tiles)
+    if sparse:
+        held = list(range(tiles))
+        captions = [f"log-gate {each:g} added" if each.isfinite() else "never loaded" for each in log_gates]
     if sums:
         title = f"Tile {tiles} leaves the peak at {new.peak:g}, so it simply adds to the sums"
-        if shrink < 1:
-            title = f"Tile {tiles} raises the peak to {new.peak:g}, so the old sums are multiplied by {shrink:.2f}"
-        side.text(f"<b>shrink</b> = exp({old.peak:g} − {new.peak:g}) = {shrink:.2f}", (10, 30), anchor="left")
-        for y, name, before, now in [(66, "total", old.total, new.total), (102, "mixed", old.mixed, new.mixed)]:
-            added = theme.coloured(f"{now - before * shrink:.2f}", theme.METHOD)
-            side.text(f"<b>{name}</b> = {before:.2f} × {shrink:.2f} + {added} = {now:.2f}", (10, y), anchor="left")
-        side.text(f"<b>output</b> = {new.mixed:.2f} / {new.total:.2f} = {output:.2f}", (10, 156), anchor="left")
-    else:
-        title = f"After {tiles} of the 4 tiles, the output is {output:.2f}, and all the tokens at once give {whole:.2f}"
-        if sparse:
-            title = f"With a log-gate of {log_gate:g}, tile 3 gets {weights[GATED].sum():.0%} of the attention"
-        for y, words, number in [(60, "one tile at a time", output), (150, "all at once", whole)]:
-            side.text(f"output, {words}", (150, y - 30), theme.GREY)
-            side.text(f"{number:.2f}", (150, y), theme.METHOD if y == 60 else theme.DENSE, 32, bold=True)
-    return Picture(title, [tape, side], theme.schematic("one query and 16 tokens. Each value is one number."))
+        if new.peak > old.peak:
+            title = f"Tile {tiles} raises the peak to {new.peak:g}, so the old sums must shrink"
+        tape = tiles_of_tokens(logits, terms, captions, held, "exp(logit<br>− peak)")
+        return Picture(title, [tape, arithmetic(old, new)], stamp)
+
+    output = new.mixed / new.total
+    whole = float(logits.flatten().softmax(0) @ VALUES.flatten())
+    outputs = Drawing(300, 180)
+    for y, words, number in [(60, "one tile at a time", output), (150, "all at once", whole)]:
+        outputs.text(f"output, {words}", (150, y - 30), theme.GREY)
+        outputs.text(f"{number:.2f}", (150, y), size=32, bold=True)
+    title = f"After {tiles} of the 4 tiles, the output is {output:.2f}, and all the tokens at once give {whole:.2f}"
+    if sparse:
+        title = f"With a log-gate of {log_gate:g}, tile 3 gets {terms[2:3].sum() / new.total:.0%} of the attention"
+    return Picture(
+        title, [tiles_of_tokens(logits, terms / new.total, captions, held, "weight<br>so far"), outputs], stamp
+    )
 
 
 def loads_picture(program: int, dim: int) -> Picture:
@@ -118,16 +131,17 @@ def tiles_picture(tile: int, top_k: int, agreement: float) -> Picture:
     scores = agreement * noise[0] + (1 - agreement) * noise[1:]  # [queries, blocks]
     chosen = (scores >= scores.topk(top_k).values[:, -1:]).float()
     computed = chosen.view(-1, tile, BLOCKS).amax(1).repeat_interleave(tile, 0)
-    colours = [[0, theme.PALE], [0.5, theme.tint(theme.DENSE, 0.4)], [1, theme.METHOD]]
+    wasted = theme.tint(theme.DENSE, 0.4)
+    colours = [[0, theme.PALE], [0.5, wasted], [1, theme.METHOD]]
     cells = {"type": "heatmap", "z": (computed + chosen)[:QUERIES].tolist(), "zmin": 0, "zmax": 2, "xgap": 1, "ygap": 1}
     cells |= {"colorscale": colours, "showscale": False, "hoverinfo": "skip"}
-    key = {"chosen": theme.METHOD, "computed and thrown away": colours[1][1], "skipped": theme.PALE}
+    key = {"chosen": theme.METHOD, "computed and thrown away": wasted, "skipped": theme.PALE}
     queries = theme.axis(f"queries, in tiles of {tile}", range=[QUERIES - 0.5, -0.5], **theme.BARE)
     grid = Chart("", [cells], theme.axis("block of keys", **theme.BARE), queries, key=key, height=224, width=1.3)
     for first in range(tile, QUERIES if tile > 1 else 0, tile):
         grid.rule(y=first - 0.5, colour=theme.INK)
     work = {"dense": 1.0, "the tiles": float(computed.mean()), "the chosen blocks": float(chosen.mean())}
-    shades = dict(zip(work, (theme.DENSE, colours[1][1], theme.METHOD), strict=True))
+    shades = dict(zip(work, (theme.DENSE, wasted, theme.METHOD), strict=True))
     return Picture(
         f"A query chooses {top_k / BLOCKS:.1%} of the blocks, and its tile computes {computed.mean():.0%} of them",
         [grid, bars("Work, as a share of dense", work, shades, theme.HIDDEN, ".1%", width=0.8)],
