@@ -29,8 +29,9 @@ def pieced_bars(rows: Mapping[str, list[Piece]], ends: list[str], unit: str, hei
         words, lengths, colours = zip(*pieces, strict=True)
         *starts, total = accumulate(lengths, initial=0)
         inks = [theme.INK if colour == theme.LIGHT else theme.PAPER for colour in colours]
+        gaps = [1 if length > longest / 50 else 0 for length in lengths]
         bar: theme.Part = {"type": "bar", "orientation": "h", "x": lengths, "y": [place] * len(pieces), "base": starts}
-        bar |= {"width": 0.72, "marker": {"color": colours, "line": theme.stroke(theme.PAPER, 1)}}
+        bar |= {"width": 0.72, "marker": {"color": colours, "line": {"color": theme.PAPER, "width": gaps}}}
         bar |= {"text": [each if length > longest / 16 else "" for each, length, _ in pieces], "textangle": 0}
         bar |= {"textposition": "inside", "insidetextanchor": "middle", "textfont": {"color": inks}}
         chart.traces.append(bar | {"hovertext": words, "hoverinfo": "text"})
