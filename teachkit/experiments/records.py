@@ -36,10 +36,6 @@ def parse(stored: Stored, parse_values: Callable[[Any], Values]) -> Record[Value
     return replace(Record(**stored), values=parse_values(stored["values"]))
 
 
-def method_of(row: Stored) -> str:
-    return row["method"]
-
-
 def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
 
