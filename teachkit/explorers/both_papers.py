@@ -1,21 +1,18 @@
-"""The explorer that sets the two papers side by side."""
+"""The explorers that set the two papers side by side."""
 
-from typing import Any
-
-import plotly.graph_objects as go
-
-from teachkit.explorers.explorer import Explorer, Presets, registered, slider
-from teachkit.explorers.scores import MOST, chosen_scores, score_controls, spare_scores, with_scores
-from teachkit.plots.both_papers import both_papers_figure
+from teachkit.explorers.explorer import Explorer, registered, slider
+from teachkit.plots.both_papers import both_papers_picture, changing_places_picture
 
 
 @registered
 def both_papers() -> Explorer:
     """What SAB and SAS each read and train, given the same scores."""
+    levels = [tenths / 10 for tenths in range(6, 37, 2)]
+    controls = {"score_3": slider("the third score", levels, 2.0), "k": slider("pieces read", range(1, 5), 2)}
+    return Explorer(both_papers_picture, controls)
 
-    def plot(k: int, **scores: Any) -> go.Figure:
-        return both_papers_figure(chosen_scores(scores), k)
 
-    controls = score_controls("scores", 3, 2.5, 2, 1.5, 1) | {"k": slider("k", range(1, MOST + 1), 2)}
-    presets: Presets = {"k = 1": {"k": 1}, "All tied": with_scores(2, 2, 2, 2, 2)}
-    return Explorer(plot, controls, presets, unused=spare_scores)
+@registered
+def changing_places() -> Explorer:
+    """Whether the output jumps when two pieces change places."""
+    return Explorer(changing_places_picture, {"k": slider("pieces read", range(1, 5), 2)})

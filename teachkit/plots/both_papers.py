@@ -1,45 +1,86 @@
-"""The same scores through SAB's threshold and through SAS's gates."""
+"""The same five scores through SAB's threshold and through SAS's gates."""
 
 from collections.abc import Sequence
 
-import plotly.graph_objects as go
 import torch
 
 from teachkit import sab
-from teachkit.plots import theme
-from teachkit.plots.charts import Chart, side_by_side
-from teachkit.plots.sas.gradients import Blocks, Outcome, by_block, one_query
-from teachkit.plots.theme import axis
+from teachkit.plots import Box, Drawing, Picture, lines, theme
+from teachkit.plots.sas.geometry import Outcome, one_query
 
-VALUES = (1.0, 0.25, -1.0, 2.0, 0.5, -0.5)
+VALUES = torch.tensor([1.0, 0.25, 2.0, -1.0, 0.5, 0.0], dtype=torch.float64)  # the last is SAS's own block's
+SOURCE = "five pieces of the past, whose values are 1, 0.25, 2, −1 and 0.5. SAS's own block has the value 0."
 
 
-def through_the_threshold(scores: Sequence[float], values: Sequence[float], k_top: int) -> Outcome:
+def scores_with(third: float) -> list[float]:
+    return [3, 2.5, third, 1.5, 1]
+
+
+def with_sab(scores: Sequence[float], k: int) -> Outcome:
     leaves = torch.tensor(scores, dtype=torch.float64, requires_grad=True)
-    weights = sab.threshold_weights(leaves, k_top)
-    (gradient,) = torch.autograd.grad(weights @ torch.tensor(values, dtype=torch.float64), leaves)
-    return Outcome(weights.detach(), gradient.round(decimals=12) + 0)
+    weights = sab.threshold_weights(leaves, k)
+    output = weights @ VALUES[:-1]
+    (gradient,) = torch.autograd.grad(output, leaves)
+    return Outcome(weights.detach(), output.detach(), gradient.round(decimals=12) + 0)
 
 
-def both_papers_figure(scores: Sequence[float], k: int) -> go.Figure:
+def with_sas(scores: Sequence[float], k: int) -> Outcome:
+    return one_query(scores, "softmax", "sparse", k, [0] * len(VALUES), VALUES[:, None], torch.ones(1).double())
+
+
+def columns(heading: str, scores: Sequence[float], outcome: Outcome, threshold: float | None) -> Drawing:
+    """A bar for each score. What decides its weight is coloured: all of it, or its part above the threshold."""
+    drawing = Drawing(450, 225, heading)
+    foot, scale = 155, 38
+    for name, y, colour in (
+        ("score", 130, theme.GREY),
+        ("weight", 178, theme.METHOD),
+        ("gradient", 205, theme.GRADIENT),
+    ):
+        drawing.text(name, (0, y), colour, anchor="left")
+    for piece, score in enumerate(scores):
+        x = 105 + 62 * piece
+        weight, gradient = float(outcome.weights[piece]), float(outcome.pull[piece])
+        bar = drawing.box(Box(x, foot - scale * score / 2, 36, scale * score), fill=theme.LIGHT, radius=0)
+        if weight:
+            height = scale * (score - (threshold or 0))
+            drawing.box(Box(x, bar.top()[1] + height / 2, 36, height), fill=theme.METHOD, radius=0)
+        drawing.text(f"{score:g}", (x, foot - 11), theme.PAPER if weight and threshold is None else theme.INK)
+        drawing.text(f"{weight:.0%}" if weight else "–", (x, 178), theme.METHOD, bold=True)
+        drawing.text(f"{gradient:+.2f}".replace("-", "−") if gradient else "–", (x, 205), theme.GRADIENT, bold=True)
+    if threshold is None:
+        drawing.text(f"own: {outcome.weights[-1]:.0%}", (385, 178), theme.GREY, anchor="left")
+    else:
+        drawing.line((80, foot - scale * threshold), (380, foot - scale * threshold), colour=theme.INK, dash="dot")
+        drawing.text("threshold", (385, foot - scale * threshold), anchor="left", size=13)
+    return drawing
+
+
+def both_papers_picture(score_3: float, k: int) -> Picture:
     """`k` is SAB's k_top and SAS's top_k."""
-    count = len(scores)
-    values = VALUES[:count]
-    with_sab = through_the_threshold(scores, values, k)
-    with_sas = one_query(Blocks(scores, [0] * count, values), k, "softmax")
-
-    def counts(outcome: Outcome) -> str:
-        trained = theme.count(int(outcome.gradient.count_nonzero()), "score", "scores")
-        return f"reads {int(outcome.weights[:count].count_nonzero())} and trains {trained}"
-
-    weights = {"SAB": by_block(with_sab.weights), "SAS": by_block(with_sas.weights, with_own=True)}
-    gradients = {"SAB": by_block(with_sab.gradient), "SAS": by_block(with_sas.gradient)}
-    across = axis("memory or block")
-    charts = [
-        Chart("What is read", weights, x=across, y=axis("weight", range=[0, 1.1]), digits=".2~f"),
-        Chart("Which scores get gradient", gradients, x=across, y=axis("∂output/∂score"), digits=".3~f"),
+    scores = scores_with(score_3)
+    outcomes = {"SAB": with_sab(scores, k), "SAS": with_sas(scores, k)}
+    panels = [
+        columns("<b>SAB</b> measures a score against the best loser", scores, outcomes["SAB"], sorted(scores)[-k - 1]),
+        columns("<b>SAS</b> measures it against all the scores", scores, outcomes["SAS"], None),
     ]
-    listed = ", ".join(f"{value:g}" for value in values)
-    how = f"the scores that you chose. The output is Σ weight × value, for the values {listed}. Every q·k is the same."
-    title = f"Out of {count}, SAB {counts(with_sab)}. SAS {counts(with_sas)}"
-    return side_by_side(charts, title, theme.schematic(how), margin={"t": 92, "b": 70}, bargap=0.1)
+    under_sab, under_sas = (int(each.pull.count_nonzero()) for each in outcomes.values())
+    title = f"Of five scores, {under_sab} get a gradient under SAB, and {under_sas} under SAS"
+    return Picture(title, panels, theme.schematic(f"{SOURCE} The gradient is that of the output."))
+
+
+def changing_places_picture(k: int) -> Picture:
+    """Each method's output, as the third score rises from last to first."""
+    places = [0.505 + step / 100 for step in range(300)]
+    charts = []
+    jumps = {}
+    for name, method in (("SAB", with_sab), ("SAS", with_sas)):
+        outputs = torch.tensor([float(method(scores_with(third), k).output) for third in places])
+        jumps[name] = "jumps" if outputs.diff().abs().max() > 0.1 else "does not jump"
+        series = {"": dict(zip(places, outputs.tolist(), strict=True))}
+        scale = theme.axis("output", range=[0, 2.1])
+        charts.append(
+            lines(f"<b>{name}</b>", series, {"": theme.METHOD}, theme.axis("the third score"), scale, height=180)
+        )
+    title = f"As the third piece enters the best {k}, SAB's output {jumps['SAB']}, and SAS's {jumps['SAS']}"
+    return Picture(title, charts, theme.schematic(SOURCE))

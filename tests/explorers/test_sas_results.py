@@ -1,28 +1,24 @@
-"""Each figure is compared with the record's raw JSON, which does not pass through the package's parsing."""
+"""The pictures of SAS's studies, against their records. What the lessons say of each is tested too."""
 
 import copy
-from statistics import median
+from statistics import mean
 
-import numpy as np
 import pytest
 
 from teachkit import explorers
 from teachkit.experiments import records
-from teachkit.experiments.sas import methods, runs
-from teachkit.plots.sas import budget, selectors, tables
-from tests.explorers.driver import drive, trace
-
-
-def stored(study, method, trial):
-    """One result for each seed."""
-    return [row["trials"][trial] for row in records.load(study)["values"] if row["method"] == method]
+from teachkit.experiments.sas import dials, results, why
+from teachkit.plots.sas import results as plots
+from teachkit.plots.sas import tables
+from tests.explorers.driver import drive, title, trace
 
 
 def check_table(explorer, table):
-    outlined = [each for each in explorer.figure.data if each.marker.line.width]
-    drawn = [value for each in outlined for value in (each.x if each.orientation == "h" else each.y)]
-    stated = [value for row in tables.TABLES[table].rows.values() for key, value in row.items() if key != "tokens"]
-    assert sorted(drawn) == sorted(stated)
+    if table in tables.COMPARISONS:
+        drawn = [value for each in explorer.figure.data for value in each.x]
+        assert sorted(drawn) == sorted(value for row in tables.TABLES[table].rows.values() for value in row.values())
+    else:
+        assert ("Reported" in explorer.drawn.stamp) == (table == "ablations")
 
 
 def check_ablation(explorer, variant):
@@ -31,40 +27,42 @@ def check_ablation(explorer, variant):
 
 
 def check_results(explorer, view, length, trained_at, top_k):
-    def loss(method, top_k):
-        return np.mean([seed["losses"] for seed in stored("sas-at-scale", method, f"loss at {length}, top_k {top_k}")])
-
-    def coverage(key, top_k):
-        seeds = stored("sas-at-scale", methods.SAS, f"coverage at 1024, top_k {top_k}")
-        return np.mean([seed[key] for seed in seeds], axis=0)
-
+    record = results.load("sas-at-scale")
     drawn = trace(explorer, "SAS")
     if view == "loss":
-        sas, distillation = budget.PAIRS[trained_at]
-        assert drawn.y == pytest.approx([loss(sas, k) for k in drawn.x])
-        assert trace(explorer, "gain").y == pytest.approx([loss(distillation, k) - loss(sas, k) for k in drawn.x])
-        assert trace(explorer, "stages").x[0] == pytest.approx(loss(methods.UNTRAINED, top_k) - loss("dense", top_k))
+        tested = [results.losses(record, length, each) for each in drawn.x]
+        sas, _ = plots.PAIRS[trained_at]
+        assert drawn.y == pytest.approx([mean(row[sas].losses) - mean(row["dense"].losses) for row in tested])
     elif view == "mass covered":
-        assert drawn.y == pytest.approx(coverage("mass", top_k))
-    elif view == "union recall":
-        assert drawn.y == pytest.approx([coverage("recall", k) for k in (3, 7, 15)])
+        assert drawn.y[5] == pytest.approx(mean(seed.mass[5] for seed in plots.covered(record, top_k)["SAS"]))
     else:
-        (ours,) = stored("smollm2-135m", methods.SAS_4096, "generation at 256, top_k 3")
-        capped = ours["lengths"].count(ours["cap"])
-        assert drawn.y == (16960,)
-        assert explorer.figure.layout.xaxis3.ticktext[1] == f"{capped} of 32"
+        assert "at 0 of 3 budgets" in title(explorer)
 
 
-def check_needles(explorer, top_k):
-    for name, method in {"SAS": methods.SAS_4096, "dense": methods.DENSE}.items():
-        (longest,) = stored("smollm2-135m", method, f"needles at 8192, top_k {top_k}, prose")
-        assert 0 < trace(explorer, name).y[-1] == pytest.approx(np.mean(longest["found"]))
+def check_dials(explorer, method, **setting):
+    rows = [row for row in records.load("dials")["values"]["runs"] if row["dials"] == list(setting.values())]
+    accuracies = [row["outcome"]["accuracy"] for row in rows if row["method"] == method]
+    assert len(accuracies) == 5
+    assert f"answers {mean(accuracies):.0%} of" in title(explorer)
+
+
+def check_why(explorer, view):
+    losses = {name: mean(each) for name, each in records.load("why-sas-wins")["values"]["losses"].items()}
+    share = (losses["distillation"] - losses["sinks-barred"]) / (losses["distillation"] - losses["sas"])
+    assert (f"{share:.0%} of SAS's lead" in title(explorer)) == (view == "gains")
+
+
+def check_needles(explorer, length):
+    found = results.tradeoffs(results.load("dense-layers"), length)[results.CHOSEN_DENSE].needles.found
+    assert title(explorer).endswith(f"{mean(needle for text in found for needle in map(float, text)):.0%}")
 
 
 CHECKS = {
     "sas_tables": check_table,
     "ablation_runs": check_ablation,
     "selector_results": check_results,
+    "dials": check_dials,
+    "why_sas_wins": check_why,
     "needles": check_needles,
 }
 
@@ -74,21 +72,58 @@ def test_every_extreme_corner_and_preset(name):
     drive(name, CHECKS[name])
 
 
-def test_largest_gradients_is_the_variant_that_the_record_ranks_first():
-    rows = [row for row in records.load("sas-ablations")["values"] if "curve" in row]
-    norms = {row["label"]: median(norm for _, norm in row["curve"]) for row in rows}
-    assert norms[explorers.ablation_runs().presets["Largest gradients"]["variant"]] == max(norms.values())
+def test_the_title_follows_the_record():
+    stored = copy.deepcopy(records.load("sas-at-scale"))
+    assert plots.budget_picture(results.parse(stored)).title.startswith("SAS beats distillation at top_k 2 and 3,")
+    swapped = {results.SAS: results.DISTILLATION, results.DISTILLATION: results.SAS}
+    for row in stored["values"]:
+        row["method"] = swapped.get(row["method"], row["method"])
+    assert plots.budget_picture(results.parse(stored)).title.endswith("trails it at 2 and 3")
 
 
-def test_titles_follow_the_record():
-    record = records.load("sas-at-scale")
-    title = budget.budget_figure(runs.parse(record)).layout.title.text
-    assert "SAS beats distillation at top_k 2 and 3; ties with it at 5; loses to it at 7 and 15" in title
-    assert "lower, unlike the paper's" in selectors.recall_figure(runs.parse(record)).to_json()
+def test_a_readers_attention_is_the_one_that_trains():
+    def ignores_its_scores(q, k, v, query_weight, key_weight, top_k):
+        return v.mean(1) + 0 * (query_weight.sum() + key_weight.sum())
 
-    worse = copy.deepcopy(record)
-    for row in (row for row in worse["values"] if row["method"] == methods.SAS):
-        for values in row["trials"].values():
-            values |= {"losses": [loss + 1 for loss in values["losses"]]} if "losses" in values else {"recall": 1.0}
-    assert "SAS loses to distillation at top_k 2, 3, 5, 7 and 15" in budget.budget_figure(runs.parse(worse)).to_json()
-    assert "higher, as in the paper" in selectors.recall_figure(runs.parse(worse)).to_json()
+    (sas, *_), (untrained, *_) = (
+        explorers.dials(attention).drawn.panels[1].traces[0]["x"]
+        for attention in (dials.with_gate("softmax"), ignores_its_scores)
+    )
+    assert sas > 0.95
+    assert untrained < 0.5
+
+
+def outcomes(method, quantity="accuracy", **turned):
+    return [getattr(each, quantity) for each in dials.outcomes_of(dials.recorded(), method, dials.Dials(**turned))]
+
+
+def test_what_the_lessons_say_of_the_toy():
+    assert min(outcomes("sas")) > 0.99 > 0.2 > max(outcomes("distillation"))
+    assert max(outcomes("sas", "mass")) < min(outcomes("distillation", "mass"))
+    for turned in ({"sinks": 0}, {"top_k": 4}):
+        assert min(outcomes("sas", **turned) + outcomes("distillation", **turned)) > 0.99
+    assert max(outcomes("sas", own_share=0.01)) < 0.2
+    assert min(outcomes("sas", "sinks_read", own_share=0.01)) > 1.5
+    assert min(dials.recorded()["gates"]["sigmoid"][-1]) > 0.98
+
+
+def test_the_toys_record_is_what_training_gives():
+    outcome = dials.train("sas", dials.Dials(), dials.SEEDS[0])
+    assert outcome.accuracy == pytest.approx(outcomes("sas")[0], abs=0.02)
+    assert outcome.mass == pytest.approx(outcomes("sas", "mass")[0], abs=0.02)
+
+
+@pytest.mark.parametrize("setting", [dials.Dials(), dials.Dials(0, 2, 0.01)])
+def test_the_toys_attention_has_the_shares_that_its_dials_name(setting):
+    batch = dials.questions(5, setting)
+    weights = dials.dense_weights(batch)
+    assert weights[:, -1].tolist() == pytest.approx([setting.own_share] * 5, rel=1e-4)
+    assert weights.gather(1, batch.fact[:, None])[:, 0].tolist() == pytest.approx([setting.fact_share] * 5, rel=1e-4)
+    assert ((weights[:, None] @ batch.v)[:, 0].argmax(-1) == batch.answer).all()
+
+
+def test_what_the_lesson_says_of_the_sinks():
+    study = why.recorded()
+    assert study.gain("sink-layers").value > study.gain("sas").value / 2
+    assert study.gain("sinks-barred").interval[0] > max(0, study.gain("control").value)
+    assert next(iter(study.sink_words)) == " the"

@@ -9,9 +9,10 @@ import pytest
 import torch
 
 from teachkit import explorers
-from teachkit.experiments.sas import example, example_maps
+from teachkit.experiments.sas import example
 from teachkit.experiments.sas.recipes import SMOLLM2
-from tests.explorers.driver import click, drive, title, trace
+from teachkit.explorers.sas import story
+from tests.explorers.driver import drive, title
 
 
 def is_cached():
@@ -25,32 +26,45 @@ def cached():
         pytest.skip("SmolLM2-135M has not been downloaded")
 
 
-def check_text(explorer, token, layer, group, **_):
-    recorded = example.recorded().methods
-    *chosen, own = trace(explorer, "SAS").y
-    assert own == token // 16
-    assert len(chosen) == min(own, 4)
-    assert set(chosen) == set(recorded["SAS"].blocks[layer, group, token]) - {-1}
-    assert trace(explorer, "odds").x[0] == recorded["dense"].odds[token]
+@pytest.fixture(autouse=True)
+def a_new_lesson():
+    story.own_text.cache_clear()
+    yield
+    story.own_text.cache_clear()
 
 
-def check_maps(explorer, top_k, token, **_):
-    dense = np.nan_to_num(trace(explorer, "dense").z)
-    read = ~np.isnan(trace(explorer, "sparse").z)
-    queries = np.arange(len(dense))
-    kept = (dense * read).sum(1)
-    assert (read.sum(1) == 16 * np.minimum(queries // 16, top_k) + queries % 16 + 1).all()
-    np.testing.assert_allclose(dense.sum(1), 1, atol=1e-5)
-    np.testing.assert_allclose(np.nan_to_num(trace(explorer, "sparse").z) * kept[:, None], dense * read, atol=1e-5)
-    assert f"reads {read[token].sum()} of {token + 1} keys. They hold {kept[token]:.1%}" in title(explorer)
+def check_text(explorer, token, **_):
+    guess = example.recorded().methods["sas"].guess[token].strip()
+    assert title(explorer).endswith(f"“{guess}”") or not guess.isalnum()
 
 
-def check_continuations(explorer, ending, method, top_k, **_):
-    written = {(each.ending, each.method, each.top_k): each.pieces for each in example.recorded_continuations()}
-    assert ("the same" in title(explorer)) == (written[ending, method, top_k] == written[ending, "dense", None])
+def check_attention(explorer, layer, head, token, **_):
+    weights = example.recorded().attention(layer, head, token)
+    assert title(explorer).startswith(f"Of {token + 1} tokens")
+    assert f"{weights.max():.0%}" in explorer.drawn.subtitle
 
 
-CHECKS = {"real_text": check_text, "transformer_attention": check_maps, "continuations": check_continuations}
+def check_blocks(explorer, top_k, truth):
+    assert f"reads {16 * top_k + 3} of 227 tokens" in title(explorer)
+
+
+def check_cache(explorer, step):
+    assert f"of all {4 + step} before it" in title(explorer)
+
+
+def check_groups(explorer, layer):
+    (drawing,) = explorer.drawn.panels
+    marked = [int(each.text[3:-4]) for each in drawing.words if each.text[3:-4].isdigit()]
+    assert marked == example.recorded().read_by("sas")[layer, :, 226].flatten().tolist()
+
+
+CHECKS = {
+    "real_text": check_text,
+    "transformer_attention": check_attention,
+    "block_choice": check_blocks,
+    "kv_cache": check_cache,
+    "head_groups": check_groups,
+}
 
 
 @pytest.mark.parametrize("name", CHECKS)
@@ -60,53 +74,37 @@ def test_every_extreme_corner_and_preset(name):
 
 def test_the_whole_text_is_shown_and_a_click_chooses_a_word():
     explorer = explorers.real_text()
-    assert "".join(trace(explorer, "text").text) == example.TEXT.replace(" ", "")
-    click(explorer, "text", data=example.recorded().pieces.index(" green"))
-    assert "The next token is “led" in title(explorer)
+    assert "“fog”, and with SAS it writes “night”" in title(explorer)
+    assert "".join(each.text for each in explorer.drawn.panels[0].words).startswith(example.TEXT.replace(" ", ""))
+    explorer.click(token=example.recorded().pieces.index(" green"))
+    assert any(each.text.endswith("a green") for each in explorer.drawn.panels[0].words)
 
 
-def read(explorer, text):
-    explorer.draft.value = text
-    explorer.read_button.click()
+def test_a_text_is_pasted_once_and_stays_text(cached):
+    first, second = explorers.real_text(), explorers.transformer_attention()
+    first.set(text="<b>bold</b> $x$ and <script>more</script> words")
+    second.buttons["Reset"].click()
+    for explorer in (first, second):
+        shown = "".join(each.text for each in explorer.drawn.panels[0].words)
+        assert shown.startswith("&lt;b&gt;bold&lt;/b&gt;&#36;x&#36;")
 
 
-def test_a_book_is_refused_and_an_empty_box_only_loads_the_model(monkeypatch):
-    loaded = []
-    monkeypatch.setattr(example, "language_model", lambda: loaded.append("model"))
-    monkeypatch.setattr(example, "tokenizer", lambda: loaded.append("tokenizer"))
+def test_a_long_text_stays_on_screen_and_a_book_is_refused(cached):
     explorer = explorers.real_text()
-    read(explorer, "word " * 100_000)
-    assert "640 tokens at most" in explorer.picture.problem.value
-    assert not loaded
-    explorer.example_button.click()
-    read(explorer, " ")
-    assert loaded == ["tokenizer", "model"]
-    assert explorer.values == explorer.opening
+    explorer.set(text=f"{example.TEXT} {example.TEXT}")
+    assert explorer.drawn.panels[0].height < 360
+    explorer.set(text="word " * 5000)
+    assert "This text is too long. The first 640 words" in explorer.picture.problem.value
 
 
-def test_a_readers_text_stays_text_and_outlasts_the_presets(cached):
-    explorer = explorers.real_text()
-    read(explorer, "<a href='x'>$y$\nline two 你好世界龘")
-    assert "".join(trace(explorer, "text").text).startswith("&lt;ahref='x'&gt;&#36;y&#36;↵line")
-    assert "The next token is a part of “龘”" in title(explorer)
-    for preset in explorer.presets:
-        explorer.choose_preset(preset)
-        assert "“龘”" in title(explorer)
-    assert explorer.buttons["The surname"].disabled
-    assert explorer.command_settings() is None
-
-
-@torch.no_grad()
-def test_the_recorded_maps_are_the_models_own(cached):
+def test_the_recorded_story_is_the_models_own(cached):
+    recorded = example.recorded()
     tokens, _ = example.encode(example.TEXT)
-    start = tokens[:, :100]
-    maps = example_maps.recorded()
-    with example.sparsified("SAS", 2) as handle:
-        chosen = []
-        with handle.using(lambda layer: chosen.append(layer.blocks[0, 1, -1]), mode="dense"):
-            weights = handle.model.model(start, output_attentions=True).attentions[20][0, 4]
-    np.testing.assert_allclose(maps.dense(20, 4)[:100, :100], weights.numpy(), atol=0.015)
-    assert set(np.flatnonzero(maps.read(20, 4, "SAS", 2)[99]) // 16) == {*chosen[20].tolist(), 99 // 16}
+    model = example.backbones.load_part("ModelForCausalLM", SMOLLM2, dtype=torch.float32, attn_implementation="eager")
+    with torch.no_grad():
+        stock = model(tokens, output_attentions=True)
+    np.testing.assert_allclose(recorded.attention(20, 6, 226), stock.attentions[20][0, 6, 226, :227], atol=0.01)
+    assert example.run().methods["sas"].odds == pytest.approx(recorded.methods["sas"].odds, abs=0.02)
 
 
 def test_a_cached_model_reads_and_writes_with_no_network(cached):
@@ -119,7 +117,7 @@ def refuse(event, arguments):
         raise OSError("no network")
 sys.addaudithook(refuse)
 from teachkit import explorers
-for make in (explorers.transformer_attention, explorers.continuations):
+for make in (explorers.transformer_attention, explorers.real_text):
     explorer = make()
     explorer.set(text="One, two, three,")
     assert explorer.figure, explorer.picture.problem.value

@@ -1,8 +1,10 @@
-"""One text through SmolLM2: the blocks that each method reads, what it predicts, and what it writes next."""
+"""One text through SmolLM2: where dense attention goes, what each selector reads, and what the model then writes."""
 
+import base64
+import lzma
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -15,24 +17,20 @@ from teachkit.experiments import records
 from teachkit.experiments.markdown import markdown
 from teachkit.experiments.records import Stored
 from teachkit.experiments.sas import backbones
-from teachkit.experiments.sas.packing import pack, unpack
 from teachkit.experiments.sas.recipes import SMOLLM2
 from teachkit.experiments.study import Job, Measurement
 
-DENSE = "dense"
-METHODS: dict[str, dict[str, Any]] = {  # the arguments of `sparsify`. Every method always reads the first block.
-    "SAS": {"gates": "smollm2-135m"},
-    "distilled": {"gates": "smollm2-135m-distilled"},
-    "Quest": {"method": "quest", "pinned": True},
-    "oracle": {"method": "oracle", "pinned": True},
-}
-LABELS = {DENSE: "dense", "SAS": "SAS", "distilled": "distillation", "Quest": "Quest", "oracle": "oracle"}
+NAME = "sas-example"
+GATES = {"distillation": "smollm2-135m-distilled", "sas": "smollm2-135m"}
 BLOCK_SIZE = 16
-TOP_K = 4
-TOP_KS = (2, 4, 8)
+TOP_K = 2  # the first block, which is pinned, and one free block
+SINK_LAYERS = range(3, 11)  # in which SmolLM2 has attention sinks all through a text
+SINK_NORM = 0.3  # a sink's value is shorter than this share of the median
+MAPPED_LAYERS = (0, 5, 20)  # whose attention weights and scores are kept
+GROUP = 3  # heads that share one choice of blocks
+ROOT = 5  # a weight is kept as 255 times its fifth root, which rounds 1 by up to 1% and 0.001 by up to 4%
+SCORE_STEP = 0.1  # to which scores are rounded
 MOST_TOKENS = 640
-MOST_CHARACTERS = 20_000
-NEW_TOKENS = 14  # in a continuation
 TEXT = (
     "The observatory stood on a ridge above the town of Quillon, and its keeper was a retired surveyor named Odalys "
     "Brennan. She had come for one winter and stayed for nineteen. Every evening she wound the clock drive, wiped the "
@@ -47,30 +45,36 @@ TEXT = (
     "with a letter from the university. He had been told "
     "to ask for the keeper, Odalys Brennan, and to take the key from the tin marked 7341."
 )
-PROMPTS = {"before the number": TEXT[: TEXT.rindex(" 7341")], "before the surname": TEXT[: TEXT.rindex(" Brennan")]}
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """What one method does at each token but the last."""
+    """What the model does at each token but the last."""
 
     odds: list[float]  # the probability that it gives to the true next token
     guess: list[str]  # the next token that it thinks most likely
-    blocks: np.ndarray | None = None  # [layers, kv_heads, tokens, top_k], with -1 in empty slots. None if dense.
 
 
 @dataclass(frozen=True)
 class Example:
     pieces: list[str]  # the text of each token
-    methods: dict[str, Predictions]
+    methods: dict[str, Predictions]  # for "dense", and for each key of GATES
+    blocks: np.ndarray  # what each of GATES reads, with -1 in empty slots: [GATES, layers, kv_heads, queries, TOP_K]
+    sinks: np.ndarray  # whether a token is a sink in the dense model, [layers, kv_heads, tokens]
+    codes: np.ndarray  # the dense model's attention weights, as bytes: [MAPPED_LAYERS, heads, queries, keys]
+    steps: np.ndarray  # SAS's scores in the dense model, in SCORE_STEPs: [MAPPED_LAYERS, kv_heads, queries, blocks]
 
+    def read_by(self, method: str) -> np.ndarray:
+        return self.blocks[list(GATES).index(method)]
 
-@dataclass(frozen=True)
-class Continuation:
-    ending: str  # the key of its prompt
-    method: str
-    top_k: int | None
-    pieces: list[str]
+    def attention(self, layer: int, head: int, token: int) -> np.ndarray:
+        """One query's weights, [token + 1]."""
+        weights = (self.codes[MAPPED_LAYERS.index(layer), head, token, : token + 1] / 255) ** ROOT
+        return weights / weights.sum()
+
+    def scores(self, layer: int, group: int, token: int) -> np.ndarray:
+        """One query's scores for the blocks of its history."""
+        return SCORE_STEP * self.steps[MAPPED_LAYERS.index(layer), group, token, : token // BLOCK_SIZE]
 
 
 @cache
@@ -83,111 +87,102 @@ def tokenizer() -> Any:
     return backbones.load_part("Tokenizer", SMOLLM2)
 
 
-def encode(text: str) -> tuple[Tensor, list[str]]:
-    """The tokens [1, time], and the text of each. A character that takes several tokens goes with the first."""
-    if len(text) > MOST_CHARACTERS:
-        raise ValueError(f"the text may have {MOST_TOKENS} tokens at most, got {len(text):,} characters")
-    encoded = tokenizer()(text, return_offsets_mapping=True, verbose=False)
-    ends = [end for _, end in encoded["offset_mapping"]]
-    if not 2 <= len(ends) <= MOST_TOKENS:
-        raise ValueError(f"the text must have from 2 to {MOST_TOKENS} tokens, got {len(ends)}")
-    pieces = [text[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-    return torch.tensor([encoded["input_ids"]]), pieces
-
-
 @contextmanager
-def sparsified(method: str, top_k: int) -> Iterator["sas.Handle"]:
-    handle = sas.sparsify(language_model(), BLOCK_SIZE, top_k, **METHODS[method])
+def sparsified(method: str) -> Iterator["sas.Handle"]:
+    handle = sas.sparsify(language_model(), top_k=TOP_K, gates=GATES[method], dense_layers=())
     try:
         yield handle
     finally:
         handle.remove()
 
 
+def is_sink(v: Tensor) -> Tensor:
+    """Whether each token's value is nearly empty, beside the others of its head: [..., time, dim] -> [..., time]."""
+    norms = v.norm(dim=-1)
+    return norms < SINK_NORM * norms.median(-1, keepdim=True).values
+
+
+def encode(text: str) -> tuple[Tensor, list[str]]:
+    """The tokens [1, time], and the text of each. A character that takes several tokens goes with the first."""
+    encoded = tokenizer()(text, return_offsets_mapping=True, truncation=True, max_length=MOST_TOKENS + 1)
+    ends = [end for _, end in encoded["offset_mapping"]]
+    if len(ends) > MOST_TOKENS:
+        fits = len(text[: ends[MOST_TOKENS - 1]].split())
+        raise ValueError(f"This text is too long. The first {fits:,} words of it would fit ({MOST_TOKENS} tokens).")
+    if len(ends) < 2:
+        raise ValueError("This text is too short: it needs two words or more.")
+    pieces = [text[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    return torch.tensor([encoded["input_ids"]]), pieces
+
+
 @torch.no_grad()
-def predict(tokens: Tensor) -> tuple[list[float], list[str]]:
-    probabilities = language_model()(tokens[:, :-1], use_cache=False).logits[0].softmax(-1)  # [time - 1, vocabulary]
+def predict(tokens: Tensor) -> Predictions:
+    probabilities = language_model()(tokens[:, :-1], use_cache=False).logits[0].softmax(-1)  # [queries, vocabulary]
     of_the_truth = probabilities.gather(-1, tokens[0, 1:, None])[:, 0]
     guesses = tokenizer().batch_decode(probabilities.argmax(-1)[:, None])
-    return of_the_truth.double().round(decimals=4).tolist(), guesses
+    return Predictions(of_the_truth.double().round(decimals=4).tolist(), guesses)
 
 
-def predict_sparsely(tokens: Tensor, method: str) -> Predictions:
-    blocks = []
-    with sparsified(method, TOP_K) as handle, handle.using(lambda layer: blocks.append(layer.blocks[0])):
-        odds, guesses = predict(tokens)
-    return Predictions(odds, guesses, torch.stack(blocks).sort().values.to(torch.int8).numpy())
-
-
-def what_is_read(text: str = TEXT) -> Example:
-    """Each method reads TOP_K blocks in every layer."""
+def run(text: str = TEXT) -> Example:
+    """One pass of the dense model, and one with each selector in every layer."""
     tokens, pieces = encode(text)
-    dense = Predictions(*predict(tokens))
-    return Example(pieces, {DENSE: dense} | {method: predict_sparsely(tokens, method) for method in METHODS})
+    blocks = []
+    sinks = []
+    codes = []
+    steps = []
+
+    def note_dense(layer: Any) -> None:
+        sinks.append(is_sink(layer.v[0]))
+        if layer.layer in MAPPED_LAYERS:
+            codes.append((255 * layer.weights()[0] ** (1 / ROOT)).round().to(torch.uint8))
+            scores = layer.scores()[0]  # [kv_heads, queries, blocks]
+            steps.append((scores / SCORE_STEP).round().clamp(-127, 127).to(torch.int8))
+
+    def note_sparse(layer: Any) -> None:
+        chosen = layer.blocks[0].sort().values  # a short text has fewer slots
+        blocks.append(torch.nn.functional.pad(chosen, (TOP_K - chosen.shape[-1], 0), value=-1).to(torch.int8))
+
+    with sparsified("sas") as handle, handle.using(note_dense, mode="dense"):
+        methods = {"dense": predict(tokens)}
+    for method in GATES:
+        with sparsified(method) as handle, handle.using(note_sparse):
+            methods[method] = predict(tokens)
+    by_method = torch.stack(blocks).unflatten(0, (len(GATES), -1))
+    return Example(pieces, methods, by_method.numpy(), *(torch.stack(each).numpy() for each in (sinks, codes, steps)))
 
 
-def continuation(prompt: str, method: str, top_k: int | None) -> list[str]:
-    """The text of each token that the model writes after the prompt, if it always takes the most likely one."""
-    tokens, _ = encode(prompt)
+def pack(array: np.ndarray) -> Stored:
+    """An array of bytes as text, so that a record can hold a large one."""
+    data = base64.b85encode(lzma.compress(array.tobytes())).decode()
+    return {"dtype": str(array.dtype), "shape": list(array.shape), "lzma_base85": data}
 
-    def write() -> list[int]:
-        options = {"max_new_tokens": NEW_TOKENS, "do_sample": False, "pad_token_id": tokenizer().eos_token_id}
-        written = language_model().generate(tokens, attention_mask=torch.ones_like(tokens), **options)
-        return written[0, tokens.shape[1] :].tolist()
 
-    if method == DENSE or top_k is None:
-        written = write()
-    else:
-        with sparsified(method, top_k):
-            written = write()
-    text = tokenizer().decode(written)
-    ends = [len(tokenizer().decode(written[:count])) for count in range(1, len(written) + 1)]
-    return [text[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+def unpack(stored: Stored) -> np.ndarray:
+    data = lzma.decompress(base64.b85decode(stored["lzma_base85"]))
+    return np.frombuffer(data, stored["dtype"]).reshape(stored["shape"])
 
 
 def measure(job: Job) -> Stored:
     """The example's record. The model is small, and runs on the CPU."""
-    example = what_is_read()
-    methods = {}
-    for method, each in example.methods.items():
-        blocks = {} if each.blocks is None else {"blocks": pack(each.blocks)}
-        methods[method] = {"odds": each.odds, "guess": each.guess, **blocks}
-    writers = [(DENSE, None), *((method, top_k) for method in METHODS for top_k in TOP_KS)]
-    continuations = [
-        asdict(Continuation(ending, method, top_k, continuation(prompt, method, top_k)))
-        for ending, prompt in PROMPTS.items()
-        for method, top_k in writers
-    ]
+    example = run()
+    methods = {method: vars(each) for method, each in example.methods.items()}
+    arrays = {name: pack(each) for name, each in vars(example).items() if isinstance(each, np.ndarray)}
     settings = {"model": SMOLLM2, "block_size": BLOCK_SIZE, "top_k": TOP_K}
-    values = {"pieces": example.pieces, "methods": methods, "continuations": continuations}
-    return records.make("sas-example", settings, values)
+    return records.make(NAME, settings, {"pieces": example.pieces, "methods": methods, "arrays": arrays})
 
 
 @cache
 def recorded() -> Example:
-    values = records.load("sas-example")["values"]
-    methods = {
-        method: Predictions(each["odds"], each["guess"], unpack(each["blocks"]) if "blocks" in each else None)
-        for method, each in values["methods"].items()
-    }
-    return Example(values["pieces"], methods)
-
-
-@cache
-def recorded_continuations() -> list[Continuation]:
-    return [Continuation(**each) for each in records.load("sas-example")["values"]["continuations"]]
+    values = records.load(NAME)["values"]
+    methods = {method: Predictions(**each) for method, each in values["methods"].items()}
+    return Example(values["pieces"], methods, **{name: unpack(each) for name, each in values["arrays"].items()})
 
 
 def table(stored: Stored) -> str:
-    """Each method's probability for the last few tokens of the text."""
-    values = stored["values"]
-    last = 6
-    header = ["probability of", *(repr(piece) for piece in values["pieces"][-last:])]
-    rows = [
-        [LABELS[method], *(f"{odds:.0%}" for odds in each["odds"][-last:])]
-        for method, each in values["methods"].items()
-    ]
-    return markdown(header, rows)
+    """The loss on the whole text."""
+    methods = stored["values"]["methods"]
+    rows = [[method, f"{-np.log(np.maximum(each['odds'], 5e-5)).mean():.2f}"] for method, each in methods.items()]
+    return markdown(["method", "loss on the text (nats)"], rows)
 
 
-STUDY = Measurement("What each method reads of one text, and what it writes next", measure, table)
+STUDY = Measurement("What each selector reads of the lessons' story, and what the model then writes", measure, table)

@@ -8,7 +8,7 @@ from teachkit import sas, storage
 from teachkit.data import loader
 from teachkit.experiments import records
 from teachkit.experiments.records import Stored
-from teachkit.experiments.sas import backbones, example, example_maps, measures, report, results, studies, training
+from teachkit.experiments.sas import backbones, dials, example, measures, report, results, studies, training, why
 from teachkit.experiments.sas.corpus import Corpus
 from teachkit.experiments.sas.recipes import GateRecipe, budget_tokens
 from teachkit.experiments.sas.results import DENSE, Result, Run
@@ -130,5 +130,6 @@ STUDIES = {
         "The tiny backbone that ships, trained with dense attention", train_recall_model, report.recall_model
     ),
     "sas-example": example.STUDY,
-    "sas-attention": example_maps.STUDY,
+    dials.NAME: dials.STUDY,
+    why.NAME: why.STUDY,
 }

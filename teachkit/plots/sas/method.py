@@ -1,63 +1,85 @@
-"""Where a selector's training signal comes from, as a diagram."""
+"""Where a selector's training signal comes from: the four blocks of geometry.py, with their numbers at each stage."""
 
-import plotly.graph_objects as go
+from itertools import pairwise
 
-from teachkit.plots import theme
-from teachkit.plots.diagram import ACTIVE, FADED, GREEN, PLAIN, TRAINED, Box, Diagram, Point
+import torch
+from torch import Tensor
+
+from teachkit.plots import Box, Drawing, Picture, theme
+from teachkit.plots.sas import geometry
 
 VIEWS = {
-    "hard Top-K alone": "With hard Top-K alone, the gradient stops before it reaches the selector",
-    "distillation": "Distillation trains the selector with a separate loss: imitate dense attention",
-    "SAS in training": "In SAS, the language model's loss reaches the selector through the gates",
-    "SAS at inference": "At inference the gates are removed, and only the choice of blocks is used",
+    "hard Top-K alone": "With hard Top-K alone, the gradient stops before it reaches the scores",
+    "distillation": "Distillation pulls the scores towards dense attention, and never sees a value",
+    "SAS in training": "In SAS, the model's own loss reaches the scores through the gates",
+    "SAS at inference": "At inference the gates are gone, and only the order of the scores is used",
 }
-SOURCE = Box(9, 20, 17, 11)
-SELECTOR = Box(30, 20, 14, 11)
-TOP_K = Box(53, 33, 18, 10)
-LOWER = Box(53, 7, 18, 10)  # the gates, or distillation's loss
-ATTENTION = Box(76, 20, 17, 11)
-END = Box(94.5, 20, 10, 11)
+PLACES = (150, 330, 510, 690, 845)  # of the columns
+TOP = 40
 
 
-def method_figure(view: str = "SAS in training", gradient: bool = True) -> go.Figure:
-    """Without `gradient`, only the forward pass is drawn."""
-    gated = view == "SAS in training"
-    is_trained = gradient and (gated or view == "distillation")
-    diagram = Diagram()
+def column(drawing: Drawing, place: int, name: str, cells: list[str], colour: str = theme.GREY) -> Box:
+    """A stage, with a line for each block."""
+    head = drawing.box(Box(PLACES[place], TOP, 124 if cells else 90, 46), name, theme.tint(colour, 0.16), size=13)
+    for line, cell in enumerate(cells):
+        drawing.text(cell, (head.x, 88 + 24 * line), theme.INK if colour == theme.GREY else colour)
+    return head
 
-    def backward(*points: Point) -> None:
-        if gradient:
-            diagram.arrow(*points, colour=GREEN, width=2.6)
 
-    diagram.box("query and<br>blocks of keys", SOURCE)
-    diagram.box("selector:<br>scores <b>s</b>", SELECTOR, TRAINED if is_trained else PLAIN)
-    diagram.arrow(SOURCE.right(), SELECTOR.left())
-    path_look = FADED if view == "distillation" else PLAIN
-    diagram.box("hard Top-K:<br>which blocks", TOP_K, path_look)
-    diagram.box("attention<br>q·k + log <b>g</b>" if gated else "attention<br>q·k", ATTENTION, path_look)
-    diagram.box("next<br>token" if view == "SAS at inference" else "model's<br>loss", END, path_look)
-    path_colour = theme.LIGHT if view == "distillation" else theme.BLUE
-    diagram.arrow(SELECTOR.top(), (SELECTOR.x, TOP_K.y), TOP_K.left(), colour=path_colour)
-    diagram.arrow(TOP_K.right(2), (ATTENTION.x + 2, TOP_K.y + 2), ATTENTION.top(2), colour=path_colour)
-    diagram.arrow(ATTENTION.right(2), END.left(2), colour=path_colour)
+def numbers(values: Tensor, spec: str) -> list[str]:
+    return [f"{value:{spec}}".replace("-", "−") if value else "0" for value in values.tolist()]
 
-    if view == "hard Top-K alone" and gradient:
-        backward(END.left(-2), ATTENTION.right(-2))
-        backward(ATTENTION.top(-2), (ATTENTION.x - 2, TOP_K.y - 2), (TOP_K.right()[0] + 3, TOP_K.y - 2))
-        diagram.text("<b>✕</b>", (TOP_K.right()[0] + 1.5, TOP_K.y - 2), theme.RED, size=18)
-    if gated or view == "distillation":
-        diagram.box(
-            "gates<br><b>g</b> = softmax(<b>s</b>)" if gated else "loss: how unlike<br>are the two?", LOWER, ACTIVE
-        )
-        diagram.arrow(SELECTOR.bottom(2), (SELECTOR.x + 2, LOWER.y + 2), LOWER.left(2))
-        backward(LOWER.left(-2), (SELECTOR.x - 2, LOWER.y - 2), SELECTOR.bottom(-2))
-    if gated:
-        diagram.arrow(LOWER.right(2), (ATTENTION.x - 2, LOWER.y + 2), ATTENTION.bottom(-2))
-        backward(END.left(-2), ATTENTION.right(-2))
-        backward(ATTENTION.bottom(2), (ATTENTION.x + 2, LOWER.y - 2), LOWER.right(-2))
+
+def method_picture(view: str = "SAS in training") -> Picture:
+    scores = torch.tensor(geometry.SCORES, dtype=torch.float64)
+    gates = scores.softmax(0)
+    outcome = geometry.example(geometry.SCORES, "softmax" if view == "SAS in training" else "hard")
+    read = ["read" if weight else "dropped" for weight in outcome.weights.tolist()]
+    pull = outcome.pull
+
+    drawing = Drawing(900, 200)
+    for line, name in enumerate(
+        ["block 1", "block 2", "block 3", "block 4", "" if view == "distillation" else "own block"]
+    ):
+        drawing.text(name, (0, 88 + 24 * line), theme.GREY, anchor="left")
+    stages = [column(drawing, 0, "the selector's<br><b>scores</b>", [f"{score:g}" for score in geometry.SCORES])]
     if view == "distillation":
-        teacher = diagram.box("dense attention's<br>weight on each block", Box(80, LOWER.y, 21, 10))
-        diagram.arrow(teacher.left(), LOWER.right())
-    if view != "SAS at inference" and gradient:
-        diagram.text("green: gradient", (0.5, 5), GREEN, "left")
-    return diagram.figure(VIEWS[view], "one layer, after Fig. 1 and Eq. 9 of the SAS paper.", 380)
+        target = torch.tensor(geometry.LOGITS[:-1], dtype=torch.float64).softmax(0)
+        pull = target - gates
+        stages.append(column(drawing, 1, "softmax of<br>the scores", numbers(gates, ".0%")))
+        stages.append(column(drawing, 2, "<b>loss:</b> how<br>unlike?", []))
+        teacher = column(drawing, 3, "<b>dense attention</b><br>on the history", numbers(target, ".0%"), theme.RIVAL)
+        drawing.arrow(teacher.left(), stages[-1].right())
+    else:
+        if view == "SAS in training":
+            stages.append(
+                column(
+                    drawing, 1, "<b>gates:</b> softmax<br>of the scores", [*numbers(gates, ".2f"), "1"], theme.METHOD
+                )
+            )
+            kept = [f"{gate:.2f}" if each == "read" else each for gate, each in zip(gates.tolist(), read, strict=False)]
+            stages.append(column(drawing, 2, "the gates of<br>the <b>best three</b>", [*kept, "1"]))
+        else:
+            stages.append(column(drawing, 2, "<b>Top-K</b><br>keeps three", read))
+        stages.append(column(drawing, 3, "<b>attention</b><br>weights", numbers(outcome.weights, ".0%")))
+        stages.append(
+            column(drawing, 4, "next<br>token" if view == "SAS at inference" else "the model's<br><b>loss</b>", [])
+        )
+
+    for number, (before, after) in enumerate(pairwise(stages)):
+        drawing.arrow(before.right(-9), after.left(-9))
+        if view == "hard Top-K alone" and number == 0:
+            drawing.text("✕  no gradient", (after.left()[0] - 8, TOP + 10), theme.WRONG, anchor="right", bold=True)
+        elif view != "SAS at inference":
+            drawing.arrow(after.left(9), before.right(9), colour=theme.GRADIENT, width=3)
+    if view != "SAS at inference":
+        for line, cell in enumerate(numbers(pull, "+.2f")):
+            drawing.text(cell, (PLACES[0] + 24, 88 + 24 * line), theme.GRADIENT, anchor="left", bold=True)
+    subtitle = (
+        ""
+        if view == "SAS at inference"
+        else f"{theme.coloured('Green', theme.GRADIENT)} is the gradient, and how training moves each score."
+    )
+    return Picture(
+        VIEWS[view], [drawing], theme.schematic("the same four blocks, after Fig. 1 of the SAS paper."), subtitle
+    )

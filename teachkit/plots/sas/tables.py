@@ -1,17 +1,13 @@
-"""A table of the SAS paper as a chart, with ours beside it where we have a run."""
+"""The SAS paper's tables as charts, and its ablations beside ours."""
 
 from typing import NamedTuple
 
-import plotly.graph_objects as go
-
-from teachkit.experiments import records
-from teachkit.experiments.records import Load
-from teachkit.experiments.sas import methods, runs
+from teachkit import checks
+from teachkit.experiments.sas import dials, results
 from teachkit.papers import Table, sas
-from teachkit.plots import theme
-from teachkit.plots.charts import Chart, Source, from_source, side_by_side, stamp_of
-from teachkit.plots.sas import ablations
-from teachkit.plots.sas.looks import COLOURS_BY_NAME
+from teachkit.plots import Chart, Picture, bars, theme
+from teachkit.plots.charts import Source, from_source, stamp_of
+from teachkit.plots.sas.results import COLOURS, setting
 from teachkit.plots.theme import axis
 
 
@@ -34,24 +30,26 @@ COMPARISONS = {
     "scope": Comparison(sas.SCOPE, "After full training", "sparse scope", "full scope"),
 }
 TABLES = {"ablations": sas.ABLATIONS} | {name: each.table for name, each in COMPARISONS.items()}
-COLOURS = COLOURS_BY_NAME | {
-    "base": theme.GREY,
-    "HiLS": theme.SKY,
-    "512-token window": theme.PINK,
-    "distillation, 2048": theme.GOLD,
-    "SAS, 2048": theme.TEAL,
-    "distillation, 4096": theme.ORANGE,
-    "SAS, 4096": theme.BLUE,
+VARIANTS = {  # a row's name -> its name in the paper's table, and its keys in the toy's record and in SmolLM2's
+    "softmax gate": ("softmax gate, full scope", "full-scope", results.FULL_SCOPE),
+    "outer gate": ("outer gate", "outer", results.OUTER),
+    "sigmoid gate": ("sigmoid gate", "sigmoid", results.SIGMOID),
+    "raw scores": ("raw logits", "raw", results.RAW),
+    "straight-through": ("straight-through", "straight-through", results.STRAIGHT_THROUGH),
+    "sparse scope: SAS": ("sparse scope (SAS)", "sas", results.SPARSE_SCOPE),
 }
+LOOKS = {"softmax gate": theme.METHOD, "sparse scope: SAS": theme.METHOD, "dense attention": theme.DENSE}
 
 
-def table_figure(name: str, load: Load = records.load) -> go.Figure:
+def table_picture(name: str) -> Picture:
+    checks.one_of(TABLES, table=name)
     if name == "ablations":
-        return ablations_figure(runs.load("sas-ablations", load))
+        return ablations_picture(results.load("sas-ablations"), "paper")
     table = TABLES[name]
-    chart = Chart(f"<b>Reported:</b> {table.unit}", table.rows, "bar", digits=".4~g", reported=True)
-    stamp = theme.reported(f"{table.source}. We have no run.")
-    return side_by_side([chart], finding(COMPARISONS[name]), stamp, colours=COLOURS)
+    colours = {row: COLOURS.get(row.partition(",")[0], theme.GREY) for row in table.rows}
+    count = sum(map(len, table.rows.values()))
+    chart = bars(table.unit, table.rows, colours, axis(""), digits=".1f", reported=True, height=max(200, 22 * count))
+    return Picture(finding(COMPARISONS[name]), [chart], theme.reported(f"{table.source}. We have no run."))
 
 
 def finding(comparison: Comparison) -> str:
@@ -68,15 +66,30 @@ def finding(comparison: Comparison) -> str:
     return f"{comparison.topic}{f' at budget {budget}' if budget else ''}: {first} is {where} {second}"
 
 
-def ablations_figure(record: runs.GateRecord, source: Source = "both") -> go.Figure:
-    tested = runs.losses(record)
-    accuracy = {methods.LABELS[records.slug(name)]: row["GPQA"] for name, row in sas.ABLATIONS.rows.items()}
-    above_dense = {methods.LABELS[key]: each.loss - tested[methods.DENSE].loss for key, each in tested.items()}
-    gpqa = axis("GPQA accuracy (%)")
-    reported = Chart("<b>Reported:</b> higher is better", {"": accuracy}, "row", gpqa, digits=".1f", reported=True)
-    nats = axis("loss above dense (nats)")
-    measured = Chart("<b>Measured:</b> lower is better", {"": above_dense}, "row", nats, digits=".2f")
-    charts = from_source(source, [reported], [measured])
-    stamp = stamp_of(source, theme.reported(sas.ABLATIONS.source), theme.measured(ablations.setting(record)))
-    title = "Each way to train the selector, judged with hard Top-K"
-    return side_by_side(charts, title, stamp, margin={"l": 180, "t": 65})
+def ablations_picture(record: results.GateRecord, source: Source = "both") -> Picture:
+    """The paper's Table 1, and the same variants on the toy and on SmolLM2."""
+    stated = {name: sas.ABLATIONS.rows[row]["GPQA"] for name, (row, _, _) in VARIANTS.items()}
+    paper = bars("The paper: GPQA accuracy (%)", stated, LOOKS, axis(""), digits=".1f", reported=True)
+    paper.rule(x=sas.ABLATIONS.rows["dense"]["GPQA"], words="dense")
+    worst = min(stated, key=lambda name: stated[name])
+    title = f"Change one thing about the gate, and accuracy can fall from {stated['softmax gate']}% to {stated[worst]}%"
+    if source != "paper":
+        title = "Each way to train the selector, tested with hard Top-K"
+    how = f"the constructed toy, with a dot for each seed; and {setting(record)}"
+    stamp = stamp_of(source, theme.reported(f"{sas.ABLATIONS.source}. Qwen3-4B, budget 2,048."), theme.measured(how))
+    return Picture(title, from_source(source, [paper], our_ablations(record)), stamp)
+
+
+def our_ablations(record: results.GateRecord) -> list[Chart]:
+    on_the_toy = {
+        name: [each.accuracy for each in dials.outcomes_of(dials.recorded(), key, dials.Dials())]
+        for name, (_, key, _) in VARIANTS.items()
+    }
+    tested = results.losses(record)
+    above_dense = {
+        name: tested[key].loss - tested[results.DENSE].loss for name, (_, _, key) in VARIANTS.items() if key in tested
+    }
+    return [
+        bars("Our toy: accuracy. Longer is better.", on_the_toy, LOOKS, axis("", tickformat=".0%"), digits=".0%"),
+        bars("SmolLM2: loss above dense. Shorter is better.", above_dense, LOOKS, axis("nats"), digits=".2f"),
+    ]

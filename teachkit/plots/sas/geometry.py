@@ -1,0 +1,209 @@
+"""Attention as geometry: values are points, the output is their centre of mass, and the loss is an arrow.
+
+One query has four blocks of one token in its history. The weights and gradients are the package's own.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from teachkit import sas
+from teachkit.plots import Box, Drawing, Picture, lines, theme
+from teachkit.plots.drawing import Point
+
+Gate = str | Callable[[Tensor, int], Tensor]  # "hard", one of sas.GATES, or a gate function
+
+SCORES = (2.0, 1.5, 1.0, 0.0)
+LEVELS = [quarter / 4 for quarter in range(13)]  # of a score that is dragged
+LOGITS = (1.0, 2.0, 1.0, 1.0, 0.0)  # block 2 draws the most attention. The last is the own block's.
+VALUES = ((0.7, 2.4), (1.7, 0.45), (4.8, 2.95), (6.1, 0.7), (2.2, 2.95))
+USELESS = (0.3, 1.1)  # another value for block 4
+WANTED = torch.tensor([0.96, 0.28], dtype=torch.float64)  # the loss falls by 1 for each unit that the output moves so
+SCALE = 82  # pixels for a unit
+WIDTH, HEIGHT = 610, 300
+
+
+class Outcome(NamedTuple):
+    weights: Tensor  # on each block, and then on the query's own
+    output: Tensor
+    pull: Tensor  # minus the loss's gradient: how training moves each score
+
+
+def one_query(
+    scores: Sequence[float], gate: Gate, scope: str, top_k: int, logits: Sequence[float], values: Tensor, wanted: Tensor
+) -> Outcome:
+    """With one-hot keys the query's entries are the logits, and with one-hot values the output is the weights."""
+    time = len(scores) + 1
+    leaves = torch.tensor([*scores, 0], dtype=torch.float64, requires_grad=True)
+    one_hot = torch.eye(time, dtype=torch.float64)[None, None]  # [batch, heads, time, dim]
+    q = torch.tensor(logits, dtype=torch.float64).view(1, 1, 1, time) * time**0.5
+    arguments = (q, one_hot, one_hot, leaves.view(1, 1, 1, time), 1, top_k, "reference")
+    if gate == "hard":
+        weights = sas.sparse_attention(*arguments).flatten()
+    else:
+        weights = sas.ablated_attention(*arguments, gate=gate, scope=scope).flatten()
+    output = weights @ values
+    (pull,) = torch.autograd.grad(output @ wanted + 0 * leaves.sum(), leaves)  # "0 *" gives 0 where there is no path
+    return Outcome(weights.detach(), output.detach(), pull[:-1].round(decimals=12) + 0)
+
+
+def values_with(is_useful: bool) -> Tensor:
+    values = torch.tensor(VALUES, dtype=torch.float64)
+    if not is_useful:
+        values[3] = torch.tensor(USELESS)
+    return values
+
+
+def example(scores: Sequence[float], gate: Gate, scope: str = "sparse", top_k: int = 3, useful: bool = True) -> Outcome:
+    return one_query(scores, gate, scope, top_k, LOGITS, values_with(useful), WANTED)
+
+
+def on_the_page(value: Tensor) -> Point:
+    return 30 + SCALE * float(value[0]), HEIGHT - 18 - SCALE * float(value[1])
+
+
+def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool) -> Drawing:
+    drawing = Drawing(WIDTH, HEIGHT)
+    output = on_the_page(outcome.output)
+    origin = on_the_page(0 * outcome.output)
+    if with_loss:
+        x, y = origin if is_outer else output  # an outer gate compares a value with nothing, and not with the output
+        slant = float(WANTED[1] / WANTED[0])
+        top, bottom = x - slant * y, x + slant * (HEIGHT - y)
+        corner = [(top, 0.0)] if top >= 0 else [(0.0, -top / slant), (0.0, 0.0)]
+        drawing.polygon(*corner, (WIDTH, 0), (WIDTH, HEIGHT), (bottom, HEIGHT), fill=theme.tint(theme.GRADIENT, 0.09))
+        drawing.text("values that would lower the loss", (WIDTH - 8, 12), theme.GRADIENT, 13, "right")
+    masses = [(on_the_page(value), float(weight)) for value, weight in zip(values, outcome.weights, strict=True)]
+    names = ["1", "2", "3", "4", "own"]
+    if is_outer:
+        masses.append((origin, 1 - float(outcome.weights.sum())))
+        names.append("zero")
+    for at, weight in masses:
+        if weight > 0:
+            drawing.line(at, output, colour=theme.LIGHT, width=1 + 5 * weight)
+    for name, (at, weight) in zip(names, masses, strict=True):
+        radius = max(4.0, 36 * weight**0.5) if name != "zero" else 17
+        if weight == 0:
+            drawing.disc(at, 12, name, fill=None, border=theme.GREY, ink=theme.GREY, dash="dot")
+            drawing.text("dropped", (at[0], at[1] + 23), theme.GREY, 13)
+            continue
+        drawing.disc(at, radius, fill=theme.METHOD if name.isdigit() else theme.GREY)
+        label = f"<b>{name}</b>: {weight:.0%}"
+        drawing.text(
+            label,
+            (at[0] + radius + 5, at[1] + (-radius / 2 - 4 if at[1] < output[1] else 9)),
+            theme.METHOD if name.isdigit() else theme.GREY,
+            14,
+            "left",
+        )
+    if with_loss:
+        tip = on_the_page(outcome.output + 1.5 * WANTED)
+        drawing.arrow(output, tip, colour=theme.GRADIENT, width=3.5)
+        drawing.text("the loss wants this way", (tip[0] + 8, tip[1] + 2), theme.GRADIENT, 14, "left", bold=True)
+    drawing.disc(output, 7, fill=theme.INK, border=theme.PAPER)
+    drawing.text("output", (output[0] - 12, output[1] + (-14 if is_outer else 2)), anchor="right", bold=True)
+    return drawing
+
+
+def tracks(scores: Sequence[float], outcome: Outcome, with_loss: bool) -> Drawing:
+    """A slider for each score, with an arrow for what training does to it."""
+    drawing = Drawing(290, HEIGHT)
+    drawing.text("Drag a score", (145, 10), theme.GREY)
+
+    def height_of(score: float) -> float:
+        return 222 - 50 * score
+
+    largest = max(0.25, float(outcome.pull.nan_to_num(0).abs().max()))
+    for block, (score, pull) in enumerate(zip(scores, outcome.pull.tolist(), strict=True)):
+        x, y = 46 + 66 * block, height_of(score)
+        drawing.line((x, height_of(LEVELS[0])), (x, height_of(LEVELS[-1])), colour=theme.LIGHT, width=4)
+        if with_loss and abs(pull) > 0:
+            length = 24 + 26 * abs(pull) / largest
+            drawing.arrow((x, y), (x, y - length if pull > 0 else y + length), colour=theme.GRADIENT, width=3)
+        if outcome.weights[block] == 0:
+            drawing.disc((x, y), 13, str(block + 1), fill=theme.PAPER, border=theme.GREY, ink=theme.GREY, bold=True)
+        else:
+            drawing.disc((x, y), 13, str(block + 1), fill=theme.METHOD, ink=theme.PAPER, bold=True)
+        if with_loss:
+            drawing.text(f"{pull:+.2f}".replace("-", "−") if pull else "0", (x, 272), theme.GRADIENT, bold=True)
+        for level in LEVELS:
+            drawing.target(Box(x, height_of(level), 60, 12.5), **{f"score_{block + 1}": level})
+    if with_loss:
+        drawing.text("how training moves each score", (145, 291), theme.GRADIENT, 13)
+    return drawing
+
+
+def what_training_does(pull: Tensor) -> str:
+    if not pull.isfinite().all():
+        return "The gradient is not a number, so training would ruin the selector"
+    if not pull.any():
+        return "Every score's gradient is zero, so the selector learns nothing"
+    if pull.max() <= 0:
+        return "Training raises no score"
+    return f"Training raises block {int(pull.argmax()) + 1}'s score the most"
+
+
+def geometry_picture(
+    gate: Gate = "softmax",
+    scope: str = "sparse",
+    top_k: int = 3,
+    scores: Sequence[float] = SCORES,
+    useful: bool = True,
+    with_loss: bool = True,
+) -> Picture:
+    """`useful` says whether block 4's value lies where the loss wants the output."""
+    outcome = example(scores, gate, scope, top_k, useful)
+    name = (
+        "your gate" if callable(gate) else {"hard": "hard Top-K", "softmax": "SAS's gate"}.get(gate, f"the {gate} gate")
+    )
+    reads = (
+        "every block is read (full scope)"
+        if scope == "full" and gate != "hard"
+        else f"the best {top_k} blocks are read"
+    )
+    subtitle = f"With {name}, where {reads}. The output is the centre of mass of the values."
+    stamp = theme.schematic(
+        "values with two numbers each. A disc's area is its attention weight. Block 2 has the largest logit."
+    )
+    panels = [plane(outcome, values_with(useful), gate == "outer", with_loss), tracks(scores, outcome, with_loss)]
+    return Picture(
+        what_training_does(outcome.pull) if with_loss else "A gate changes a block's weight", panels, stamp, subtitle
+    )
+
+
+def slope_picture() -> Picture:
+    """The example's loss as block 1's score moves, with and without gates."""
+    places = [step / 50 - 1.49 for step in range(225)]
+
+    def losses(gate: str) -> dict[float, float]:
+        outputs = {score: example([score, *SCORES[1:]], gate).output for score in places}
+        return {score: float(-output @ WANTED) for score, output in outputs.items()}
+
+    series = {"hard Top-K": losses("hard"), "with gates": losses("softmax")}
+    chart = lines(
+        "", series, {"with gates": theme.METHOD}, theme.axis("block 1's score"), theme.axis("loss"), height=200
+    )
+    chart.band(places[0], SCORES[3], "block 1 is dropped")
+    title = "With hard Top-K the loss is flat, but for one jump. With gates it has a slope"
+    return Picture(title, [chart], theme.schematic("the same four blocks, with top_k 3."))
+
+
+def straight_through_picture() -> Picture:
+    """What training does to the dropped block 4's score, as its logit grows."""
+
+    def pull(gate: str, logit: float) -> float:
+        logits = [*LOGITS[:3], logit, LOGITS[4]]
+        return float(one_query(SCORES, gate, "full", 3, logits, values_with(True), WANTED).pull[3])
+
+    logits = [half / 2 for half in range(2, 21)]
+    gates = {"straight-through": "straight-through", "soft gates": "softmax"}
+    series = {name: {logit: pull(gate, logit) for logit in logits} for name, gate in gates.items()}
+    sizes = theme.log_axis("gradient of its score", [0.01, 0.1, 1, 10, 100])
+    chart = lines("", series, {"soft gates": theme.METHOD}, theme.axis("block 4's logit"), sizes, height=200)
+    hard, soft = (max(each.values()) for each in series.values())
+    title = f"Straight-through's gradient climbs to {hard:.0f}, while with soft gates it never passes {soft:.1f}"
+    return Picture(
+        title, [chart], theme.schematic("the same four blocks, with full scope. Block 4 has the lowest score.")
+    )

@@ -1,0 +1,191 @@
+"""A text as running text, shaded by what SmolLM2 reads of it. The text may be a reader's, so it stays text."""
+
+import numpy as np
+
+from teachkit.experiments.sas.example import BLOCK_SIZE, GATES, GROUP, SINK_LAYERS, TOP_K, Example
+from teachkit.plots import Box, Drawing, Picture, theme
+from teachkit.plots.drawing import flow
+from teachkit.plots.text import width_of
+
+NAMES = {"distillation": "distillation", "sas": "SAS"}
+COLOURS = {"distillation": theme.RIVAL, "sas": theme.METHOD}
+LAYER_SETS = {"layers 3 to 10": SINK_LAYERS, "layer 20": range(20, 21), "all the layers": range(30)}
+FULL_PAGE = 1000  # characters that fit at full size
+LONGEST_WORD = 16  # characters
+
+
+def word(piece: str) -> str:
+    """One token, for a title."""
+    shown = piece.strip() or ("↵" if "\n" in piece else "␣")
+    return theme.plain(shown if len(shown) <= LONGEST_WORD else f"{shown[: LONGEST_WORD - 1]}…")
+
+
+def lead_up(example: Example, token: int) -> str:
+    """The last few words, up to the query's."""
+    text = " ".join("".join(example.pieces[max(0, token - 3) : token + 1]).split())
+    return theme.plain(f"…{text[-26:]}")
+
+
+class Page:
+    """The text on a drawing. A longer text is set smaller, so that all of it stays on screen."""
+
+    def __init__(self, example: Example, width: int, top: int, size: float, heading: str = "") -> None:
+        self.pieces = example.pieces
+        self.size = size * min(1, (FULL_PAGE / len("".join(self.pieces))) ** 0.5)
+        self.boxes = flow(self.pieces, left=0, top=top, width=width, size=self.size, line_height=1.42 * self.size)
+        self.drawing = Drawing(width, self.boxes[-1].bottom()[1] + 2, heading)
+
+    def around(self, place: int) -> Box:
+        """A token's box, moved so that it has half a space on each side."""
+        box = self.boxes[place]
+        return box._replace(x=box.x + self.size / 7) if self.pieces[place].startswith(" ") else box
+
+    def shade(self, first: int, end: int, fill: str) -> None:
+        for box in self.boxes[first:end] if end > first + 1 else [self.around(first)]:
+            self.drawing.box(box, fill=fill, radius=0)
+
+    def write(self, inks: list[str], token: int) -> None:
+        """The tokens up to the query in these inks, and the later ones faintly. Each can be clicked."""
+        for place, (piece, box) in enumerate(zip(self.pieces, self.boxes, strict=True)):
+            self.drawing.token(piece, box, inks[place] if place <= token else theme.LIGHT, size=self.size)
+            if place < len(self.pieces) - 1:
+                self.drawing.target(box, token=place)
+        self.drawing.box(self.around(token), fill=None, border=theme.INK, width=1.6, radius=3)
+
+
+def sinks_in(example: Example, layers: range, token: int) -> np.ndarray:
+    """The places of the tokens, up to the query, that are sinks for most of these layers' head groups."""
+    return np.flatnonzero(example.sinks[layers, :, : token + 1].mean((0, 1)) > 0.5)
+
+
+def largest_gain(example: Example) -> int:
+    """Of the tokens after which the dense model writes the true word, the one at which SAS gains most."""
+    odds = {method: np.maximum(each.odds, 1e-4) for method, each in example.methods.items()}
+    is_right = np.array(example.methods["dense"].guess) == np.array(example.pieces[1:])
+    return int(np.argmax(np.where(is_right, odds["sas"] / odds["distillation"], 0)))
+
+
+def reading_page(example: Example, method: str, token: int, layers: range, sinks: bool, stage: int) -> Drawing:
+    """What one selector reads. A block's colour is stronger the more head groups chose it."""
+    colour = COLOURS[method]
+    page = Page(example, 450, top=34, size=13.5)
+    own = token // BLOCK_SIZE
+    chosen = example.read_by(method)[layers, :, token]  # [layers, kv_heads, TOP_K]
+    is_shown = stage > list(GATES).index(method)
+    inks = [theme.INK] * (token + 1)
+    for block in range(own + 1 if is_shown else 0):
+        first, end = block * BLOCK_SIZE, min((block + 1) * BLOCK_SIZE, token + 1)
+        share = float((chosen == block).any(-1).mean())
+        if block in (0, own):
+            page.shade(first, end, theme.tint(theme.GREY, 0.16))
+        elif share:
+            page.shade(first, end, theme.tint(colour, round(0.05 + 0.55 * share, 2)))
+        if block not in (0, own) and share < 0.2:
+            inks[first:end] = [theme.GREY] * (end - first)
+    for place in sinks_in(example, layers, token) if sinks else ():
+        page.shade(place, place + 1, theme.SINK)
+        inks[place] = theme.PAPER
+    page.write(inks, token)
+
+    page.drawing.text(f"With {NAMES[method]}", (0, 14), colour, size=15, anchor="left", bold=True)
+    if stage > len(GATES):
+        guess = example.methods[method].guess[token]
+        ink = theme.INK if guess == example.pieces[token + 1] else theme.WRONG
+        width = width_of(word(guess), 16) + 26
+        written = Box(448 - width / 2, 14, width, 25)
+        page.drawing.box(written, word(guess), fill=None, border=colour, ink=ink, size=16, bold=True, width=2)
+        page.drawing.text(lead_up(example, token), (written.left()[0] - 6, 14), anchor="right")
+    return page.drawing
+
+
+def story_picture(
+    example: Example, token: int, layers: str = "layers 3 to 10", sinks: bool = False, stage: int = 3
+) -> Picture:
+    """What distillation reads beside what SAS reads. Stage 0 is the text, 1 and 2 add each selector, 3 the words."""
+    guess = {method: word(each.guess[token]) for method, each in example.methods.items()}
+    title = f"With distillation the model writes “{guess['distillation']}”, and with SAS it writes “{guess['sas']}”"
+    if guess["distillation"] == guess["sas"]:
+        title = f"With either selector, the model writes “{guess['sas']}”"
+    subtitle = f"It reads the shaded words. If it reads everything, it writes “{guess['dense']}”."
+    if sinks:
+        subtitle += f" {theme.coloured('Purple', theme.SINK)} words are attention sinks."
+    loss = {method: -np.log(np.maximum(example.methods[method].odds, 5e-5)).mean() for method in GATES}
+    stamp = theme.measured(
+        f"SmolLM2-135M at top_k {TOP_K}. Grey is always read. A stronger colour is chosen by more heads of {layers}. "
+        f"Over the whole text, the loss is {loss['sas']:.2f} with SAS and {loss['distillation']:.2f} with distillation."
+    )
+    pages = [reading_page(example, method, token, LAYER_SETS[layers], sinks, stage) for method in GATES]
+    return Picture(title if stage > len(GATES) else "Which words should the model read again?", pages, stamp, subtitle)
+
+
+def attention_page(example: Example, layer: int, weights: np.ndarray, width: int, size: float) -> Drawing:
+    token = len(weights) - 1
+    page = Page(example, width, top=4, size=size)
+    sinks = sinks_in(example, range(layer, layer + 1), token)
+    inks = [theme.GREY] * (token + 1)
+    for place in np.flatnonzero(weights > 0.005):
+        strength = round(min(1.0, 1.5 * weights[place] ** 0.5), 2)
+        page.shade(place, place + 1, theme.tint(theme.SINK if place in sinks else theme.DENSE, strength))
+        page.drawing.target(page.boxes[place], hover=f"{weights[place]:.0%} of the attention", token=int(place))
+        inks[place] = theme.PAPER if strength > 0.6 else theme.INK
+    page.write(inks, token)
+    return page.drawing
+
+
+def attention_picture(example: Example, layer: int, head: int, token: int) -> Picture:
+    """One query's dense attention."""
+    weights = example.attention(layer, head, token)
+    best = np.argsort(-weights)[:4]
+    best = best[: max(1, (weights[best] >= 0.05).sum())]
+    title = f"Of {token + 1} tokens, {len(best)} {'holds' if len(best) == 1 else 'hold'} "
+    title += f"{weights[best].sum():.0%} of this head's attention"
+    sinks = sinks_in(example, range(layer, layer + 1), token)
+    shares = [
+        theme.coloured(f"“{word(example.pieces[place])}”", theme.SINK if place in sinks else theme.DENSE)
+        + f" {weights[place]:.0%}"
+        for place in best
+    ]
+    subtitle = f"The query is the boxed token. It attends to {', '.join(shares)}."
+    stamp = theme.measured(
+        f"SmolLM2-135M with dense attention, layer {layer}, head {head}. Purple is an attention sink."
+    )
+    narrow = [attention_page(example, layer, weights, 450, 14)]
+    return Picture(title, [attention_page(example, layer, weights, 900, 16)], stamp, subtitle, narrow)
+
+
+def blocks_picture(example: Example, layer: int, head: int, token: int, top_k: int, truth: bool) -> Picture:
+    """The text with a block to a line, each block's score, and with `truth` the attention that it really holds."""
+    own = token // BLOCK_SIZE
+    scores = example.scores(layer, head // GROUP, token)
+    chosen = np.argsort(-scores, kind="stable")[:top_k]
+    weights = example.attention(layer, head, token)
+    held = np.bincount(np.arange(token + 1) // BLOCK_SIZE, weights)
+    text = Drawing(570, 20 * (own + 1) + 22)
+    numbers = Drawing(330, text.height)
+    numbers.text("the selector's score", (40, 8), theme.GREY, 13, "left")
+    if truth:
+        numbers.text("attention, if all is read", (195, 8), theme.GREY, 13, "left")
+    for block in range(own + 1):
+        y = 32 + 20 * block
+        is_read = block == own or block in chosen
+        colour = theme.METHOD if block in chosen else theme.GREY
+        line = " ".join("".join(example.pieces[block * BLOCK_SIZE : min((block + 1) * BLOCK_SIZE, token + 1)]).split())
+        if is_read:
+            text.box(Box(315, y, 510, 18), fill=theme.tint(colour, 0.2), radius=3)
+        text.text(f"block {block}", (0, y), colour, 13, "left")
+        text.text(theme.plain(line), (66, y), theme.INK if is_read else theme.GREY, 13, "left")
+        if block == own:
+            numbers.text("own block: always read", (40, y), theme.GREY, 13, "left")
+        else:
+            length = 4 + 110 * (scores[block] - scores.min()) / (np.ptp(scores) or 1)
+            numbers.text(f"{scores[block]:.1f}", (34, y), colour, 13, "right", bold=is_read)
+            numbers.box(Box(40 + length / 2, y, length, 11), fill=colour if is_read else theme.LIGHT, radius=2)
+        if truth and held[block] >= 0.005:
+            numbers.box(Box(195 + 50 * held[block], y, 100 * held[block], 11), fill=theme.DENSE, radius=2)
+            numbers.text(f"{held[block]:.0%}", (200 + 100 * held[block], y), theme.DENSE, 13, "left")
+    read = len(chosen) * BLOCK_SIZE + token % BLOCK_SIZE + 1
+    title = f"With top_k {top_k}, the query reads {read} of {token + 1} tokens"
+    if truth:
+        title += f", which hold {held[[*chosen, own]].sum():.0%} of its attention"
+    stamp = theme.measured(f"SmolLM2-135M, layer {layer}, head {head}, with a selector that SAS trained.")
+    return Picture(title, [text, numbers], stamp)

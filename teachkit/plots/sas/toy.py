@@ -1,0 +1,105 @@
+"""The toy with dials: one of its questions, what each trained selector reads of it, and its gates in training."""
+
+from statistics import mean
+from string import ascii_uppercase
+
+import torch
+
+from teachkit import sas
+from teachkit.experiments.sas import dials as toy
+from teachkit.experiments.sas.dials import BLOCK_SIZE, BLOCKS, HISTORY, Dials, Outcome
+from teachkit.plots import Box, Drawing, Picture, bars, lines, theme
+from teachkit.plots.drawing import row
+
+LEFT = 84  # pixels, for the rows' names
+
+
+def colour_of(name: str) -> str:
+    return theme.RIVAL if name == "distillation" else theme.METHOD if name in ("SAS", "your selector") else theme.GREY
+
+
+def question(dials: Dials, readers: dict[str, Outcome], cell: int = 31) -> Drawing:
+    """A column for each block, and under them a row for each selector."""
+    shown = toy.shown_question(dials)
+    weights = toy.dense_weights(shown)[0].tolist()
+    fact = int(shown.fact)
+    sinks = shown.sinks[0].tolist()
+    columns = row(BLOCKS + 1, left=LEFT, y=0, width=cell, height=24, gap=2)
+    drawing = Drawing(LEFT + (BLOCKS + 1) * (cell + 2), 158 + 34 * len(readers))
+    drawing.text("attention", (0, 38), theme.GREY, 13, "left")
+    drawing.text("a column<br>is a block", (0, 100), theme.GREY, 13, "left")
+    for place in range(HISTORY + 1):
+        box = columns[place // BLOCK_SIZE]._replace(y=62 + 26 * (place % BLOCK_SIZE))
+        said = f"{ascii_uppercase[shown.k[0, place].argmax()]}{shown.v[0, place].argmax() + 1}"
+        name, colour = ("fact", theme.DENSE) if place == fact else ("sink", theme.SINK) if place in sinks else ("", "")
+        if place == HISTORY:
+            name, colour = "own", theme.GREY
+        if not name:
+            drawing.box(box, said, ink=theme.GREY, size=12, radius=3)
+            continue
+        words = {"fact": said, "sink": "–", "own": f"{ascii_uppercase[shown.q[0].argmax()]}?"}[name]
+        drawing.box(box, words, colour, ink=theme.PAPER, size=13, bold=True, radius=3)
+        drawing.text(name, (box.x, 20), colour, 13, bold=True)
+        drawing.text(f"{weights[place]:.0%}", (box.x, 38), colour, 13)
+    for number, (name, outcome) in enumerate(readers.items()):
+        y = 180 + 34 * number
+        colour = colour_of(name)
+        drawing.text(name.replace("-", "-<br>"), (0, y), colour, 13, "left", bold=True)
+        drawing.line((LEFT, y), (columns[-1].right()[0], y), colour=theme.LIGHT, width=1)
+        for block in sas.top_blocks(torch.tensor(outcome.shown), dials.top_k).tolist():
+            drawing.box(Box(columns[block].x, y, cell, 24), "reads", colour, ink=theme.PAPER, size=11, radius=3)
+    return drawing
+
+
+def question_picture() -> Picture:
+    shown = toy.shown_question(Dials())
+    topic = ascii_uppercase[shown.q[0].argmax()]
+    title = f"The query asks about topic {topic}. One token has the answer, {int(shown.answer) + 1}"
+    subtitle = "Three sinks hold nothing, and each draws more attention than the fact. Only two blocks may be read."
+    return Picture(title, [question(Dials(), {}, cell=44)], theme.schematic("a constructed toy."), subtitle)
+
+
+def dials_picture(dials: Dials, outcomes: dict[str, list[Outcome]]) -> Picture:
+    """`outcomes` has each selector's seeds, under its name. The first seed's choice is drawn."""
+    accuracies = {name: [each.accuracy for each in seeds] for name, seeds in outcomes.items()}
+    masses = {name: mean(each.mass for each in seeds) for name, seeds in outcomes.items()}
+    first, second = outcomes
+    colours = {name: colour_of(name) for name in outcomes}
+    scale = theme.axis("", range=[0, 1.3], **theme.ticks([0, 0.5, 1], ["0", "50%", "100%"]))
+    chart = bars("Right answers", accuracies, colours, scale, digits=".0%", width=0.6, height=130)
+    chart.rule(x=1 / toy.ANSWERS, words="chance")
+    title = f"{first[0].upper()}{first[1:]} answers {mean(accuracies[first]):.0%} of new questions rightly, "
+    title += f"and {second} {mean(accuracies[second]):.0%}"
+    subtitle = (
+        f"Their blocks hold {masses[first]:.0%} and {masses[second]:.0%} of the dense attention, with the own token."
+    )
+    seeds = theme.count(len(outcomes[first]), "seed", "seeds")
+    stamp = theme.measured(
+        f"a constructed toy, {seeds}, tested with hard Top-K at top_k {dials.top_k}. One question is drawn."
+    )
+    return Picture(title, [question(dials, {name: each[0] for name, each in outcomes.items()}), chart], stamp, subtitle)
+
+
+def collapse_picture(gates: dict[str, list[list[float]]]) -> Picture:
+    """The 16 gates of one question through training, with sigmoid gates and with softmax gates."""
+    fact = int(toy.shown_question(Dials()).fact) // BLOCK_SIZE
+    charts = []
+    for method, heading in (("sigmoid", "Sigmoid gates"), ("full-scope", "Softmax gates")):
+        curves = [dict(enumerate(block)) for block in zip(*gates[method], strict=True)]
+        series = {"the fact's block": curves.pop(fact)}
+        chart = lines(
+            heading,
+            series,
+            {"the fact's block": theme.DENSE},
+            theme.axis("training step"),
+            theme.axis("gate", range=[0, 1.05]),
+        )
+        look = {"type": "scatter", "mode": "lines", "line": theme.stroke(theme.LIGHT, 1), "hoverinfo": "skip"}
+        chart.traces[:0] = [look | {"x": list(curve), "y": list(curve.values())} for curve in curves]
+        chart.label("the other 15", 130, curves[0][130], theme.GREY, yshift=-14 if method == "sigmoid" else 20)
+        charts.append(chart)
+    sigmoid, softmax = gates["sigmoid"][-1], gates["full-scope"][-1]
+    lead = softmax[fact] / max(softmax[:fact] + softmax[fact + 1 :])
+    title = f"The lowest sigmoid gate ends at {min(sigmoid):.2f}. "
+    title += f"Softmax gives the fact {lead:.0f} times as much as any other block"
+    return Picture(title, charts, theme.measured("one question of the constructed toy, with full scope and one seed."))

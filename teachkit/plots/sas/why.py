@@ -1,0 +1,101 @@
+"""Why SAS wins on SmolLM2, and what a few dense layers do for distant facts."""
+
+from teachkit.experiments.sas import results, why
+from teachkit.experiments.sas.example import SINK_LAYERS
+from teachkit.experiments.sas.results import GateRecord
+from teachkit.experiments.sas.why import Why
+from teachkit.plots import Chart, Picture, bars, lines, theme
+from teachkit.plots.sas.results import COLOURS, in_words, whiskers
+from teachkit.plots.theme import axis
+
+METHODS = {"distillation": "distillation", "SAS": "sas"}
+SPAN = f"layers {SINK_LAYERS[0]} to {SINK_LAYERS[-1]}"
+
+
+def stamp_of(study: Why) -> str:
+    return f"SmolLM2-135M at top_k 2, on {len(study.losses['sas'])} texts of {why.LENGTH:,} tokens."
+
+
+def sinks_picture(study: Why) -> Picture:
+    """Where the sinks are, and what each selector does with its one free block there."""
+    on_sinks = {"": {layer: each.on_sinks for layer, each in enumerate(study.reads["distillation"])}}
+    shares = axis("", tickformat=".0%", rangemode="tozero")
+    where = lines(
+        "Dense attention on sinks outside block 0", on_sinks, {"": theme.SINK}, axis("layer"), shares, markers=True
+    )
+    where.band(SINK_LAYERS[0] - 0.5, SINK_LAYERS[-1] + 0.5, SPAN)
+    kinds = {"chosen for<br>a sink": "sink", "the block just<br>before its own": "previous"}
+    series = {
+        name: {words: study.in_sink_layers(method, kind) for words, kind in kinds.items()}
+        for name, method in METHODS.items()
+    }
+    what = bars(f"The free block, in {SPAN}", series, COLOURS, axis("", tickformat=".0%"), digits=".0%")
+    distillation, sas = (study.in_sink_layers(method, "sink") for method in METHODS.values())
+    title = f"In {SPAN}, distillation spends {distillation:.0%} of its choices on a sink, and SAS {sas:.0%}"
+    stamp = theme.measured(f"{stamp_of(study)} A block is chosen for a sink if its most attended token is one.")
+    return Picture(title, [where, what], stamp)
+
+
+def gains_picture(study: Why) -> Picture:
+    """The swap of layers, and the test that bars the sinks."""
+    gains = {label: study.gain(condition) for condition, label in why.CONDITIONS.items()}
+    colours = [theme.METHOD if label.startswith("SAS") else theme.RIVAL for label in gains]
+    trace = {
+        "type": "bar",
+        "orientation": "h",
+        "y": list(gains),
+        "x": [gain.value for gain in gains.values()],
+        "error_x": whiskers(list(gains.values())),
+        "marker": {"color": colours},
+        "hovertext": [f"{gain:+.3f} nats" for gain in gains.values()],
+        "hoverinfo": "text",
+    }
+    rows = {"autorange": "reversed", "ticksuffix": " "}
+    chart = Chart("", [trace], axis("lead over plain distillation (nats)"), rows, height=200)
+    share = study.gain("sinks-barred").value / study.gain("sas").value
+    title = f"Barring distillation from the sinks gives it {share:.0%} of SAS's lead"
+    return Picture(title, [chart], theme.measured(f"{stamp_of(study)} Whiskers are 95% intervals."))
+
+
+def needles_picture(record: GateRecord, length: int) -> Picture:
+    """Which layers look up distant facts, and how many needles are found when those layers stay dense."""
+    lookups = results.lookups(record)
+    colours = [theme.DENSE if layer in lookups.chosen else theme.LIGHT for layer in range(len(lookups.scores))]
+    trace = {
+        "type": "bar",
+        "y": lookups.scores,
+        "marker": {"color": colours},
+        "hovertemplate": "layer %{x}: %{y:.0%}<extra></extra>",
+    }
+    layers = Chart("Attention on a fact, while repeating it", [trace], axis("layer"), {"tickformat": ".0%"}, width=0.8)
+    for layer in lookups.chosen:
+        layers.label(str(layer), layer, lookups.scores[layer], theme.DENSE, anchor="center", yshift=9)
+
+    tradeoffs = results.tradeoffs(record, length)
+    count = len(lookups.chosen)
+    names = {
+        results.DENSE: "every layer dense",
+        results.ALL_SPARSE: "every layer sparse",
+        results.CHOSEN_DENSE: f"the {count} marked layers dense",
+        results.CONTROL_DENSE: f"{count} other layers dense",
+    }
+    rows = {key: f"{name}<br>reads {tradeoffs[key].keys_read:.0%} of the keys" for key, name in names.items()}
+    found = {key: tradeoffs[key].needles.share.value for key in names}
+    looks = {
+        rows[results.DENSE]: theme.DENSE,
+        rows[results.ALL_SPARSE]: theme.METHOD,
+        rows[results.CHOSEN_DENSE]: theme.METHOD,
+    }
+    needles = bars(
+        "Needles found", {rows[key]: found[key] for key in names}, looks, axis("", tickformat=".0%"), digits=".0%"
+    )
+    title = (
+        f"Keeping layers {in_words(sorted(lookups.chosen))} dense takes the needles found "
+        f"from {found[results.ALL_SPARSE]:.0%} to {found[results.CHOSEN_DENSE]:.0%}"
+    )
+    hidden = sum(map(len, tradeoffs[results.DENSE].needles.found))
+    stamp = theme.measured(
+        f"SmolLM2-135M with SAS's selectors at top_k {record.settings['top_k']}, on {hidden} needles in texts of "
+        f"{length:,} tokens. The layers were chosen on other texts."
+    )
+    return Picture(title, [layers, needles], stamp)

@@ -1,0 +1,116 @@
+"""The SAS lessons' made-up pictures, against numbers that are worked out here without the package."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+
+from teachkit import explorers
+from teachkit.plots.sas import geometry
+from tests.explorers.driver import drive, title
+
+
+def words(explorer):
+    return [re.sub("</?b>", "", each.text) for panel in explorer.drawn.panels for each in panel.words]
+
+
+def softmax(numbers):
+    return np.exp(numbers) / np.exp(numbers).sum()
+
+
+def closed_form(scores, gate, scope, useful):
+    """The paper's Eq. 5, and then the softmax's Jacobian, at top_k 3."""
+    values = geometry.values_with(useful).numpy() @ geometry.WANTED.numpy()
+    gates = np.append(softmax(scores), 1)
+    read = np.ones(5)
+    if scope == "sparse":
+        read[np.argsort(-np.array(scores), kind="stable")[3]] = 0
+    shares = read * np.exp(geometry.LOGITS)
+    if gate == "outer":
+        by_gate = shares / shares.sum() * values
+    else:
+        weights = shares * gates / (shares * gates).sum()
+        by_gate = weights / gates * (values - weights @ values)
+    return gates[:4] * (by_gate[:4] - gates[:4] @ by_gate[:4])
+
+
+def check_geometry(explorer, gate, scope, top_k, useful, **scores):
+    if gate == "hard":
+        assert "gradient is zero" in title(explorer)
+    elif gate in ("softmax", "outer") and top_k == 3:
+        pull = closed_form(list(scores.values()), gate, scope, useful)
+        assert {f"{each:+.2f}".replace("-", "−") for each in pull} <= set(words(explorer))
+        assert f"block {pull.argmax() + 1}'s" in title(explorer)
+    else:
+        assert title(explorer).startswith(("Training raises", "Every score's"))
+
+
+def check_summaries(explorer, angle):
+    expected = {0: "block B. The mean says A, and the box says B", 350: "block B. The mean says A, and the box says B"}
+    assert title(explorer).endswith(expected[angle])
+
+
+def check_signal(explorer, view):
+    assert ("✕  no gradient" in words(explorer)) == (view == "hard Top-K alone")
+
+
+def check_both(explorer, score_3, k):
+    assert f"{k + 1 if k > 1 else 0} get a gradient under SAB, and 5 under SAS" in title(explorer)
+
+
+def check_places(explorer, k):
+    assert f"SAB's output {'jumps' if k == 1 else 'does not jump'}" in title(explorer)
+
+
+CHECKS = {
+    "gate_gradients": check_geometry,
+    "block_summaries": check_summaries,
+    "training_signal": check_signal,
+    "both_papers": check_both,
+    "changing_places": check_places,
+}
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_every_extreme_corner_and_preset(name):
+    drive(name, CHECKS[name])
+
+
+def test_the_box_is_fooled_where_the_lesson_says():
+    assert title(explorers.block_summaries().at(angle=60)).endswith("block A. The mean says A, and the box says B")
+
+
+def test_attn_gate_gives_the_score_worked_by_hand():
+    assert title(explorers.attn_gate()).endswith(f"{(2.5 + 3) / 2**0.5:.1f}")
+
+
+def test_the_outer_and_inner_gates_disagree_about_block_2():
+    outer, inner = (geometry.example(geometry.SCORES, gate, "full").pull for gate in ("outer", "softmax"))
+    assert outer.argmax() == 1
+    assert inner[1] < 0
+
+
+def test_a_dropped_blocks_gradient_ignores_its_value_unless_the_scope_is_full():
+    def pulls(scope):
+        return [geometry.example(geometry.SCORES, "softmax", scope, useful=useful).pull[3] for useful in (True, False)]
+
+    assert pulls("sparse")[0] == pulls("sparse")[1] != 0
+    assert pulls("full")[0] > 0 > pulls("full")[1]
+
+
+def test_dragging_a_score_moves_the_output_only_with_gates():
+    def output(gate, third):
+        return geometry.example([2, 1.5, third, 0], gate).output
+
+    assert torch.equal(output("hard", 1), output("hard", 1.25))
+    assert output("softmax", 1.25)[0] > output("softmax", 1)[0]
+
+
+def test_a_readers_gate_is_the_one_that_is_drawn():
+    own = explorers.gate_gradients(gate=lambda scores, top_k: scores.sigmoid())
+    assert words(own) == words(explorers.gate_gradients().at(gate="sigmoid")) != words(explorers.gate_gradients())
+
+
+def test_a_gradient_that_is_not_a_number_is_named():
+    assert "not a number" in geometry.what_training_does(torch.tensor([0.1, torch.nan, 0, 0]))
