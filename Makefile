@@ -28,7 +28,6 @@ notebooks: setup  ## run the lessons again and store their outputs; needs Chrome
 	.venv/bin/python tools/refresh_notebooks.py notebooks/*.ipynb
 
 figures: setup  ## every slide figure, and their gallery; needs Chrome or Chromium
-	$(RUN) teachkit figures all --format pdf --format png
 	.venv/bin/python tools/gallery.py
 
 gpu-check:  ## on a GPU machine, from the source tree, with nothing installed; 9 minutes at most

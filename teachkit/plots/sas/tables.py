@@ -6,7 +6,7 @@ from teachkit import checks
 from teachkit.experiments.sas import dials, results
 from teachkit.papers import Table, sas
 from teachkit.plots import Chart, Picture, bars, theme
-from teachkit.plots.charts import Source, from_source, stamp_of
+from teachkit.plots.sources import Source, from_source, stamp_of
 from teachkit.plots.sas.results import COLOURS, setting
 from teachkit.plots.theme import axis
 
