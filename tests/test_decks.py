@@ -166,6 +166,7 @@ def test_words_that_hold_only_for_the_authors_figure_are_marked_and_named(tmp_pa
         '% teachkit: check "OOM is not a zero-accuracy point", which is true only of the authors\' figure.\nOOM' in copy
     )
     assert "Figures are drawn with teachkit." in copy
+    assert ready(tmp_path, copy)[0] == copy
     assert "talk.tex:3: check “OOM is not a zero-accuracy point”" in advice(tmp_path, {"talk.tex": text})
     copy, _ = ready(tmp_path, text + r"\includegraphics{their-own}")
     assert '% teachkit: check "author assets"' in copy

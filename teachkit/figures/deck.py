@@ -111,7 +111,8 @@ class Deck:
             ]
         for passage, reason in credits.warnings(frame, sources, has_others=bool(self.others)):
             words = " ".join(passage.words.split())
-            self.edits.append((passage.line_start, f'% teachkit: check "{words}", which {reason}.\n'))
+            comment = f'% teachkit: check "{words}", which {reason}.'
+            self.edits += [] if comment in passage.file.text else [(passage.line_start, f"{comment}\n")]
             notes.append(f"{passage.place}: check “{words}”, which {reason}.")
         left_out = {
             each for each in figures if sources[each] in ("paper", "schematic") and "ours" in each.slide.sources

@@ -26,12 +26,13 @@ class File:
         self.code = self.code[:start] + " " * (end - start) + self.code[end:]
 
     def edited(self, edits: Iterable["Edit"]) -> bytes:
-        text = self.text
-        newline = "\r\n" if "\r\n" in text else "\n"
-        own = {(each.start, each.end, words) for each, words in edits if each.file is self}
-        for start, end, words in sorted(own, reverse=True):
-            text = text[:start] + words.replace("\n", newline) + text[end:]
-        return text.encode(errors="surrogateescape")
+        newline = "\r\n" if "\r\n" in self.text else "\n"
+        text = ""
+        at = 0
+        for start, end, words in sorted({(each.start, each.end, words) for each, words in edits if each.file is self}):
+            text += self.text[at:start] + words.replace("\n", newline)
+            at = max(at, end)
+        return (text + self.text[at:]).encode(errors="surrogateescape")
 
 
 class Passage(NamedTuple):
