@@ -14,40 +14,6 @@ LEFT_PADDED = torch.arange(37) >= torch.tensor([0, 5, 20, 0])[:, None]
 CLOSE = {"atol": 2e-4, "rtol": 1e-4}
 
 
-def trainer_for(model, folder):
-    handle = sas.sparsify(model.requires_grad_(False), 4, 2)
-    handle.mode = "gated"
-    arguments = transformers.TrainingArguments(
-        folder,
-        max_steps=4,
-        save_steps=2,
-        per_device_train_batch_size=2,
-        learning_rate=0.01,
-        use_cpu=True,
-        report_to=[],
-        disable_tqdm=True,
-    )
-    return transformers.Trainer(model, arguments, train_dataset=[{"input_ids": row, "labels": row} for row in TOKENS])
-
-
-def test_trainer_trains_checkpoints_and_resumes_the_selectors(language_model, tmp_path):
-    trainer = trainer_for(language_model(), tmp_path / "whole")
-    handle = sas.handle_of(trainer.model)
-    start = handle.selectors.weights()
-    trainer.train()
-    end = handle.selectors.weights()
-    assert all((end[name] - start[name]).abs().max() > 1e-3 for name in start)
-    assert all(parameter.grad is None for parameter in handle.parameters())
-
-    resumed = trainer_for(language_model(), tmp_path / "resumed")
-    resumed.train(resume_from_checkpoint=str(tmp_path / "whole/checkpoint-2"))
-    assert_close(sas.handle_of(resumed.model).selectors.weights(), end)
-
-    plain = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "whole/checkpoint-4")
-    assert torch.equal(plain(TOKENS).logits, language_model()(TOKENS).logits)
-    assert_close(sas.sparsify(plain, gates=tmp_path / "whole/checkpoint-4").selectors.weights(), end)
-
-
 def test_accelerate_clips_and_restores_the_selectors(language_model, tmp_path):
     model = language_model().requires_grad_(False)
     handle = sas.sparsify(model, 4, 2)

@@ -16,6 +16,29 @@ def trainer_for(model, folder, **changes):
     return transformers.Trainer(model, arguments, train_dataset=[{"input_ids": row, "labels": row} for row in TOKENS])
 
 
+def test_trainer_trains_checkpoints_and_resumes_the_selectors(language_model, tmp_path):
+    def gated():
+        model = language_model().requires_grad_(False)
+        sas.sparsify(model, 4, 2).mode = "gated"
+        return model
+
+    trainer = trainer_for(gated(), tmp_path / "whole")
+    handle = sas.handle_of(trainer.model)
+    start = handle.selectors.weights()
+    trainer.train()
+    end = handle.selectors.weights()
+    assert all((end[name] - start[name]).abs().max() > 1e-3 for name in start)
+    assert all(parameter.grad is None for parameter in handle.parameters())
+
+    resumed = trainer_for(gated(), tmp_path / "resumed")
+    resumed.train(resume_from_checkpoint=str(tmp_path / "whole/checkpoint-2"))
+    assert_close(sas.handle_of(resumed.model).selectors.weights(), end)
+
+    plain = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "whole/checkpoint-4")
+    assert torch.equal(plain(TOKENS).logits, language_model()(TOKENS).logits)
+    assert_close(sas.sparsify(plain, gates=tmp_path / "whole/checkpoint-4").selectors.weights(), end)
+
+
 @pytest.mark.parametrize("mode", ["dense", "sparse"])
 @pytest.mark.parametrize(("unfrozen", "checkpointing"), [(False, False), (False, True), (True, False)])
 def test_trainer_is_stopped_where_no_selector_would_move(language_model, tmp_path, mode, unfrozen, checkpointing):
@@ -70,6 +93,13 @@ def test_a_change_in_any_weight_saves_the_backbone_and_the_gates_fit_only_that(l
             twin = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / backbone, dtype=dtype)
             sas.sparsify(twin, gates=tmp_path / gates)
         assert torch.equal(twin.to(cast)(TOKENS).logits, model(TOKENS).logits)
+
+
+@pytest.mark.parametrize("factor", [2, -1, 0])
+def test_scaling_a_whole_weight_counts_as_a_change(language_model, factor):
+    handle = sas.sparsify(language_model(), 4, 2)
+    handle.model.lm_head.weight.data *= factor
+    assert handle.joint
 
 
 def with_lora(model, **options):

@@ -38,12 +38,12 @@ class Pass:
         has_summaries = self.is_inference and not settings.method.scores and not settings.method.attention
         self.is_decode_step = self.is_next_token and has_summaries and not self.observers and not self.wants_weights
         self.is_one_graph = self.is_decode_step and self.is_static  # such a pass reads no tensor's value
-        self.attention = "sparse" if self.is_inference else settings.mode
+        self.attention = "sparse" if self.is_inference else settings.mode  # or "dense", or "gated"
         self.may_open_a_block = True  # whether a row's newest token may be the first of its block
         self.tables: dict[object, tuple[Rotary, Rotary]] = {}
 
     def locate(self, mask: Any, position_ids: Tensor | None) -> None:
-        """Finds each row's extent and positions."""
+        """Finds each row's extent and positions, and so whether the budget covers every block."""
         past = 0 if self.cache is None else self.cache.get_seq_length()
         if self.is_one_graph:
             real = masks.real_tokens_in_room(mask, self.device)
@@ -67,12 +67,13 @@ class Pass:
             self.time = int(past) + self.new
             self.may_open_a_block = any((self.time - 1 - each) % self.settings.block_size == 0 for each in self.starts)
         if not self.is_static:
-            self.owner = (self.owner, self.starts)
+            self.owner = (self.owner, self.starts)  # under another mask, the blocks lie elsewhere
         if self.is_inference and not self.is_one_graph:
-            reads_every_block = (self.time - 1 - min(self.starts)) // self.settings.block_size <= self.settings.top_k
-            if reads_every_block or (self.settings.mode == "decode" and not self.is_next_token):
+            longest_history = (self.time - 1 - min(self.starts)) // self.settings.block_size
+            is_dense_prompt = self.settings.mode == "decode" and not self.is_next_token
+            if is_dense_prompt or longest_history <= self.settings.top_k:
                 self.attention = "dense"
-            self.is_decode_step &= max(self.starts) < self.time
+            self.is_decode_step &= max(self.starts) < self.time  # a row of padding is left to `prefill`
 
     def groups(self) -> list[tuple[slice, int]]:
         """Rows that start together, and their start. Rows that hold only padding are left out."""

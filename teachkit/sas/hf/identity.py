@@ -25,9 +25,9 @@ def checksum(weight: Tensor) -> int:
     return int(weight.detach().flatten().view(integers).sum(dtype=torch.int32))
 
 
-def checksums(model: Any) -> set[int]:
-    """One for each of the backbone's weights that is in memory. They tell whether it has been trained."""
-    return {checksum(weight) for weight in weights_of(model) if not weight.is_meta}
+def checksums(model: Any) -> set[tuple[float, ...]]:
+    """They tell whether the backbone has been trained. A first entry shows a doubling, which may overflow the sum."""
+    return {(checksum(weight), *weight.flatten()[:1].tolist()) for weight in weights_of(model) if not weight.is_meta}
 
 
 def rounded_checksums(model: Any) -> list[int]:
