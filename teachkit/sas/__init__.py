@@ -18,7 +18,8 @@ from teachkit.sas.gates import log_gates, top_blocks
 from teachkit.sas.selector import AttnGate, Selector, rotate, score_blocks
 
 if TYPE_CHECKING:
-    from teachkit.sas.hf.handle import Handle, handle_of, sparsify
+    from teachkit.sas.hf.handle import Handle, handle_of
+    from teachkit.sas.hf.sparsify import sparsify
 
 __all__ = [
     "AttnGate",
@@ -52,6 +53,6 @@ def __getattr__(name: str) -> Any:
     if name not in ("Handle", "handle_of", "sparsify"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     optional.require("transformers")
-    from teachkit.sas.hf import handle
+    from teachkit.sas.hf import handle, sparsify
 
-    return getattr(handle, name)
+    return getattr(sparsify if name == "sparsify" else handle, name)

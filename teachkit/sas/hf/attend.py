@@ -6,8 +6,7 @@ from torch.utils.checkpoint import checkpoint
 
 from teachkit.backends import sas_training
 from teachkit.sas import ablations, attention, decode
-from teachkit.sas.hf import features
-from teachkit.sas.hf.layer import Layer
+from teachkit.sas.hf.layer import Layer, make_queries, update_summaries
 from teachkit.sas.hf.selectors import require_finite
 from teachkit.sas.selector import Selector
 
@@ -19,7 +18,7 @@ def prepare(layer: Layer) -> None:
         if forward.time == forward.new:
             require_finite(dict(layer.selector.named_parameters()), f"the weights of layer {layer.layer}'s selector")
         if layer.cache is not None:
-            features.summaries(layer)
+            update_summaries(layer)
     if forward.observers and (layer.selector is not None or layer.settings.method.scores):
         for part in layer.without_padding():
             for observer in forward.observers:
@@ -31,8 +30,8 @@ def decode_step(layer: Layer) -> Tensor:
     settings = layer.settings
     scores = None  # the kernels compute a plain product themselves
     with torch.no_grad():
-        query = features.queries(layer)
-        summaries = features.summaries(layer)
+        query = make_queries(layer)
+        summaries = update_summaries(layer)
         if type(layer.selector).score is not Selector.score:
             scores = layer.selector.score(query, summaries)[:, :, 0]
     extents = layer.forward.extents.to(query.device)

@@ -3,17 +3,15 @@
 Blocks are counted from a row's first real token, so that a padded row reads what it would read alone.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from teachkit.sas.hf import backbone, masks
 from teachkit.sas.hf.cache import StaticSummaryLayer, take_over
+from teachkit.sas.hf.handle import Handle
 from teachkit.sas.selector import Rotary, inverse
-
-if TYPE_CHECKING:
-    from teachkit.sas.hf.handle import Handle
 
 
 class Pass:
@@ -22,7 +20,7 @@ class Pass:
     `given` holds the decoder's arguments. `is_prompt` comes from `generate`: a prompt's last chunk may be one token.
     """
 
-    def __init__(self, handle: "Handle", given: dict[str, Any], inputs: Tensor, is_prompt: bool) -> None:
+    def __init__(self, handle: Handle, given: dict[str, Any], inputs: Tensor, is_prompt: bool) -> None:
         self.decoder = handle.model.base_model
         self.settings = settings = handle.settings
         self.observers = handle.observers

@@ -1,4 +1,4 @@
-"""`sparsify`, and the handle that it returns."""
+"""The handle that `sparsify` returns."""
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -12,56 +12,13 @@ from typing import Any
 from torch import Tensor, nn
 
 from teachkit import checks, storage
-from teachkit.sas.hf import authors, backbone, files, hooks, identity
-from teachkit.sas.hf.layer import Layer
-from teachkit.sas.hf.methods import Method, method_of
-from teachkit.sas.hf.selectors import Selectors, make_all, require_finite, selector_of
+from teachkit.sas.hf import authors, backbone, files, identity
+from teachkit.sas.hf.selectors import Selectors, require_finite, selector_of
 from teachkit.sas.hf.settings import Settings
-from teachkit.sas.selector import Selector
 
 FIXED_SETTINGS = ("method", "block_size", "pinned")
 CHANGEABLE_SETTINGS = ("top_k", "dense_layers", "mode", "gate", "scope", "backend")
 HANDLE = "teachkit_sas_handle"  # the decoder's attribute that holds its handle
-
-Observer = Callable[[Layer], object]
-
-
-def sparsify(
-    model: Any,
-    block_size: int | None = None,
-    top_k: int | None = None,
-    *,
-    gates: str | Path | None = None,
-    method: str | type[Selector] | Method | None = None,
-    pinned: bool | None = None,
-    dense_layers: Iterable[int] | None = None,
-    backend: str = "auto",
-    same_weights: bool = True,
-) -> "Handle":
-    """Give each full-attention layer of a Transformers model a selector, in place. A refusal leaves it as it was.
-
-    Fresh selectors start in mode "dense". Loaded `gates`, and selectors with nothing to train, start in "sparse".
-    """
-    backbone.check(model)
-    checks.flag(same_weights=same_weights)
-    if hasattr(model.base_model, HANDLE) or model.config._attn_implementation == hooks.NAME:
-        raise ValueError("model is sparsified already, or shares its config with one that is: call handle.remove()")
-    arguments = {"block_size": block_size, "top_k": top_k, "pinned": pinned, "backend": backend}
-    given: dict[str, Any] = {name: value for name, value in arguments.items() if value is not None}
-    if dense_layers is not None:
-        given["dense_layers"] = in_order(dense_layers, model)
-    if gates is not None:
-        weights, description = files.read(gates)
-        identity.require_same(description["backbone"], model, gates, same_weights)
-        settings = files.settings_for(description, method, given)
-        return Handle(model, settings, make_all(model, settings, weights), joint=description["joint"])
-    chosen = method_of("attngate" if method is None else method)
-    given.setdefault("pinned", chosen.pinned)
-    settings = Settings(chosen, **given)
-    selectors = make_all(model, settings, None)
-    if not list(selectors.parameters()):
-        settings = replace(settings, mode="sparse")
-    return Handle(model, settings, selectors, joint=False)
 
 
 def in_order(dense_layers: Any, model: Any) -> tuple[int, ...]:
@@ -96,10 +53,13 @@ class Handle:
             is_installed=False,
         )
         self.change()  # checks the settings against the selectors
-        vars(self).update(installed=hooks.install(self), is_installed=True)
-        for key, selector in selectors.items():
+
+    def attach(self, installed: list[Any]) -> None:
+        """Makes the selectors submodules of the model, once the hooks are `installed`. Each hook has a `remove`."""
+        for key, selector in self.made.items():
             self.layers[int(key)].selector = selector
-        setattr(model.base_model, HANDLE, self)
+        setattr(self.model.base_model, HANDLE, self)
+        vars(self).update(installed=installed, is_installed=True)
 
     def __getattr__(self, name: str) -> Any:
         if name in (*FIXED_SETTINGS, *CHANGEABLE_SETTINGS):
@@ -131,7 +91,7 @@ class Handle:
         vars(self).update(settings=replace(self.settings, dense_layers=dense_layers, **changes))
 
     @contextmanager
-    def using(self, *observers: Observer, **settings: Any) -> Iterator[None]:
+    def using(self, *observers: Callable[..., object], **settings: Any) -> Iterator[None]:
         """Other settings for a while. Each observer is called with each `Layer`, in any mode."""
         previous = {"settings": self.settings, "observers": self.observers}
         self.change(**settings)

@@ -6,7 +6,7 @@ The pass travels in the layers' keyword arguments, under NAME, so gradient check
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import transformers
@@ -16,12 +16,10 @@ from teachkit.sas import decode
 from teachkit.sas.hf import attend, backbone, masks, training
 from teachkit.sas.hf.cache import take_over
 from teachkit.sas.hf.forward import Pass
+from teachkit.sas.hf.handle import Handle
 from teachkit.sas.hf.layer import Layer
 from teachkit.sas.hf.methods import OWN
 from teachkit.sas.hf.selectors import selector_of
-
-if TYPE_CHECKING:
-    from teachkit.sas.hf.handle import Handle
 
 NAME = "teachkit_sas"
 INPUTS = "teachkit_sas_inputs"
@@ -48,8 +46,8 @@ class WrappedMethod:
             setattr(self.module, self.name, self.previous)
 
 
-def install(handle: "Handle") -> list[Any]:
-    """Hooks the model, or leaves it as it was. Each of the results has a `remove`."""
+def install(handle: Handle) -> Handle:
+    """Hooks the model, or leaves it as it was."""
     model = handle.model
     wrappers: dict[str, Any] = {"save_pretrained": handle.save_pretrained, "_apply": partial(training.convert, handle)}
     if hasattr(model, "generate"):
@@ -61,15 +59,17 @@ def install(handle: "Handle") -> list[Any]:
                 f"{transformers.__version__}: install the version that teachkit asks for"
             )
     model.set_attn_implementation(NAME)
-    return [
+    installed = [
         model.register_forward_pre_hook(partial(before_model, handle), with_kwargs=True),
         WrappedMethod(model.base_model, "forward", partial(run_decoder, handle)),
         *(WrappedMethod(model, name, wrapper) for name, wrapper in wrappers.items()),
         *(each.register_forward_pre_hook(before_attention, with_kwargs=True) for each in handle.layers.values()),
     ]
+    handle.attach(installed)
+    return handle
 
 
-def before_model(handle: "Handle", model: Any, args: Any, kwargs: dict[str, Any]) -> None:
+def before_model(handle: Handle, model: Any, args: Any, kwargs: dict[str, Any]) -> None:
     """Refuses the ways of generating that have no decode steps. They ask for the logits of the last few tokens."""
     logits_to_keep = kwargs.get("logits_to_keep")
     use_cache = kwargs.get("use_cache")
@@ -81,7 +81,7 @@ def before_model(handle: "Handle", model: Any, args: Any, kwargs: dict[str, Any]
 
 
 def read_prompt(
-    handle: "Handle", method: Callable[..., Any], ids: Tensor, config: Any, inputs: Any, *args: Any, **kwargs: Any
+    handle: Handle, method: Callable[..., Any], ids: Tensor, config: Any, inputs: Any, *args: Any, **kwargs: Any
 ) -> Any:
     """`generate`'s first phase. It tells the decoder that these tokens are the prompt, however they are cut up."""
     if handle.is_installed:
@@ -92,7 +92,7 @@ def read_prompt(
         inputs.pop(IS_PROMPT, None)
 
 
-def run_decoder(handle: "Handle", method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def run_decoder(handle: Handle, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """The decoder's `forward`, with a `Pass` for its layers."""
     is_prompt = kwargs.pop(IS_PROMPT, False)
     given = {**dict(zip(POSITIONAL, args, strict=False)), **kwargs}
@@ -115,7 +115,7 @@ def uncompiled(run: Callable[[], Any]) -> Any:
     return run()
 
 
-def check_pass(handle: "Handle", given: dict[str, Any]) -> None:
+def check_pass(handle: Handle, given: dict[str, Any]) -> None:
     config = handle.model.config
     settings = handle.settings
     if config._attn_implementation != NAME:

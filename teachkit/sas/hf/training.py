@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from teachkit.sas.hf import identity
+from teachkit.sas.hf.handle import Handle
 from teachkit.sas.selector import Selector
 
-if TYPE_CHECKING:
-    from teachkit.sas.hf.handle import Handle
 
-
-def guarded(handle: "Handle", output: Any) -> Any:
+def guarded(handle: Handle, output: Any) -> Any:
     """The decoder's output. A backward pass through it raises, if it would train no selector or none would be kept."""
     if handle.is_installed and handle.model.training and torch.is_grad_enabled() and (reason := obstacle(handle)):
         output[0].requires_grad_().register_hook(partial(refuse, reason))
@@ -25,7 +23,7 @@ def refuse(reason: str, gradient: Tensor) -> None:
     raise ValueError(reason)
 
 
-def obstacle(handle: "Handle") -> str | None:
+def obstacle(handle: Handle) -> str | None:
     weights = list(handle.parameters())
     if not weights or handle.observers:  # an observer may train them by a loss of its own
         return None
@@ -46,7 +44,7 @@ def obstacle(handle: "Handle") -> str | None:
     return None
 
 
-def convert(handle: "Handle", method: Callable[..., Any], change: Callable[[Tensor], Tensor], **options: Any) -> Any:
+def convert(handle: Handle, method: Callable[..., Any], change: Callable[[Tensor], Tensor], **options: Any) -> Any:
     """What `model.to` and its kin become. The selectors keep float32: most of their updates would round to 0.
 
     A cast is not training, so the backbone's checksums are taken again.
