@@ -214,7 +214,7 @@ def test_the_shipped_model_copies(delay, least):
         (lambda: sab.SAB(3, 6, 2)(torch.zeros(1, 5, 3, device="meta")), "x must have the device .* got meta"),
         (lambda: sab.SAB(3, 6, 2)(torch.zeros(1, 5, 3), sab.SAB(3, 6, 2).initial_state(2)), "state.h"),
         (lambda: sab.SAB(3, 6, 2)(torch.zeros(1, 5, 3), torch.zeros(1, 6)), r"two tensors \(h0, c0\), got Tensor"),
-        (lambda: sab.pretrained("copy-99"), "copy-100, copy-200, got 'copy-99'"),
+        (lambda: sab.pretrained("copy-99"), r"copy-100.* got 'copy-99'"),
         (lambda: sab.pretrained("copy-100", 7), "step must be .* got 7"),
     ],
 )

@@ -82,7 +82,7 @@ def backward(
         if options["WIDE"]:
             for t, d_step_logits in reversed(list(enumerate(credit.logits[0]))):
                 launch(t, t + 1)
-                if budgets.elapsed + t == 0 or (budgets.elapsed + t) % budgets.k_trunc:
+                if (budgets.elapsed + t) % budgets.k_trunc:
                     torch.mm(d_step_logits, transposed.cell, out=carried.h)
         else:
             launch(0, sizes.time)
@@ -100,8 +100,9 @@ def backward(
         query=summed_outer(provisional, d_queries),
         out=carried.w3.sum(0),
     )
+    d_h = carried.h if budgets.elapsed else credit.logits[0, 0] @ to_h  # there is no cut before the first step
     old = slice(budgets.stored)
-    return d_weights, StateCredit(carried.h, carried.c, credit.memory[0, :, old], credit.keys[0, :, old])
+    return d_weights, StateCredit(d_h, carried.c, credit.memory[0, :, old], credit.keys[0, :, old])
 
 
 def summed_outer(inputs: Tensor, d_outputs: Tensor) -> Tensor:

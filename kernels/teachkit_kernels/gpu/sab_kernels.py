@@ -271,6 +271,7 @@ def backward(
     d_h = get(carried.h + b * n, n, HIDDEN)
     d_c = get(carried.c + b * n, n, HIDDEN)
     d_w3 = get(carried.w3 + b * width, width, SCORE)
+    last = tl.load(upstream.lengths + b).to(tl.int32) - 1
     for done in range(end - first):
         t = end - 1 - done
         row = t * sizes.batch + b
@@ -301,7 +302,7 @@ def backward(
                     SLOTS,
                     ROWS,
                 )[1]
-        if t + 1 == tl.load(upstream.lengths + b):
+        if t == last:
             d_c += get(upstream.c + b * n, n, HIDDEN)
         d_h += get(upstream.features + row * 2 * n, n, HIDDEN)
         d_c, more = step_backward(
@@ -325,9 +326,9 @@ def backward(
             ROWS,
         )
         d_w3 += more
-        if (budgets.elapsed + t > 0) & ((budgets.elapsed + t) % budgets.k_trunc == 0):
+        if (budgets.elapsed + t) % budgets.k_trunc == 0:
             d_h = nothing
-            d_c = nothing
+            d_c = tl.where(budgets.elapsed + t == 0, d_c, 0)  # c0 gets its gradient, and the caller makes h0's
         elif not WIDE:
             d_h = matvec(credit.logits + row * 4 * n, transposed.cell, 4 * n, n, HIDDEN)
     put(carried.h + b * n, d_h, n)  # if WIDE, the caller replaces it, unless the chain is cut here
