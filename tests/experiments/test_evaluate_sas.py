@@ -123,16 +123,16 @@ def test_a_layers_lookup_score_is_transformers_own_attention_on_the_needle(folde
     expected = []
     for weights in model(quiz.example.tokens[None], output_attentions=True).attentions:
         answers = (quiz.asked >= 0).nonzero().flatten()
-        on_needle = [weights[0, :, query, quiz.hidden == quiz.asked[query]].sum(-1).mean() for query in answers]
-        expected.append(torch.stack(on_needle).mean().item())
+        on_needle = [weights[0, :, query, quiz.hidden == quiz.asked[query]].sum(-1) for query in answers]
+        expected.append(torch.stack(on_needle).mean(0).max().item())
     found = measure(folder, "quest", "lookups", length=700, size=1, block_size=None)
     assert found["dense"].scores == pytest.approx(expected, abs=1e-4)
     assert str(found).endswith(f"--dense-layers {expected.index(max(expected))}")
 
 
 def test_the_chosen_layers_and_their_control():
-    lookups = Lookups([0.0] * 3 + [0.5] + [0.0] * 7 + [0.2], tokens=[100])
-    assert (lookups.chosen, lookups.control) == ([3, 11], [2, 8])
+    lookups = Lookups([0.0, 0.0, 0.0, 0.5, 0.0, 0.1, 0.0, 0.2], tokens=[100])
+    assert (lookups.chosen, lookups.control) == ([3, 7], [1, 5])
 
 
 @pytest.mark.parametrize(

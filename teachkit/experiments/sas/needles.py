@@ -111,8 +111,12 @@ def find_needles(handle: "Handle", tests: list[Quiz]) -> Needles:
 
 @torch.no_grad()
 def find_lookups(handle: "Handle", tests: list[Quiz]) -> Lookups:
-    """Each layer's dense attention on a needle, while the model writes that needle's number."""
-    scores = torch.zeros(handle.model.config.num_hidden_layers)
+    """Each layer's dense attention on a needle, while the model writes that needle's number.
+
+    A layer has the score of its best head, since one head is enough to fetch a fact.
+    """
+    config = handle.model.config
+    by_head = torch.zeros(config.num_hidden_layers, config.num_attention_heads)
 
     def add_scores(quiz: Quiz) -> None:
         first = int((quiz.asked >= 0).nonzero()[0])
@@ -120,12 +124,13 @@ def find_lookups(handle: "Handle", tests: list[Quiz]) -> Lookups:
         on_needle = (asked == quiz.hidden) & (asked >= 0)  # [queries, time]
 
         def observe(layer: Any) -> None:
-            weights = attention_weights(layer.q[:, :, first:], layer.k).mean((0, 1, 2)).cpu()  # [queries, time]
-            scores[layer.layer] += weights[on_needle].sum() / (asked >= 0).sum()
+            weights = attention_weights(layer.q[:, :, first:], layer.k).flatten(0, 2).cpu()  # [heads, queries, time]
+            by_head[layer.layer] += weights[:, on_needle].sum(1) / (asked >= 0).sum()
 
         with handle.using(observe, mode="dense"):
             handle.model.base_model(input_ids=quiz.example.tokens[None].to(handle.model.device), use_cache=False)
 
     for quiz in tests:
         add_scores(quiz)
-    return Lookups([round(score, 4) for score in (scores / len(tests)).tolist()], [len(quiz.asked) for quiz in tests])
+    scores = by_head.amax(1) / len(tests)
+    return Lookups([round(score, 4) for score in scores.tolist()], [len(quiz.asked) for quiz in tests])

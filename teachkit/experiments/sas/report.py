@@ -103,7 +103,7 @@ def table_of(by_label: Mapping[str, Result]) -> str:
     if isinstance(dense, Lookups):
         rows = [[layer, f"{score:.1%}"] for layer, score in enumerate(dense.scores)]
         advice = f"To keep the layers that score highest dense: --dense-layers {listed(dense.chosen)}"
-        return f"{markdown(['layer', 'attention on the fact'], rows)}\n\n{advice}"
+        return markdown(["layer", "its best head's attention on the fact"], rows) + f"\n\n{advice}"
     return table({label: cells(result, dense) for label, result in by_label.items()})
 
 

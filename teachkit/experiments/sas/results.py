@@ -42,7 +42,7 @@ CONTROL_DENSE = "other-layers-dense"
 RIVALS = ((SAS, DISTILLATION), (SAS_4096, DISTILLATION_4096))  # pairs that saw the same sequences
 
 Z = 1.96  # for a 95% interval
-LAYERS_FOR_EACH_DENSE_ONE = 6
+LAYERS_FOR_EACH_DENSE_ONE = 4
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class Tradeoff(Losses):
 
 @dataclass(frozen=True)
 class Lookups:
-    scores: list[float]  # by layer: the share of its attention that goes to a distant fact while the model repeats it
+    scores: list[float]  # by layer: its best head's attention on a distant fact, while the model repeats that fact
     tokens: list[int]
 
     @property
@@ -130,7 +130,7 @@ class Lookups:
 
     @property
     def chosen(self) -> list[int]:
-        """The layers to keep dense: the sixth of them that score highest."""
+        """The layers to keep dense: the quarter of them that score highest."""
         ranked = sorted(range(len(self.scores)), key=lambda layer: -self.scores[layer])
         return sorted(ranked[: max(1, len(ranked) // LAYERS_FOR_EACH_DENSE_ONE)])
 

@@ -157,12 +157,12 @@ ON_RECALL = GateStudy(
     plan=[Planned(Trial("loss", RECALL.length, RECALL.top_k), 64)],
 )
 
-LOOKUPS = Planned(Trial("lookups", 2048, top_k=1), 4, (results.DENSE,))  # dense attention reads all, at any top_k
+LOOKUPS = Planned(Trial("lookups", 1024, top_k=1), 4, (results.DENSE,))  # dense attention reads all, at any top_k
 
 
 def dense_layers(
     lookups: Lookups | None = None,
-    lengths: Sequence[int] = (2048, 4000),
+    lengths: Sequence[int] = (2048,),
     texts: Sequence[str] = TEXTS,
     top_k: int = 15,
     size: int = 4,

@@ -1,3 +1,0 @@
-"""Moved to results.py."""
-
-from teachkit.experiments.sas.results import *  # noqa: F403
