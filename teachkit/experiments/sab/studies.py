@@ -177,8 +177,8 @@ def adding() -> Study:
     truncated = ADDING.but(model="lstm-truncated", k_trunc=50)
     methods = [
         Method("lstm", "LSTM", seeds(ADDING.but(model="lstm"), 2)),
-        Method("lstm-truncated-at-50", "LSTM, truncated at 50", seeds(truncated, 2)),
-        Method("sab-10-10", "SAB (10, 10)", seeds(ADDING, 2)),
+        Method("lstm-truncated-at-50", "LSTM, truncated at 50", seeds(truncated, 3)),
+        Method("sab-10-10", "SAB (10, 10)", seeds(ADDING, 3)),
         Method("full-attention", "full attention", seeds(attention(ADDING), 1)),
     ]
     return Study("Adding", methods, paper.ADDING)
