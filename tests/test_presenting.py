@@ -225,7 +225,7 @@ def test_frames_differ_in_what_they_show_and_not_in_where(teachkit, drawn, name)
 
 
 def test_a_saved_view_takes_the_look(teachkit, drawn, tmp_path):
-    explorers.remembers().at(delay=10).figure.write_json(tmp_path / "view.json")
+    explorers.gradient_paths().figure.write_json(tmp_path / "view.json")
     teachkit("figures view.json --background transparent-dark --size 1600x900 --font serif --format html")
     layout = drawn["view.html"].layout
     assert layout.width / layout.height == pytest.approx(16 / 9, rel=0.01)

@@ -14,7 +14,7 @@ CAPTIONS = (
     "Forward: step {now} reads {reads}",
     "Backward: credit runs back from step {now} to the nearest cut",
     "Credit also jumps, to each step that step {now} read",
-    "After each jump, credit replays a local segment. These paths skip {skipped}",
+    "Jumps and local replays skip {skipped}",
 )
 
 
@@ -105,7 +105,9 @@ def forward_picture(traced: Traced, room: tuple[float, float]) -> Picture:
     for edge in reads:
         timeline.jump(edge.source, now, RED, 2 + 2.5 * edge.weight)
         timeline.under(edge.source, f"{edge.weight:.2f}" if edge.weight >= 0.005 else "&lt;0.01", RED, line=1)
-    title = f"Step {now:,} scores {len(scored):,} stored states (squares), and reads {len(reads)} with these weights"
+    if reads and min(edge.source for edge in reads) > 3:
+        timeline.text("weight:", (0, timeline.level + 40), RED, 13, "left")
+    title = f"Step {now:,} scores {len(scored):,} memories (squares), and reads {len(reads)} of them"
     timeline.finish(title, {edge.source: RED for edge in reads} | {now: theme.INK})
     return Picture(title, [timeline], theme.measured(f"{example}; {budgets}."))
 

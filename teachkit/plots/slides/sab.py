@@ -1,6 +1,5 @@
 """The slides of SAB's results: the paper's length transfer, and where attention goes during training."""
 
-from dataclasses import replace
 from statistics import mean
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from torch import Tensor
 
 from teachkit.experiments.sab.results import Results, runs_of
 from teachkit.papers import sab as paper
-from teachkit.plots import Box, Drawing, Picture, lines, theme
+from teachkit.plots import Box, Chart, Drawing, Picture, lines, theme
 from teachkit.plots.sab.reproduction import CHANCE, transfer_picture
 from teachkit.sab import Copying
 
@@ -30,7 +29,7 @@ def reported_transfer() -> Picture:
     chart = lines("", {"": {far: percent / 100}}, {"": theme.METHOD}, x, y)
     chart.traces[0]["marker"] = {"size": 15, "color": theme.METHOD}
     chart.label(theme.coloured(f"SAB: {percent:.0f}%", theme.METHOD), far, percent / 100, yshift=22)
-    chart.rule(x=TRAINING_DELAY, words="trained at this delay only", colour=theme.INK)
+    chart.rule(x=TRAINING_DELAY, words="\xa0trained at this delay only", colour=theme.INK)
     chart.rule(y=CHANCE, words=f"chance: {CHANCE:.1%}")
     from_training = {"ax": np.log10(TRAINING_DELAY), "ay": percent / 100, "axref": "x", "ayref": "y"}
     look = {"showarrow": True, "arrowhead": 2, "arrowcolor": theme.GREY, "arrowwidth": 1.3, "standoff": 12}
@@ -46,10 +45,14 @@ def measured_transfer(record: Results) -> Picture:
     ((delay, stated),) = paper.TRANSFER.rows["SAB"].items()
     ours = mean(run.transfer[int(delay)] for run in runs_of(record, "fixed-delay") if not run.diverged)
     title = f"Our SAB keeps {ours:.0%} at delay {delay:,}; the paper's keeps {stated:.0f}%"
-    picture = transfer_picture(record)
-    seeds = picture.stamp.rpartition("</b> ")[2]
-    how = theme.measured(f"our own recipes, trained at delay {TRAINING_DELAY};")
-    return replace(picture, title=title, stamp=f"{how} {seeds} The diamond is from the paper's Table 5.")
+    (chart,) = transfer_picture(record).panels
+    assert isinstance(chart, Chart)
+    chart.ends = [end for end in chart.ends if end.name != "guessing"]  # a slide has no room for it among the others
+    chart.label("guessing", 150, CHANCE, theme.GREY, yshift=-10)
+    seeds = [len(runs_of(record, method)) for method in ("fixed-delay", "full-attention", "lstm")]
+    how = f"our own recipes, trained at delay {TRAINING_DELAY}. Dots are seeds: {seeds[0]} of SAB, {seeds[1]} of full "
+    how += f"attention and {seeds[2]} of each LSTM. The diamond is from the paper's Table 5."
+    return Picture(title, [chart], theme.measured(how))
 
 
 class Snapshots(NamedTuple):

@@ -17,6 +17,7 @@ RIVALS = {"distillation": results.DISTILLATION, "SAS": results.SAS}
 ACTIVATIONS = {"softmax": results.FULL_SCOPE, "sigmoid": results.SIGMOID, "raw logits": results.RAW}
 GATE_COLOURS = {"softmax": theme.METHOD}
 THIRDS = ("early", "middle", "late")
+WINDOW = 10  # steps in a running median
 CLEARLY_LESS = 0.05  # of the attention mass
 UNSCALED = theme.BARE | {"showticklabels": False}  # for bars that carry their values
 
@@ -145,13 +146,17 @@ def gradient_norms(record: GateRecord, method: str) -> list[float]:
     return [mean(norms) for norms in zip(*(run.gradient_norms for run in finished(record, method)), strict=True)]
 
 
+def running_median(values: list[float]) -> dict[int, float]:
+    return {step: median(values[step - WINDOW : step]) for step in range(WINDOW, len(values) + 1)}
+
+
 def gradient_ratio(record: GateRecord) -> float:
     return median(gradient_norms(record, results.STRAIGHT_THROUGH)) / median(gradient_norms(record, results.FULL_SCOPE))
 
 
 def gradients_picture(record: GateRecord) -> Picture:
     gates = {"binary gate (STE)": results.STRAIGHT_THROUGH, "softmax gate": results.FULL_SCOPE}
-    norms = {name: lessons.running_mean(gradient_norms(record, key)) for name, key in gates.items()}
+    norms = {name: running_median(gradient_norms(record, key)) for name, key in gates.items()}
     ratio = f"{gradient_ratio(record):.1f} times"
     colours = {"binary gate (STE)": theme.INK, "softmax gate": theme.METHOD}
     scale = theme.log_axis("gradient norm", [0.03, 0.1, 0.3, 1, 3, 10, 30, 100])
@@ -159,7 +164,7 @@ def gradients_picture(record: GateRecord) -> Picture:
         f"III. The binary gate's median gradient norm is {ratio} softmax's",
         norms,
         colours,
-        theme.axis(f"training step (means of {lessons.WINDOW})"),
+        theme.axis(f"training step (medians of {WINDOW})"),
         scale,
     )
     return Picture(f"Our STE gradients are {ratio} as large", [chart], short_runs(record, list(gates.values())))

@@ -9,12 +9,9 @@ METHOD_CAPTIONS = (
     "Gates carry the<br>scores to attention",
     "The gradient returns<br>through the gates",
 )
-BAR_HEIGHTS = (0.2, 1, 0.15, 0.25, 0.12, 0.4, 0.2, 0.28)
+BAR_HEIGHTS = (0.2, 1, 0.15, 0.25, 0.12, 0.18, 0.4, 0.22)
 ORACLE = {0, 2, 3, 5, 6, 7}
-CHOICES = {
-    "Repeated choices": [{0, 2}, {0, 2}, {0, 3}],
-    "Complementary choices": [{0, 2}, {3, 5}, {6, 7}],
-}
+CHOICES = {"Repeated choices": [{0, 2}, {0, 2}, {0, 3}], "Complementary choices": [{0, 2}, {3, 5}, {6, 7}]}
 
 
 def method_picture(room: tuple[float, float], frame: int = len(METHOD_CAPTIONS)) -> Picture:
@@ -43,7 +40,7 @@ def method_picture(room: tuple[float, float], frame: int = len(METHOD_CAPTIONS))
         drawing.arrow(attention.top(-12), (attention.x - 12, top_k.y + 11), (stop + 10, top_k.y + 11), **gradient)
         for tilt in (-7, 7):
             drawing.line((stop - 7, top_k.y + 11 - tilt), (stop + 7, top_k.y + 11 + tilt), colour=theme.WRONG, width=3)
-        drawing.text("gradient stops", (stop + 4, top_k.y + 36), theme.WRONG, bold=True)
+        drawing.text("gradient stops", (top_k.x + 8, top_k.y + 35), theme.WRONG, bold=True)
     if is_gated:
         gates = box(
             "gates<br><b>g</b> = softmax(<b>s</b>)",
@@ -70,7 +67,7 @@ def coverage_picture(room: tuple[float, float]) -> Picture:
     pitch = (drawing.width - 90) / len(BAR_HEIGHTS)
     picks = {
         1: (theme.RIVAL, "<b>Distillation reads this block:</b><br>the most mass, but little help"),
-        5: (theme.METHOD, "<b>SAS reads this block:</b><br>less mass, but more help"),
+        6: (theme.METHOD, "<b>SAS reads this block:</b><br>less mass, but more help"),
     }
     for block, share in enumerate(BAR_HEIGHTS):
         colour, words = picks.get(block, (theme.LIGHT, ""))
@@ -79,7 +76,7 @@ def coverage_picture(room: tuple[float, float]) -> Picture:
             Box(90 + pitch * (block + 0.5), floor - height / 2, 0.8 * pitch, height), fill=colour, radius=0
         )
         if share == 1:
-            drawing.text(words, (bar.right()[0] + 8, 22), colour, anchor="left")
+            drawing.text(words, (bar.right()[0] + 8, 19), colour, anchor="left")
         else:
             drawing.text(words, (bar.x, bar.top()[1] - 22), colour)
     drawing.arrow((84, floor), (84, 2))
