@@ -138,7 +138,7 @@ def parquet_rows(content: bytes, path: Path, memory: Memory) -> list[Row]:
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
         values = []
         for batch in file.iter_batches(1024):  # a file does not say how large its repeated values become
-            memory.reserve_table(batch.nbytes, *batch.shape, path)
+            memory.reserve_table(batch.nbytes, batch.num_rows, batch.num_columns, path)
             values += batch.to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
         raise ValueError(f"{path} is cut short or is not a Parquet file ({shorten(str(error), 100)})") from None

@@ -85,7 +85,7 @@ def load(data: str | Path, column: str | None = None) -> Loaded:
     elif HUB_NAME.fullmatch(str(data)) and path.suffix.lower() not in formats.SUFFIXES:
         name, _, subset = str(data).partition(":")
         values = load_dataset(name, name=subset or None, split="train")
-        loaded.memory.reserve_table(values.data.nbytes, *values.shape, data)
+        loaded.memory.reserve_table(values.data.nbytes, values.num_rows, values.num_columns, data)
         rows = [Row(f"row {number}", value) for number, value in enumerate(values, 1)]
         loaded.add_rows(WHOLE, rows, column, str(data))
     else:

@@ -45,7 +45,7 @@ def build(
 
 def write_named(names: list[str], folder: Path, request: Request) -> Written:
     """A figure that cannot be as requested is an error if it was named. In a group, it is left out."""
-    kept = []
+    kept: list[str] = []
     left_out: dict[str, list[str]] = {}
     for given in names:
         for name in expand(given):

@@ -113,7 +113,7 @@ class Target(NamedTuple):
         frames = [self.frame(frame=number) for number in self.frames] or [self.frame()]
         return frames if len(frames) > 1 else frames[0]
 
-    def frame(self, **frame: int) -> go.Figure:
+    def frame(self, **frame: Any) -> go.Figure:
         name, style, slot = self.figure.name, self.figure.request.style, self.figure.slide.slot
         if self.shares_a_slide or (slot and self.source == "both"):
             slot = (WHOLE_SLIDE[0] // (self.shares_a_slide or 1), WHOLE_SLIDE[1])

@@ -31,8 +31,8 @@ def reported_transfer() -> Picture:
     chart.label(theme.coloured(f"SAB: {percent:.0f}%", theme.METHOD), far, percent / 100, yshift=22)
     chart.rule(x=TRAINING_DELAY, words="\xa0trained at this delay only", colour=theme.INK)
     chart.rule(y=CHANCE, words=f"chance: {CHANCE:.1%}")
-    from_training = {"ax": np.log10(TRAINING_DELAY), "ay": percent / 100, "axref": "x", "ayref": "y"}
-    look = {"showarrow": True, "arrowhead": 2, "arrowcolor": theme.GREY, "arrowwidth": 1.3, "standoff": 12}
+    from_training: theme.Part = {"ax": np.log10(TRAINING_DELAY), "ay": percent / 100, "axref": "x", "ayref": "y"}
+    look: theme.Part = {"showarrow": True, "arrowhead": 2, "arrowcolor": theme.GREY, "arrowwidth": 1.3, "standoff": 12}
     chart.label("", far, percent / 100, **from_training, **look)
     times = f"{far // TRAINING_DELAY} times"
     chart.label(f"{times} as long", (far * TRAINING_DELAY) ** 0.5, percent / 100, theme.GREY, yshift=12)

@@ -1,5 +1,7 @@
 """The ideas of the SAS paper's figures, drawn with no data."""
 
+from typing import Any
+
 from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.plots.drawing import row
 
@@ -18,11 +20,11 @@ def method_picture(room: tuple[float, float], frame: int = len(METHOD_CAPTIONS))
     """One layer in training: the hard path above, and the path through the gates below."""
     drawing = Drawing(*room)
     is_gated = frame >= 3
-    gradient = {"colour": theme.GRADIENT, "width": 3}
+    gradient: theme.Part = {"colour": theme.GRADIENT, "width": 3}
 
-    def box(words: str, x: float, y: float, width: float, **look: str) -> Box:
+    def box(words: str, x: float, y: float, width: float, **look: Any) -> Box:
         place = Box(x * drawing.width, 25 + y * (drawing.height - 50), width * drawing.width, 46)
-        return drawing.box(place, words, **{"border": theme.GREY} | look)  # type: ignore[arg-type]
+        return drawing.box(place, words, **{"border": theme.GREY} | look)
 
     source = box("query and<br>key blocks", 0.075, 0.5, 0.15)
     selector = box("selector:<br>scores <b>s</b>", 0.28, 0.5, 0.14, border=theme.GRADIENT if frame == 4 else theme.GREY)
