@@ -187,16 +187,18 @@ def test_training_turns_wrong_answers_into_right_ones():
     assert sum("✗" in each.text for each in words(explorer)) > 5
 
 
-def check_released(explorer, released, k_top, **_):
-    assert not released or title(explorer).endswith("1 way with the released scorer")
-    assert "5 ways with the paper's" in title(explorer)
+def check_released(explorer, **_):
+    assert "5 different memories" in title(explorer)
+    assert len({tuple(row_of(explorer, f"answer {answer}", panel=1)) for answer in (1, 3, 5, 7, 9)}) == 1
 
 
 def check_drawn(explorer, **_):
     assert title(explorer)
 
 
-CHECKS = dict.fromkeys(["copying_task", "backward_routes", "sab_step", "real_scores", "lock_in"], check_drawn)
+CHECKS = dict.fromkeys(
+    ["copying_task", "backward_routes", "sab_step", "real_scores", "lock_in", "queries"], check_drawn
+)
 CHECKS |= {"gradient_paths": check_drawn, "attention_maps": check_drawn, "released_code": check_released}
 
 

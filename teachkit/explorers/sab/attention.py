@@ -1,5 +1,6 @@
 """The explorers of what a model reads."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from teachkit import sab
 from teachkit.data import drawing_from, generator
 from teachkit.experiments.sab import results
-from teachkit.explorers.explorer import Explorer, Presets, Stored, registered, slider, toggle
+from teachkit.explorers.explorer import Explorer, Presets, Stored, registered, slider
 from teachkit.explorers.sab.subject import SHIPPED, SHORT_DELAY, Subject, budget_slider, subject_of
 from teachkit.plots import Picture, theme
 from teachkit.plots.sab.answering import ANSWERS, DIGITS, answering, sequence, shipped
@@ -86,32 +87,35 @@ def lock_in() -> Explorer:
     return Explorer(plot, {"example": slider("example", range(5), 0)})
 
 
+@torch.no_grad()
+def five_queries(scorers: dict[str, sab.SAB], k_top: int, remark: str = "") -> Picture:
+    """The queries of the shipped model's odd answers, through each scorer. All face the first answer's memories."""
+    run = answering(shipped(SHIPPED), DIGITS, SHORT_DELAY)
+    memory = run.memory[None, : run.steps[0].weights.shape[1]].double()
+    asked = {answer: (run.steps[answer - 1].h - run.steps[answer - 1].s).double() for answer in ANSWERS[::2]}
+    weights = {}
+    for name, scorer in scorers.items():
+        model = credit.with_settings(scorer, k_top=k_top)
+        scores = {answer: model.score(query, model.key(memory))[0] for answer, query in asked.items()}
+        weights[name] = {answer: run.pool(model.weigh(each)) for answer, each in scores.items()}
+    return queries_picture(run, weights, theme.measured(f"{SHIPPED}'s queries and memories, k_top {k_top}. {remark}"))
+
+
+@registered
+def queries() -> Explorer:
+    """How the query decides which memory is read."""
+    return Explorer(partial(five_queries, {"": shipped(SHIPPED)}), {"k_top": slider("k_top", range(1, 8), 5)})
+
+
 @registered
 def released_code() -> Explorer:
-    """The shipped model's queries and memories, through its own scorer and through that of the authors' code."""
-    trained = credit.with_settings(shipped(SHIPPED))
-    run = answering(trained, DIGITS, SHORT_DELAY)
-    memory = run.memory[None, : run.steps[0].weights.shape[1]]  # those that the first answer has
-    queries = {answer: run.steps[answer - 1].h - run.steps[answer - 1].s for answer in ANSWERS[::2]}
+    """The same queries through the paper's scorer, and through that of the authors' code."""
 
-    @torch.no_grad()
-    def weights(model: sab.SAB, k_top: int) -> dict[int, list[float]]:
-        model = credit.with_settings(model, k_top=k_top)
-        rows = {answer: model.weigh(model.score(query, model.key(memory)))[0] for answer, query in queries.items()}
-        return {answer: run.pool(row) for answer, row in rows.items()}
+    def plot(k_top: int, seed: int) -> Picture:
+        with drawing_from(generator(seed, "weights")):
+            released = sab.ReleasedSAB(input_size=10, hidden_size=64, output_size=10)
+        scorers = {"The paper's scorer": shipped(SHIPPED), "The released scorer": released}
+        return five_queries(scorers, k_top, "The released scorer has random weights; any others give equal rows too.")
 
-    def plot(k_top: int, seed: int, released: bool) -> Picture:
-        scorers = {"the paper's scorer": weights(trained, k_top)}
-        how = f"{SHIPPED}'s queries and memories, with k_top {k_top}."
-        if released:
-            with drawing_from(generator(seed, "weights")):
-                scorers["the released scorer"] = weights(sab.ReleasedSAB(10, trained.hidden_size, 10), k_top)
-            how += " The released scorer has random weights, and any others would give equal rows too."
-        return queries_picture(run, scorers, theme.measured(how))
-
-    controls = {
-        "k_top": slider("k_top", range(1, 6), 5),
-        "seed": slider("the released scorer's seed", range(8), 0),
-        "released": toggle("show the released scorer", True),
-    }
+    controls = {"k_top": slider("k_top", range(1, 8), 5), "seed": slider("the released scorer's seed", range(8), 0)}
     return Explorer(plot, controls)

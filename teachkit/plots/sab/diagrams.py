@@ -36,7 +36,8 @@ def copying_picture(delay: int, answer: int, k_att: int) -> Picture:
         drawing.box(Box(box.x, 44, box.width, 30), str(digit), fill=fill, ink=ink, bold=True)
     for name, y in {"answers": 44, "memories": 92, "input": 150, "step": 180}.items():
         drawing.text(name, (0, y), theme.GREY, 13, "left")
-    title = f"Digit {answer} arrives at step {answer}, is stored at step {stored}, and is needed at step {asked}"
+    digit = DIGITS[answer - 1]
+    title = f"The {digit} arrives at step {answer}, is stored at step {stored}, and is needed at step {asked}"
     stamp = theme.schematic(f"copying at delay {delay}, with k_att {k_att}. A dot is a blank.")
     return Picture(title, [drawing], stamp)
 

@@ -68,15 +68,13 @@ def seed_picture(run: Result) -> Picture:
 
 def queries_picture(run: Answering, scorers: Mapping[str, Mapping[int, Sequence[float]]], stamp: str) -> Picture:
     """`scorers[name][answer]` has the weights that one scorer gives for that answer's query."""
-    counts = {
-        name: len({tuple(round(each, 6) for each in row) for row in rows.values()}) for name, rows in scorers.items()
-    }
-    findings = [f"{theme.count(count, 'way', 'ways')} with {name}" for name, count in counts.items()]
-    tables = [weights_table(f"<b>{name[0].upper()}{name[1:]}</b>", run, rows, 34) for name, rows in scorers.items()]
-    title = f"Five queries read in {', and '.join(findings)}"
-    return Picture(
-        title, tables, stamp, "Each row shows the weights that one answer's query gives to the same memories."
+    favourites = [len({row.index(max(row)) for row in rows.values()}) for rows in scorers.values()]
+    found = ["the same memory" if count == 1 else f"{count} different memories" for count in favourites]
+    title = f"Five queries pick out {found[0]}" + "".join(
+        f". In the released code, they pick {each}" for each in found[1:]
     )
+    tables = [weights_table(name, run, rows, 34) for name, rows in scorers.items()]
+    return Picture(title, tables, stamp, "Each row has the weights that one answer's query gives to the memories.")
 
 
 def cost_picture(k_top: int, k_att: int) -> Picture:
