@@ -80,7 +80,8 @@ class Stopwatch:
             cache = transformers.StaticCache(model.config, self.context + tokens)
         for layer in range(shape["layers"]):
             cache.update(keys, keys, layer)
-        options = {"max_new_tokens": tokens, "min_new_tokens": tokens, "disable_compile": not way.is_compiled}
+        options: dict[str, Any] = {"max_new_tokens": tokens, "min_new_tokens": tokens}
+        options["disable_compile"] = not way.is_compiled
         if way.is_compiled:
             options["compile_config"] = transformers.CompileConfig()
             options["compile_config"]._compile_all_devices = True  # Transformers would not compile on a CPU

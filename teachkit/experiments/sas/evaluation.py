@@ -140,8 +140,8 @@ def evaluate(
     checks.device(device)
     checks.at_least(1, size=size, cap=cap, block_size=block_size, or_none=True)
     checks.at_least(16, length=length, or_none=True)
-    for each in top_ks:
-        checks.at_least(1, top_k=each)
+    for blocks in top_ks:
+        checks.at_least(1, top_k=blocks)
     candidates = [Candidate(each, method) for each in (source, *others)]
     first = candidates[0]
     arguments = {"cap": cap, "method": method, "top_k": top_ks, "block_size": block_size, "dense_layers": dense_layers}

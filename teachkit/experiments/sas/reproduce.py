@@ -45,7 +45,8 @@ class Entry:
         if self.method == results.UNTRAINED:
             return training.prepare(replace(base, **self.how), self.job.device)
         model = backbones.load_model(base.model, base.precision, self.job.device)
-        return sas.sparsify(model, base.block_size, **{"dense_layers": ()} | self.how)
+        options: Untrained = {"dense_layers": (), **self.how}
+        return sas.sparsify(model, base.block_size, **options)
 
     def run(self) -> Run:
         run = Run(self.method, studies.LABELS[self.method])

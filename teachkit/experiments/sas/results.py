@@ -1,7 +1,7 @@
 """What SAS's measures return, and the record of a study: a run for each method and seed, with its results."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from statistics import mean
 from typing import NamedTuple, TypeVar
 
@@ -255,7 +255,7 @@ class Run:
         results = {
             Trial(**each["trial"]): parse_result(each["trial"]["measure"], each["result"]) for each in row["results"]
         }
-        return Run(**row | {"results": results})
+        return replace(Run(**row), results=results)
 
 
 GateRecord = Record[list[Run]]

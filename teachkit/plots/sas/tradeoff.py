@@ -33,7 +33,7 @@ def tradeoff(evaluation: Evaluation) -> Picture:
     panels = [panel("Loss: lower is better", lambda each: each.loss, theme.axis("nats"))]
     if dense.needles:
         share = theme.axis("") | {"tickformat": ".0%", "range": [0, 1.08]}
-        panels.append(panel("Needles found", lambda each: each.needles and each.needles.share.value, share))
+        panels.append(panel("Needles found", lambda each: each.needles.share.value if each.needles else None, share))
     time = theme.axis("ms") | {"rangemode": "tozero"}
     panels.append(panel("Time for each token", lambda each: each.milliseconds, time))
     stamp = theme.measured(f"{theme.plain(evaluation.model)}, {report.sequences(dense)}, {evaluation.hardware}")
