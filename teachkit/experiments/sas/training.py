@@ -155,7 +155,6 @@ def prepare(
     handle.mode = "sparse"
     handle.gate = gate or recipe.gate
     handle.scope = recipe.scope
-    handle.joint = joint
     if recipe.length > TOKENS:
         (getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable)()
         model.train()
@@ -173,10 +172,11 @@ def start(
 ) -> Training:
     """A run that has not been iterated yet. It is validated with hard Top-K, whatever it is trained with."""
     device = accelerator.device
-    trained, optimizer = weights_and_optimizer(handle)
+    joint = bool(recipe.backbone_rate)
+    trained, optimizer = weights_and_optimizer(handle, joint)
     rows = rows_at_once(recipe, micro_batch, device)
     held_out = source.held_out("validation", recipe.validation_size)
-    mixed_precision = handle.joint and recipe.precision == "bfloat16"
+    mixed_precision = joint and recipe.precision == "bfloat16"
 
     def over_processes(values: Tensor) -> Tensor:
         return accelerator.reduce(values.to(device), "sum") if accelerator.num_processes > 1 else values
@@ -226,13 +226,13 @@ def start(
     )
 
 
-def weights_and_optimizer(handle: "sas.Handle") -> tuple[nn.Module, torch.optim.Optimizer]:
+def weights_and_optimizer(handle: "sas.Handle", joint: bool) -> tuple[nn.Module, torch.optim.Optimizer]:
     """All that is trained, and AdamW with one group for each of `GateRecipe.rates`."""
     trained = nn.ModuleDict({"selectors": handle.selectors})
     projections = [weight for weight in handle.parameters() if weight.ndim != 1]
     norms = [weight for weight in handle.parameters() if weight.ndim == 1]
     groups = [projections, norms]
-    if handle.joint:
+    if joint:
         backbone = list(handle.backbone_parameters())
         groups.append(backbone)
         trained["backbone"] = nn.ParameterList(backbone)  # which holds tied weights once

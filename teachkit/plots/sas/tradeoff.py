@@ -17,24 +17,24 @@ def tradeoff(evaluation: Evaluation) -> Picture:
         raise ValueError("this picture needs an evaluation with the measure 'tradeoff'")
 
     names = dict.fromkeys(theme.plain(name) for name, _ in evaluation.rows.values())
-    colours = dict(zip(names, COLOURS, strict=False))
+    colours = dict(zip(names, COLOURS, strict=False)) | {DENSE: theme.DENSE}
 
     def panel(heading: str, value: Callable[[Tradeoff], float | None], y: dict[str, object]) -> Chart:
         series: dict[str, dict[float, float]] = {}
-        for label, (name, _) in evaluation.rows.items():
-            if (height := value(evaluation[label])) is not None:
-                series.setdefault(theme.plain(name), {})[evaluation[label].keys_read] = height
-        series = {name: dict(sorted(points.items())) for name, points in series.items()}
-        x = theme.axis("keys read") | {"tickformat": ".0%", "rangemode": "tozero"}
+        for label, result in sorted(evaluation.items(), key=lambda item: item[1].keys_read):
+            name = DENSE if label == DENSE else theme.plain(evaluation.rows[label][0])
+            if (height := value(result)) is not None:
+                series.setdefault(name, {})[result.keys_read] = height
+        x = theme.axis("keys read", tickformat=".0%", rangemode="tozero")
         chart = lines(heading, series, colours=colours, x=x, y=y, markers=True)
-        chart.rule(y=value(dense), words="dense")
+        chart.rule(y=value(dense))
         return chart
 
     panels = [panel("Loss: lower is better", lambda each: each.loss, theme.axis("nats"))]
     if dense.needles:
-        share = theme.axis("") | {"tickformat": ".0%", "range": [0, 1.08]}
+        share = theme.axis("", tickformat=".0%", range=[0, 1.08])
         panels.append(panel("Needles found", lambda each: each.needles.share.value if each.needles else None, share))
-    time = theme.axis("ms") | {"rangemode": "tozero"}
+    time = theme.axis("ms", rangemode="tozero")
     panels.append(panel("Time for each token", lambda each: each.milliseconds, time))
     stamp = theme.measured(f"{theme.plain(evaluation.model)}, {report.sequences(dense)}, {evaluation.hardware}")
     return Picture("What sparse attention loses, and what it gains", panels, stamp)
