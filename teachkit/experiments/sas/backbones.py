@@ -37,7 +37,10 @@ def load_part(part: str, name: str, **options: Any) -> Any:
     try:
         with suppress(OSError):  # a download that was stopped goes on below
             if is_cached(part, place):
-                return load(place, local_files_only=True, **options)
+                offline: dict[str, Any] = {"local_files_only": True}
+                if part == "ModelForCausalLM":  # with peft installed, it would ask the Hub for an adapter
+                    offline["adapter_kwargs"] = {"local_files_only": True}
+                return load(place, **offline, **options)
         return load(place, **options)
     except SafetensorError as error:
         raise ValueError(f"a safetensors file of the model {name!r} is cut short or damaged: {error}") from None

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from teachkit.experiments.sas import report
 from teachkit.experiments.sas.evaluation import Evaluation
 from teachkit.experiments.sas.results import DENSE, Tradeoff
 from teachkit.plots import Chart, Picture, lines, theme
@@ -36,5 +35,6 @@ def tradeoff(evaluation: Evaluation) -> Picture:
         panels.append(panel("Needles found", lambda each: each.needles.share.value if each.needles else None, share))
     time = theme.axis("ms", rangemode="tozero")
     panels.append(panel("Time for each token", lambda each: each.milliseconds, time))
-    stamp = theme.measured(f"{theme.plain(evaluation.model)}, {report.sequences(dense)}, {evaluation.hardware}")
-    return Picture("What sparse attention loses, and what it gains", panels, stamp)
+    stamp = theme.measured(f"{theme.plain(evaluation.model)}, {evaluation.hardware}")
+    subtitle = " ".join(evaluation.heading.splitlines()[:-1])
+    return Picture("What sparse attention loses, and what it gains", panels, stamp, subtitle)
