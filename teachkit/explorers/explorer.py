@@ -28,7 +28,6 @@ from teachkit.explorers.controls import (  # noqa: F401  (an explorer's author f
     toggle,
 )
 from teachkit.explorers.frame import Frame, button, row
-from teachkit.explorers.picture import Click
 from teachkit.plots import Picture
 
 Arguments = ParamSpec("Arguments")
@@ -66,7 +65,6 @@ class Explorer(Frame):
         note: str = "",
         *,
         unused: Callable[[Values], Collection[str]] | None = None,
-        on_click: Callable[[Click], Values] | None = None,
         repeatable: bool = True,
         stored: Stored | None = None,
     ) -> None:
@@ -82,9 +80,7 @@ class Explorer(Frame):
         self.home = self.values  # where Reset leads
         for control in controls.values():
             control.observe(self.on_move, "value")
-        if on_click:
-            self.picture.canvas.on("click", lambda point: self.set(**on_click(Click(**point))))
-        self.picture.canvas.on("sets", lambda values: self.click(**values))
+        self.picture.canvas.on_msg(lambda canvas, values, buffers: self.click(**values))
         self.offer(list(controls), presets or {})
         self.redraw()
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import cache
 from html import escape
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import anywidget
 import ipywidgets as widgets
@@ -22,15 +21,6 @@ ALERT_STYLE = "padding: 1em; color: #7a1020; background: #fdecee; border-left: 4
 
 def static(name: str) -> str:
     return (STATIC / name).read_text(encoding="utf-8")
-
-
-class Click(NamedTuple):
-    """The point of a figure that the reader clicked."""
-
-    trace: str  # its name
-    x: Any
-    y: Any
-    data: Any  # the point's customdata
 
 
 class Library(anywidget.AnyWidget):
@@ -58,7 +48,7 @@ class Painter(anywidget.AnyWidget):
     message that the kernel sends it from then on.
     """
 
-    _esm = static("clicks.js") + static("paint.js") + static("canvas.js")
+    _esm = static("paint.js") + static("canvas.js")
     canvas_id = traitlets.Unicode().tag(sync=True)
 
 
@@ -72,15 +62,6 @@ class Canvas(widgets.Box):
     def __init__(self) -> None:
         super().__init__(layout={"overflow": "hidden"})
         self.children = [Painter(canvas_id=self.model_id, layout={"width": "100%"})]
-
-    def on(self, event: str, action: Callable[[Any], None]) -> None:
-        """Calls `action` with what the page sends for each such event."""
-
-        def receive(widget: Canvas, message: dict[str, Any], buffers: object) -> None:
-            if event in message:
-                action(message[event])
-
-        self.on_msg(receive)
 
 
 class Screen(widgets.VBox):

@@ -92,6 +92,7 @@ def budgets_replay(replay: Replay) -> Explorer:
     """Every budget of the sweep; each model in each view; and each model at each k_trunc."""
     sweep = results.load("sweep").values
     replay.swept = {tuple(getattr(run.recipe, name) for name in SWEPT): run for run in sweep}
+    replay.opening = replay.opening | {"seed": sweep[0].recipe.seed}
     values = {name: sorted({getattr(run.recipe, name) for run in sweep} | {replay.opening[name]}) for name in SWEPT}
     groups = [(*SWEPT, PROGRESS), ("model", "mental_updates", "view", PROGRESS), ("model", "k_trunc", PROGRESS)]
     return replay.explorer(["model", *BUDGETS, "mental_updates", "seed", "view"], Stored(values, groups))

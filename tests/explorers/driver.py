@@ -6,7 +6,6 @@ import ipywidgets as widgets
 
 from teachkit import explorers
 from teachkit.explorers.controls import options_of
-from teachkit.plots import Picture
 
 
 def trace(explorer, name):
@@ -16,14 +15,7 @@ def trace(explorer, name):
 
 def title(explorer):
     assert explorer.figure is not None, explorer.picture.problem.value
-    if isinstance(explorer.drawn, Picture):
-        return explorer.drawn.title
-    return explorer.figure.layout.title.text[3:-4].replace("<br>", " ")
-
-
-def click(explorer, trace, x=None, y=None, data=None):
-    """Sends what the page sends when the reader clicks a point."""
-    explorer.picture.canvas._handle_custom_msg({"click": {"trace": trace, "x": x, "y": y, "data": data}}, [])
+    return explorer.drawn.title
 
 
 def extremes(control):

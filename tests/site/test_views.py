@@ -40,12 +40,13 @@ def test_controls_with_too_many_combinations_move_one_at_a_time():
     assert len(Grid(explorer).views()) == 1 + 3 * 99
 
 
-def test_the_replay_holds_the_truncated_lstm_at_each_k_trunc():
-    views = Grid(replay_of(explorers.LiveTraining())).views().values()
-    k_truncs = {
-        model: {each["k_trunc"] for each in views if each["model"] == model} for model in ("sab", "lstm-truncated")
-    }
-    assert k_truncs["lstm-truncated"] == k_truncs["sab"] > {5}
+def test_the_replay_reads_sabs_budgets_from_the_sweep_and_holds_the_truncated_lstm_at_each_k_trunc():
+    panel = explorers.LiveTraining()
+    panel.begin = None  # so that it cannot train
+    replay = replay_of(panel)
+    assert "is a recording" in replay.at(k_top=1, k_trunc=10).drawn.title
+    views = Grid(replay).views().values()
+    assert {each["k_trunc"] for each in views if each["model"] == "lstm-truncated"} == {1, 2, 3, 5, 10}
 
 
 def test_a_pack_gives_back_its_views():

@@ -66,11 +66,7 @@ async function render({ model: painter, el }) {
 
   function listen() {
     const canSet = (values) => model.get("offered").some((name) => name in values);
-    followPointer(plot, ({ sets }) => model.send({ sets }), canSet);
-    onPointClick(plot, (point) => {
-      const click = { trace: point.data.name ?? "", x: point.x, y: point.y, data: point.customdata ?? null };
-      model.send({ click });
-    });
+    followPointer(plot, ({ sets }) => model.send(sets), canSet);
     plot.on("plotly_relayout", (changes) => {
       const axes = Object.keys(changes).flatMap((key) => key.match(/^[xy]axis\d*/) ?? []);
       const ranges = Object.fromEntries(axes.map((axis) => [axis, [...plot.layout[axis].range]]));
