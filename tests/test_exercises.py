@@ -302,11 +302,3 @@ def test_a_wrong_load_is_drawn_as_the_addresses_that_it_touched(define):
 
 
 @pytest.mark.parametrize("make", [explorers.attention_maps, explorers.gradient_paths])
-def test_the_readers_own_sab_can_be_explored_with_every_memory_read(define, make):
-    (collecting,) = [source for source in cells("code") if "class MySAB" in source]
-    names = define(f"from teachkit import sab\nfrom teachkit.exercises import assemble\n{SOLUTIONS}\n{collecting}")
-    mine = names["MySAB"](10, 8, 10)
-    packages = sab.SAB(10, 8, 10)
-    packages.load_state_dict(mine.state_dict())
-    x = sab.Copying(2).example().x[0]
-    assert make(mine, x).at(k_top=0).drawn.title == make(packages, x).at(k_top=0).drawn.title

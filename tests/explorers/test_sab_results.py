@@ -23,7 +23,7 @@ def accuracy(rows):
 
 
 def check_sweep(explorer, **budgets):
-    assert f"{accuracy(rows_of('sweep', **budgets)):.1%}" in title(explorer)
+    assert f"{accuracy(rows_of('sweep', **budgets)):.0%}" in title(explorer)
 
 
 def check_table(explorer, table):
@@ -72,7 +72,7 @@ def test_every_extreme_corner_and_preset(name):
     drive(name, CHECKS[name])
 
 
-@pytest.mark.parametrize(("table", "finding"), [("copying", "10.0% in our runs"), ("ablations", "+0.0 in our runs")])
+@pytest.mark.parametrize(("table", "finding"), [("copying", "10.0% in our runs"), ("ablations", "+0.0, +0.0 and +0.0")])
 def test_a_title_follows_its_record(table, finding):
     stored = records.load(table)
     for row in stored["values"]:

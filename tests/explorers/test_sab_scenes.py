@@ -153,10 +153,7 @@ def test_each_hop_adds_its_steps_and_mental_updates_carry_credit_to_the_digit():
 
 
 def test_the_thresholds_large_gradient_is_the_winners_reversed_and_nearly_cancels_them():
-    slopes = numbers(row_of(explorers.real_scores().at(delay=16, gradients=True), "gradient"))
-    assert slopes[11] == pytest.approx(-sum(slopes[:11]), rel=0.005)
-
-    model = credit.with_settings(sab.pretrained("copy-100"))
+    model = credit.with_settings(sab.pretrained("copy-100"), k_top=2)
     *_, (step, _) = model.unroll(sequence(DIGITS, 16)[:, :33].double(), model.initial_state(1))
     y = model.readout(torch.cat([step.h, step.s], -1))[0, 2]
     (pushes,) = torch.autograd.grad(y, step.scores, retain_graph=True)
@@ -165,7 +162,8 @@ def test_the_thresholds_large_gradient_is_the_winners_reversed_and_nearly_cancel
         pushed = (pushes * step.scores)[0, memories].sum()
         return torch.autograd.grad(pushed, model.cell.weight_hh, retain_graph=True)[0].norm()
 
-    assert on_the_lstm([7, 8, 9, 10, 11]) < on_the_lstm([11]) / 3
+    assert float(pushes[0, 7]) == pytest.approx(-float(pushes[0, 6]), rel=0.01)  # steps 16 and 14
+    assert on_the_lstm([6, 7]) < on_the_lstm([7]) / 3
 
 
 def test_a_locked_in_model_sends_credit_to_the_digits_and_none_to_their_scores():
@@ -188,7 +186,7 @@ def test_training_turns_wrong_answers_into_right_ones():
 
 
 def check_released(explorer, **_):
-    assert "5 different memories" in title(explorer)
+    assert "5 memories" in title(explorer)
     assert len({tuple(row_of(explorer, f"answer {answer}", panel=1)) for answer in (1, 3, 5, 7, 9)}) == 1
 
 
@@ -196,9 +194,7 @@ def check_drawn(explorer, **_):
     assert title(explorer)
 
 
-CHECKS = dict.fromkeys(
-    ["copying_task", "backward_routes", "sab_step", "real_scores", "lock_in", "queries"], check_drawn
-)
+CHECKS = dict.fromkeys(["copying_task", "backward_routes", "sab_step", "real_scores", "lock_in"], check_drawn)
 CHECKS |= {"gradient_paths": check_drawn, "attention_maps": check_drawn, "released_code": check_released}
 
 

@@ -1,6 +1,6 @@
 """The explorers of SAB."""
 
-from teachkit.explorers.sab.attention import attention_maps, lock_in, queries, released_code
+from teachkit.explorers.sab.attention import attention_maps, lock_in, released_code
 from teachkit.explorers.sab.build import four_pieces, race, three_loops, your_answers
 from teachkit.explorers.sab.delay import credit_by_delay
 from teachkit.explorers.sab.live import LiveTraining
@@ -30,7 +30,6 @@ __all__ = [
     "lock_in",
     "memory_cost",
     "memory_swap",
-    "queries",
     "race",
     "real_scores",
     "released_code",

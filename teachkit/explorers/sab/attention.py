@@ -1,6 +1,5 @@
 """The explorers of what a model reads."""
 
-from functools import partial
 from typing import Any
 
 import torch
@@ -78,44 +77,33 @@ def through_training() -> Explorer:
 def lock_in() -> Explorer:
     """The attention maps of a model that learned to copy, and of one that is locked in."""
     accuracies = [results.load(name).values[0].accuracy for name in (SHIPPED, LOCKED)]
-    stamp = theme.measured(f"{SHIPPED}, and a failed run that we picked to show lock-in. One sequence, at delay 100.")
+    stamp = theme.measured(f"{SHIPPED}, and a failed run picked to show lock-in. Maps at delay 20, accuracy at 100.")
 
     def plot(example: int) -> Picture:
-        x = sab.Copying(100).example(example).x if example else sequence(DIGITS, 100)
+        x = sab.Copying(20).example(example).x if example else sequence(DIGITS, 20)
         return lock_in_picture(reads_of(shipped(SHIPPED), x[0]), reads_of(shipped(LOCKED), x[0]), accuracies, stamp)
 
     return Explorer(plot, {"example": slider("example", range(5), 0)})
 
 
-@torch.no_grad()
-def five_queries(scorers: dict[str, sab.SAB], k_top: int, remark: str = "") -> Picture:
-    """The queries of the shipped model's odd answers, through each scorer. All face the first answer's memories."""
-    run = answering(shipped(SHIPPED), DIGITS, SHORT_DELAY)
-    memory = run.memory[None, : run.steps[0].weights.shape[1]].double()
-    asked = {answer: (run.steps[answer - 1].h - run.steps[answer - 1].s).double() for answer in ANSWERS[::2]}
-    weights = {}
-    for name, scorer in scorers.items():
-        model = credit.with_settings(scorer, k_top=k_top)
-        scores = {answer: model.score(query, model.key(memory))[0] for answer, query in asked.items()}
-        weights[name] = {answer: run.pool(model.weigh(each)) for answer, each in scores.items()}
-    return queries_picture(run, weights, theme.measured(f"{SHIPPED}'s queries and memories, k_top {k_top}. {remark}"))
-
-
-@registered
-def queries() -> Explorer:
-    """How the query decides which memory is read."""
-    return Explorer(partial(five_queries, {"": shipped(SHIPPED)}), {"k_top": slider("k_top", range(1, 8), 5)})
-
-
 @registered
 def released_code() -> Explorer:
-    """The same queries through the paper's scorer, and through that of the authors' code."""
+    """The queries of the shipped model's odd answers, through its own scorer and through that of the authors' code."""
+    run = answering(shipped(SHIPPED), DIGITS, SHORT_DELAY)
+    memory = run.memory[None, : run.steps[0].weights.shape[1]].double()  # those that the first answer has
+    queries = {answer: (run.steps[answer - 1].h - run.steps[answer - 1].s).double() for answer in ANSWERS[::2]}
+
+    @torch.no_grad()
+    def weights(scorer: sab.SAB, k_top: int) -> dict[int, list[float]]:
+        model = credit.with_settings(scorer, k_top=k_top)
+        scores = {answer: model.score(query, model.key(memory))[0] for answer, query in queries.items()}
+        return {answer: run.pool(model.weigh(each)) for answer, each in scores.items()}
 
     def plot(k_top: int, seed: int) -> Picture:
         with drawing_from(generator(seed, "weights")):
             released = sab.ReleasedSAB(input_size=10, hidden_size=64, output_size=10)
-        scorers = {"The paper's scorer": shipped(SHIPPED), "The released scorer": released}
-        return five_queries(scorers, k_top, "The released scorer has random weights; any others give equal rows too.")
+        stamp = theme.measured(f"{SHIPPED}'s queries and memories, at delay {SHORT_DELAY} and k_top {k_top}.")
+        return queries_picture(run, weights(shipped(SHIPPED), k_top), weights(released, k_top), stamp)
 
     controls = {"k_top": slider("k_top", range(1, 8), 5), "seed": slider("the released scorer's seed", range(8), 0)}
     return Explorer(plot, controls)

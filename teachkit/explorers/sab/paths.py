@@ -53,7 +53,7 @@ class Paths:
             truncated=self.trace(self.walker, output_step, **forward, k_trunc=cuts),
         )
         how = f"{self.subject.name} with k_top {k_top or 'all'}, k_att {k_att} and k_trunc {k_trunc or 'never'}. "
-        how += "The BPTT rows are the same network, without jumps. Faint jumps are left out."
+        how += "All three rows are the same network. Faint jumps are left out."
         return paths_picture(traces, self.subject.inputs, theme.measured(how), Hop(hops))
 
 
@@ -76,8 +76,10 @@ def gradient_paths(model: sab.SAB | None = None, x: Tensor | None = None) -> Exp
         "k_att": budget_slider("k_att", own.k_att),
         "k_trunc": budget_slider("k_trunc", own.k_trunc),
         "mental_updates": toggle("mental updates", own.mental_updates),
-        "output_step": hidden(SHORT_DELAY + 17 if is_the_example else time, stored=range(1, time + 1)),
-        "hops": choice("show up to", [(name, hop) for hop, name in enumerate(HOPS, 1)], 3 if is_the_example else 4),
+        "output_step": hidden(SHORT_DELAY + 17 if is_the_example else time, stored=range(1, time + 1)[-10:]),
+        "hops": choice(
+            "follow the gradient up to", [(name, hop) for hop, name in enumerate(HOPS, 1)], 3 if is_the_example else 4
+        ),
     }
     presets: Presets = {
         "Paper's diagram": {"k_top": 3, "k_att": 2, "k_trunc": 2},

@@ -1,10 +1,11 @@
 """The scenes of ten digits and a long wait, and the diagrams that zoom into them."""
 
+from teachkit.experiments.sab import results
 from teachkit.explorers.explorer import Explorer, Presets, choice, hidden, registered, slider, text
 from teachkit.explorers.sab.subject import SHIPPED
 from teachkit.plots import Picture, theme
 from teachkit.plots.sab import diagrams
-from teachkit.plots.sab.answering import ANSWERS, DELAYS, DIGITS, Digits, answering, rivals, shipped
+from teachkit.plots.sab.answering import ANSWERS, DELAYS, DIGITS, RIVALS, Digits, answering, rivals, shipped
 from teachkit.plots.sab.scene import leak_picture, scene_picture, typing_picture
 from teachkit.plots.sab.step import STAGES, STEP_DELAY, step_picture
 
@@ -22,7 +23,8 @@ def digits_in(typed: str) -> Digits:
 @registered
 def remembers() -> Explorer:
     """SAB and two LSTMs repeat the reader's ten digits after a wait."""
-    stamp = theme.measured("one trained model of each kind. SAB has 64 units, and the LSTMs have 128.")
+    means = [f"{results.load(name).values[0].transfer[DELAYS[-1]]:.0%}" for name in (SHIPPED, *RIVALS.values())]
+    stamp = theme.measured("one model of each kind. On average at delay 5,000, they get {}, {} and {}.".format(*means))
 
     def plot(digits: str, delay: int, answer: int) -> Picture:
         typed = digits_in(digits)
@@ -53,7 +55,7 @@ def why_sparse() -> Explorer:
 def copying_task() -> Explorer:
     """A short sequence of the copying task, and the states that SAB stores."""
     controls = {
-        "delay": slider("delay", [5, 8, 10, 15], 10),
+        "delay": slider("delay", [STEP_DELAY, 8, 10, 15, 20], STEP_DELAY),
         "k_att": slider("k_att", [1, 2, 3, 5], 2),
         "answer": hidden(7, stored=ANSWERS),
     }

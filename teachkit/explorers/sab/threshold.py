@@ -2,16 +2,13 @@
 
 from typing import Any
 
-import torch
-
-from teachkit.explorers.explorer import Explorer, Presets, Stored, choice, registered, slider, toggle
-from teachkit.explorers.sab.subject import SHIPPED, SHORT_DELAY
+from teachkit.explorers.explorer import Explorer, Presets, Stored, choice, registered, slider
+from teachkit.explorers.sab.subject import SHIPPED
 from teachkit.explorers.scores import MOST, NAMES, chosen_scores, score_controls, spare_scores, with_scores
 from teachkit.plots import Picture, theme
 from teachkit.plots.sab.answering import ANSWERS, DIGITS, answering, shipped
 from teachkit.plots.sab.step import STEP_DELAY
 from teachkit.plots.sab.threshold import RULES, THRESHOLD, Scored, overtaking_picture, real_picture, threshold_picture
-from teachkit.sab import credit
 
 
 @registered
@@ -39,28 +36,12 @@ def threshold() -> Explorer:
 
 @registered
 def real_scores() -> Explorer:
-    """The shipped model's scores at one answer, and the gradient that each gets from the right digit's logit."""
-    model = credit.with_settings(shipped(SHIPPED))
-    runs = {delay: answering(model, DIGITS, delay) for delay in (STEP_DELAY, SHORT_DELAY)}
+    """The shipped model's scores at one answer, and the threshold that k_top puts through them."""
+    run = answering(shipped(SHIPPED), DIGITS, STEP_DELAY)
 
-    def plot(k_top: int, answer: int, delay: int, gradients: bool) -> Picture:
-        run = runs[delay]
-        step = run.steps[answer - 1]
-        scores = step.scores[0].clone().requires_grad_()
-        weights = RULES[THRESHOLD](scores, k_top)
-        s = weights @ run.memory[: len(weights)]
-        logit = model.readout(torch.cat([(step.h - step.s)[0] + s, s]))[DIGITS[answer - 1]]
-        slopes = torch.autograd.grad(logit, scores)[0].round(decimals=9) if gradients else None
-        scored = Scored([*map(run.name, range(len(scores)))], scores.detach(), weights.detach(), k_top, slopes)
-        subtitle = f"The dots are the scores that answer {answer} gives to the memories. A “·” is a blank."
-        if gradients:
-            subtitle += " An arrow shows which way the gradient pushes a score."
-        return real_picture(scored, subtitle, theme.measured(f"{SHIPPED} at delay {delay}, with k_top {k_top}."))
+    def plot(k_top: int, answer: int) -> Picture:
+        scores = run.steps[answer - 1].scores[0]
+        scored = Scored([*map(run.name, range(len(scores)))], scores, RULES[THRESHOLD](scores, k_top), k_top)
+        return real_picture(scored, theme.measured(f"{SHIPPED}'s answer {answer}, at delay {STEP_DELAY}."))
 
-    controls = {
-        "k_top": slider("k_top", range(1, 8), 5),
-        "answer": slider("answer", ANSWERS, 7),
-        "delay": choice("delay", runs, STEP_DELAY),
-        "gradients": toggle("gradients", False),
-    }
-    return Explorer(plot, controls)
+    return Explorer(plot, {"k_top": slider("k_top", range(1, 8), 5), "answer": slider("answer", ANSWERS, 7)})

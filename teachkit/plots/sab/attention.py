@@ -103,11 +103,11 @@ def lock_in_picture(healthy: Reads, locked: Reads, accuracies: Sequence[float], 
         time = len(reads.weights)
         chart = whole_map(f"{theme.coloured(name, colour)}: {accuracy:.0%} of its answers are right", reads, colour)
         chart.rule(x=Copying.SYMBOLS + 1)
-        chart.label("← the digits' memories", Copying.SYMBOLS + 2, 0.6 * time, theme.GREY, "left")
+        chart.x |= theme.ticks([6, 20, 30, 40], ["<b>the digits</b>", 20, 30, 40])
         chart.rule(y=time - Copying.SYMBOLS + 0.5)
-        chart.label("the ten answers", time / 2, time - 4, theme.GREY)
+        chart.label("the ten answers", time / 2, time - 3, theme.GREY)
         holders = sum(step <= Copying.SYMBOLS for step in reads.stored_at)
         shares.append(percent(float(reads.weights[-Copying.SYMBOLS :, :holders].sum(1).mean())))
         charts.append(chart)
-    title = f"The healthy model's answers give the digits {shares[0]} of their weight, and the other's {shares[1]}"
+    title = f"The digits get {shares[0]} of the healthy model's weight at its answers, and {shares[1]} of the other's"
     return Picture(title, charts, stamp, "Each row is one step, and colour shows the memories that it reads.")

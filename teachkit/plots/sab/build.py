@@ -8,12 +8,12 @@ from teachkit.plots.drawing import row
 
 
 def pieces_picture() -> Picture:
-    memory = torch.tensor([7.0, 2, 5, 10])
+    memory = torch.tensor([0.7, -0.2, 0.5, 1.5])
     scores = torch.tensor([0.0, 1, 3, 4])
     weights = sab.threshold_weights(scores, 2)
     s = float(weights @ memory)
     sheet = Drawing(500, 255)
-    rows = {"The memories": memory, "<b>Piece 1</b> scores them": scores, "<b>Piece 2</b> weighs them": weights}
+    rows = {"The stored states": memory, "<b>Piece 1</b> scores them": scores, "<b>Piece 2</b> weighs them": weights}
     for y, (words, values) in zip((20, 90, 160), rows.items(), strict=True):
         sheet.text(words, (0, y), anchor="left")
         for box, value, weight in zip(row(4, 170, y, 50, 32, 10), values.tolist(), weights.tolist(), strict=True):

@@ -28,12 +28,12 @@ def delay_picture(credits: Mapping[str, Sequence[float]], delay: int, stamp: str
         first = min(points)
         if route == "truncated BPTT":
             words = f"<b>{route}</b>: no credit before step {first}"
-            chart.label(words, first, points[first], ROUTES[route], "right" if delay > 20 else "left", yshift=16)
+            chart.label(words, first, points[first], ROUTES[route], "right" if delay > 20 else "left", yshift=12)
         else:
             step = first if route == "SAB" else len(points) // 2
             chart.label(f"<b>{route}</b>", step, points[step], ROUTES[route], "left", yshift=-18)
     chart.band(0.5, Copying.SYMBOLS + 0.5, "digits")
     answer = Copying.SYMBOLS + delay + 1
-    chart.label("the first answer ↓", answer, 10, theme.GREY, "right")
+    chart.label("the first answer", answer, credits["full BPTT"][-1], theme.GREY, "right", yshift=14)
     amounts = [f"{in_powers(sum(credit[: Copying.SYMBOLS]))} with {route}" for route, credit in credits.items()]
     return Picture(f"At delay {delay}, the ten digits' credit adds up to {', '.join(amounts)}", [chart], stamp)

@@ -67,7 +67,7 @@ def route_row(route: str, w: float) -> Drawing:
     for step, box in enumerate(boxes, 1):
         amount = credit.get(step, 0)
         fill = theme.tint(theme.GRADIENT, 0.1 + 0.5 * min(amount, 1)) if amount else theme.PALE
-        drawing.box(box, f"{amount:.2g}", fill=fill, ink=theme.INK if amount else theme.GREY, size=13)
+        drawing.box(box, f"{amount:.2g}", fill=fill, ink=theme.INK if amount else theme.GREY, size=12)
         drawing.text(f"step {step}" if step == 1 else str(step), (box.x, y + 26), theme.GREY, 12)
         gap = box.left()[0] - 9.5
         if step > 1 and route != "full BPTT" and (step - 1) % WINDOW == 0:

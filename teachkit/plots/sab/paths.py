@@ -8,7 +8,7 @@ from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.sab.credit import Edge, Trace
 
 WIDTH = 924
-SAB_AT, FULL_AT, TRUNCATED_AT, INPUT_AT = 100, 192, 246, 284  # heights, in pixels
+SAB_AT, FULL_AT, TRUNCATED_AT, INPUT_AT = 100, 176, 244, 292  # heights, in pixels
 LARGEST = 12  # the radius of the mark with the most credit
 FAINT = 0.2  # an onward jump is drawn if it carries this share of the gradient of the largest jump
 
@@ -63,21 +63,18 @@ class Lanes(Drawing):
 
     def lane(self, name: str, trace: Trace, shown: list[int], y: float, noted: int) -> None:
         """A mark's area is its credit. The credit of the step `noted` is written out."""
-        self.text(name, (WIDTH / 2 if self.x(noted) < 290 else 115, y - 20))  # clear of the noted credit
+        self.text(name, (0, y - 21), anchor="left")
         self.line((self.x(1), y), (self.x(self.time), y), colour=theme.LIGHT, width=1)
-        for step in trace.stored if y == SAB_AT else []:
-            side = min(9, self.pitch - 1)
-            self.box(Box(self.x(step), y, side, side), fill=theme.PAPER, border=theme.METHOD, radius=1)
         for cut in trace.cuts:
             self.line((self.x(cut - 0.5), y - 9), (self.x(cut - 0.5), y + 9), colour=theme.INK, width=1.3)
         for step in shown:
             radius = min(LARGEST, self.pitch / 2 + 2) * (trace.credit[step - 1] / self.most) ** 0.5
             if step - 1 in shown and step not in trace.cuts:
-                width = round(min(radius, 2.5), 1)  # so that a walk thins as it fades
+                width = round(min(max(radius, 0.4), 2.5), 1)  # so that a walk thins as it fades
                 self.line((self.x(step), y), (self.x(step - 1), y), colour=theme.GRADIENT, width=width)
             self.disc((self.x(step), y), max(radius, 1.2), fill=theme.GRADIENT)
         if noted:
-            at = (max(self.x(noted), 44), y + (24 if y == SAB_AT else -18))
+            at = (max(self.x(noted), 44), y + (23 if y == SAB_AT else 17))
             self.text(f"credit {amount(trace.credit[noted - 1])}", at, theme.GRADIENT, 13, bold=True)
 
     def jump(self, edge: Edge, side: int, forward: bool = False, **look: Any) -> tuple[float, float]:
@@ -115,12 +112,11 @@ class Lanes(Drawing):
         for step in range(1, self.time + 1):
             x = self.x(step)
             is_output = step == traces.sab.output_step
-            if names and self.pitch >= 16:
-                fill, ink = (theme.INK, theme.PAPER) if is_output else (theme.PALE, theme.INK)
-                size = 13 if len(names[step - 1]) <= 2 else 10
-                self.box(
-                    Box(x, INPUT_AT, self.pitch - 3, 24), theme.plain(names[step - 1][:5]), fill, ink=ink, size=size
-                )
+            name = names[step - 1][:5] if names and self.pitch >= 16 else ""
+            fill = theme.tint(theme.METHOD, 0.22) if step in traces.sab.stored else theme.PALE
+            fill, ink = (theme.INK, theme.PAPER) if is_output else (fill, theme.INK)
+            box = Box(x, INPUT_AT, 0.88 * self.pitch, 24)
+            self.box(box, theme.plain(name), fill, ink=ink, size=13 if len(name) <= 2 else 10)
             if self.pitch >= 20 or is_output or step % (10 * (1 + self.time // 200)) == 0:
                 self.text(str(step), (x, INPUT_AT + 24), theme.INK if is_output else theme.GREY, 11, bold=is_output)
             hover = f"step {step}{theme.plain(f' ({names[step - 1]})') if names else ''}: credit "
@@ -135,11 +131,7 @@ def finding(traces: Traces, hop: Hop, landing: int) -> str:
     if hop == Hop.READ or not landing:
         return f"Step {now} reads {reads}"
     if hop == Hop.ONWARD:
-        return f"Step {now} reads {reads}, and its credit reaches {reached}"
-    setters = [edge.source for edge in of_the_output(traces.sab, traces.sab.thresholds) if edge.gradient]
-    if hop == Hop.JUMP and setters:
-        read, unread = (amount(traces.sab.credit[step - 1]) for step in (landing, setters[0]))
-        return f"Step {landing} is read most, and gets credit {read}. Step {setters[0]} is not read, and gets {unread}"
+        return f"Step {now} reads {reads}, and sends credit to {reached} in all"
     jumped, walked = (amount(trace.credit[landing - 1]) for trace in traces[:2])
     return f"Step {now} sends step {landing} a credit of {jumped} with jumps, and {walked} by walking alone"
 
@@ -151,14 +143,13 @@ def paths_picture(traces: Traces, inputs: Sequence[str], stamp: str, hop: Hop = 
     lanes = Lanes(traces)
     for step in {landing, traces.sab.output_step} - {0}:
         lanes.box(Box(lanes.x(step), (SAB_AT + INPUT_AT) / 2, lanes.pitch - 3, INPUT_AT - SAB_AT + 24))
-    lanes.text("output", (min(lanes.x(traces.sab.output_step), WIDTH - 20), SAB_AT + 62), size=13, bold=True)
     lanes.jumps(traces.sab, hop)
     lanes.lane("", traces.sab, reached_by(traces.sab, hop), SAB_AT, landing)
-    lanes.text(f"{theme.coloured('SAB', theme.METHOD)}: jumps and short walks", (0, 10), anchor="left")
-    full = f"{theme.coloured('Full BPTT', theme.DENSE)}: one long walk"
+    lanes.text(f"{theme.coloured('With jumps', theme.METHOD)}, as in SAB", (0, 10), anchor="left")
+    full = f"{theme.coloured('Walk only', theme.DENSE)}, as in full BPTT"
     lanes.lane(full, traces.full, traces.full.reached, FULL_AT, landing)
-    truncated = f"{theme.coloured('Truncated BPTT', theme.RIVAL)}: one short walk"
+    truncated = f"{theme.coloured('Walk only, with cuts', theme.RIVAL)}, as in truncated BPTT"
     lanes.lane(truncated, traces.truncated, traces.truncated.reached, TRUNCATED_AT, landing)
     lanes.inputs(inputs, traces)
-    subtitle = "A green disc's area is that step's credit. Squares are memories, and upright lines are cuts."
+    subtitle = "Discs show the credit from the dark step's output. Bars are cuts, and teal steps are stored."
     return Picture(finding(traces, hop, landing), [lanes], stamp, subtitle)

@@ -13,11 +13,13 @@ from teachkit.plots.sab.answering import Answering
 from teachkit.plots.sab.attention import weights_table
 from teachkit.plots.theme import PERCENT, axis, log_axis
 
+Weights = Mapping[int, Sequence[float]]  # by answer
+
 CHANCE = 1 / 8
 MARKED = (100, 400, 1000, 5000)  # delays
 TRANSFERS = {  # a method of the study: its name here, and its colour
     "fixed-delay": ("our SAB", theme.METHOD),
-    "full-attention": ("full attention", theme.DENSE),
+    "full-attention": ("full attention", theme.GREY),
     "lstm": ("LSTM, full BPTT", theme.DENSE),
     "lstm-truncated-at-5": ("LSTM, truncated BPTT", theme.RIVAL),
     "curriculum": ("our SAB, with a curriculum", theme.METHOD),
@@ -36,9 +38,10 @@ def transfer_picture(record: Results, methods: Sequence[str] = HEADLINE) -> Pict
     }
     first, delays = next(iter(series.items()))
     across = log_axis("delay in the test", MARKED, [f"{delay:,}" for delay in MARKED])
-    series["guessing"] = {delay: [CHANCE] for delay in delays}
-    dashes = {"full attention": "dash", "guessing": "dot"}
+    series[""] = {delay: [CHANCE] for delay in delays}
+    dashes = {"full attention": "dash", "": "dot"}
     chart = lines("", series, dict(TRANSFERS.values()), across, axis("accuracy", **PERCENT), dashes=dashes, height=260)
+    chart.label("guessing", min(delays), CHANCE, theme.GREY, "left", xshift=3, yshift=-10)
     chart.rule(x=min(delays))
     chart.label("← trained here", min(delays), 0.55, theme.GREY, "left", xshift=3)
     diamond = {"symbol": "diamond", "size": 13, "color": theme.INK}
@@ -66,13 +69,10 @@ def seed_picture(run: Result) -> Picture:
     return Picture(title, [chart], theme.measured(f"SAB (5, 5) at delay {run.recipe.length}, {run.label}."))
 
 
-def queries_picture(run: Answering, scorers: Mapping[str, Mapping[int, Sequence[float]]], stamp: str) -> Picture:
-    """`scorers[name][answer]` has the weights that one scorer gives for that answer's query."""
-    favourites = [len({row.index(max(row)) for row in rows.values()}) for rows in scorers.values()]
-    found = ["the same memory" if count == 1 else f"{count} different memories" for count in favourites]
-    title = f"Five queries pick out {found[0]}" + "".join(
-        f". In the released code, they pick {each}" for each in found[1:]
-    )
+def queries_picture(run: Answering, trained: Weights, released: Weights, stamp: str) -> Picture:
+    ours, theirs = (len({row.index(max(row)) for row in rows.values()}) for rows in (trained, released))
+    title = f"Five queries pick out {ours} memories with the paper's scorer, and {theirs} with the released one"
+    scorers = {"The paper's scorer, trained": trained, "The released scorer, with random weights": released}
     tables = [weights_table(name, run, rows, 34) for name, rows in scorers.items()]
     return Picture(title, tables, stamp, "Each row has the weights that one answer's query gives to the memories.")
 

@@ -10,6 +10,7 @@ from teachkit.plots.sab.tape import PILE, ROW, draw_answers, draw_digits, draw_m
 Rivals = Mapping[str, list[int]]
 COLOURS = {FULL: theme.DENSE, TRUNCATED: theme.RIVAL}
 QUESTION = "Can a network remember ten digits for {:,} steps?"
+FETCHING = ANSWERS[::2]  # the answers that fetch a new pair of digits
 TALLEST = 110  # pixels: a bar that holds all the weight
 
 
@@ -33,7 +34,7 @@ def wide_scene(run: Answering, rivals: Rivals, answer: int) -> Drawing:
     weights = run.pooled(answer) if answer else [0.0] * (run.holders + 1)
     memories = draw_memories(drawing, run, weights, left=2, y=110)
     pile = draw_pile(drawing, Box(430, 110, 160, 24))
-    drawing.text("SAB's memories, and the digits that they saw last", (2, 158), theme.GREY, 13, "left")
+    drawing.text("SAB's memories: one for every two steps", (2, 158), theme.GREY, 13, "left")
     drawing.text(later(run, answer), (430, 158), theme.GREY, 13)
     draw_digits(drawing, run.digits, left=2, y=200, marked=[answer - 1])
     drawing.text("The ten digits", (2, 230), anchor="left")
@@ -91,29 +92,28 @@ def later(run: Answering, answer: int) -> str:
 
 def caption(run: Answering, answer: int) -> str:
     weights = run.steps[answer - 1].weights[0]
-    read = int(weights.count_nonzero())
     age = run.step_of(answer) - run.k_att * (int(weights.argmax()) + 1)
-    if read <= 1:
-        return f"Answer {answer} reads " + (f"one memory, from {age:,} steps ago" if read else "nothing")
-    return f"Answer {answer} reads {read} memories, and mostly one from {age:,} steps ago"
+    if not weights.any():
+        return f"Answer {answer} reads nothing"
+    return f"Answer {answer} gives {percent(float(weights.max()))} of its weight to a memory from {age:,} steps ago"
 
 
 def on_blanks(run: Answering) -> float:
-    return mean(run.pooled(answer)[-1] for answer in ANSWERS)
+    return mean(run.pooled(answer)[-1] for answer in FETCHING)
 
 
 def leak_picture(dense: Answering, sparse: Answering, stamp: str) -> Picture:
     title = (
-        f"At delay {dense.delay:,}, softmax gives {percent(on_blanks(dense))} of its weight to blanks, "
+        f"At delay {dense.delay:,}, full attention gives {percent(on_blanks(dense))} of its weight to blanks, "
         f"and SAB gives {percent(on_blanks(sparse))}"
     )
-    panels = [leak(dense, "Softmax reads every memory", theme.DENSE), leak(sparse, "SAB reads a few", theme.METHOD)]
-    return Picture(title, panels, stamp, "A bar is a memory's weight, averaged over the ten answers.")
+    panels = [leak(dense, "Full attention reads all", theme.DENSE), leak(sparse, "SAB reads a few", theme.METHOD)]
+    return Picture(title, panels, stamp, "A bar is a memory's weight, averaged over answers 1, 3, 5, 7 and 9.")
 
 
 def leak(run: Answering, heading: str, colour: str) -> Drawing:
     drawing = Drawing(450, 255, theme.coloured(heading, colour))
-    weights = [mean(column) for column in zip(*map(run.pooled, ANSWERS), strict=True)]
+    weights = [mean(column) for column in zip(*map(run.pooled, FETCHING), strict=True)]
     memories = draw_memories(drawing, run, [0.1] * run.holders, left=0, y=148, colour=colour)
     pile = draw_pile(drawing, Box(ROW + PILE / 2 - 8, 148, PILE - 26, 24), theme.tint(theme.SINK, 0.35))
     for box, weight in zip([*memories, pile], weights, strict=True):
@@ -121,6 +121,6 @@ def leak(run: Answering, heading: str, colour: str) -> Drawing:
         height = TALLEST * weight
         drawing.box(Box(box.x, 128 - height / 2, box.width - 8, height), fill=ink, radius=0)
         drawing.text(percent(weight), (box.x, 118 - height), ink, bold=box is pile)
-    drawing.text(later(run, 1).replace(", of ", "<br>memories,<br>of "), (pile.x, 190), theme.SINK, 13)
+    drawing.text(later(run, 7).replace(", of ", "<br>memories,<br>of "), (pile.x, 190), theme.SINK, 13)
     draw_answers(drawing, "Its answers", run.said, run.digits, left=0, y=208)
     return drawing

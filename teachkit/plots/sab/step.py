@@ -48,7 +48,9 @@ def step_picture(run: Answering, answer: int, stage: str, stamp: str) -> Picture
     best = run.name(int(step.weights.argmax()))
     title = f"Answer {answer} looks through {step.scores.shape[1]} memories, reads mostly “{best}”, "
     title += f"and says {run.said[answer - 1]}"
-    subtitle = f"The digits were {' '.join(map(str, run.digits))}. This is step {run.step_of(answer)}."
+    subtitle = (
+        f"The digits were {' '.join(map(str, run.digits))}. This is step {run.step_of(answer)}. A “·” is a blank."
+    )
     return Picture(title, [choosing(run, answer, stage), reading(run, answer, stage)], stamp, subtitle)
 
 

@@ -20,36 +20,34 @@ def values_of(record: Results, budget: str) -> list[int]:
 
 
 def sweep_picture(record: Results, budgets: Budgets) -> Picture:
-    """A grid of k_top against k_trunc for each k_att. The chosen setting is outlined."""
-    drawings = [Drawing(450, 250), Drawing(450, 250)]
-    for number, k_att in enumerate(values_of(record, "k_att")):
-        draw_grid(drawings[number // 2], record, k_att, budgets, left=44 + 228 * (number % 2))
-    subtitle = f"Each cell is the mean accuracy (%) of one setting. Red is under {LEARNED:.0%}."
-    return Picture(finding(record, budgets), drawings, stamp_of(record), subtitle)
+    """A grid of k_top against k_trunc for the chosen k_att, and for the largest."""
+    grids = [grid(record, k_att, budgets) for k_att in sorted({budgets["k_att"], values_of(record, "k_att")[-1]})]
+    subtitle = (
+        f"A cell is the accuracy (%) that training reaches. Red is under {LEARNED:.0%}. The title's cell is boxed."
+    )
+    return Picture(finding(record, budgets), grids, stamp_of(record), subtitle)
 
 
-def draw_grid(drawing: Drawing, record: Results, k_att: int, chosen: Budgets, left: float) -> None:
-    xs = {k_trunc: left + CELL * (place + 0.5) for place, k_trunc in enumerate(values_of(record, "k_trunc"))}
-    ys = {k_top: 194 - CELL * place for place, k_top in enumerate(values_of(record, "k_top"))}
-    middle = left + CELL * len(xs) / 2
-    drawing.text(f"k_att {k_att}", (middle, 10), bold=True)
-    drawing.text("k_top", (left - 2, 30), theme.GREY, 13, "right")
-    drawing.text("k_trunc", (middle, 241), theme.GREY, 13)
+def grid(record: Results, k_att: int, chosen: Budgets) -> Drawing:
+    drawing = Drawing(400, 200, f"k_att {k_att}")
+    xs = {k_trunc: 100 + 64 * place for place, k_trunc in enumerate(values_of(record, "k_trunc"))}
+    ys = {k_top: 156 - CELL * place for place, k_top in enumerate(values_of(record, "k_top"))}
     for k_trunc, x in xs.items():
-        drawing.text(str(k_trunc), (x, 222), theme.GREY, 13)
+        drawing.text(f"k_trunc {k_trunc}" if k_trunc == 1 else str(k_trunc), (x, 186), theme.GREY, 13)
     for k_top, y in ys.items():
-        drawing.text(str(k_top), (left - 6, y), theme.GREY, 13, "right")
+        drawing.text(f"k_top {k_top}", (0, y), theme.GREY, 13, "left")
     for k_trunc, k_top in product(xs, ys):
         budgets = {"k_top": k_top, "k_att": k_att, "k_trunc": k_trunc}
         runs = runs_at(record, budgets)
         accuracy = round(mean_accuracy(runs), 2)
         fill = (
-            theme.tint(theme.METHOD, 0.3) if accuracy >= LEARNED else theme.tint(theme.WRONG, 0.85 * (1.05 - accuracy))
+            theme.tint(theme.METHOD, 0.2) if accuracy >= LEARNED else theme.tint(theme.WRONG, 0.85 * (1.05 - accuracy))
         )
-        cell = Box(xs[k_trunc], ys[k_top], CELL - 2, CELL - 2)
+        cell = Box(xs[k_trunc], ys[k_top], 62, CELL - 2)
         border = theme.INK if budgets == chosen else None
         drawing.box(cell, f"{100 * accuracy:.0f}", fill=fill, border=border, size=13, radius=2, width=2)
         drawing.target(cell, "seeds: " + ", ".join(f"{run.accuracy:.1%}" for run in runs), **budgets)
+    return drawing
 
 
 def curves_picture(record: Results, budgets: Budgets) -> Picture:
@@ -64,8 +62,8 @@ def curves_picture(record: Results, budgets: Budgets) -> Picture:
 def finding(record: Results, budgets: Budgets) -> str:
     setting = ", ".join(f"{name} {value}" for name, value in budgets.items())
     chosen, one_read = (mean_accuracy(runs_at(record, each)) for each in (budgets, budgets | {"k_top": 1}))
-    title = f"With {setting}, training reaches {chosen:.1%}"
-    return title if budgets["k_top"] == 1 else f"{title}. With k_top 1, it reaches {one_read:.1%}"
+    title = f"With {setting}, training reaches {chosen:.0%}"
+    return title if budgets["k_top"] == 1 else f"{title}. With k_top 1, it reaches {one_read:.0%}"
 
 
 def stamp_of(record: Results) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from operator import sub
 from statistics import mean
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ Cells = Mapping[str, Mapping[int | str, Sequence[float]]]  # row -> column -> th
 
 DATA_SETS = {"ptb": "Penn Treebank", "text8": "Text8", "pmnist": "permuted MNIST", "cifar10": "CIFAR-10"}
 DATA_SETS["pfashion"] = "permuted Fashion-MNIST"
-PITCH = 33  # pixels from one row to the next
+PITCH = 30  # pixels from one row to the next
 
 
 def copying_title(record: Results) -> str:
@@ -31,10 +32,11 @@ def copying_title(record: Results) -> str:
 
 
 def ablations_title(record: Results) -> str:
-    ours = mean_accuracy(runs_of(record, "sab-1-1")) - mean_accuracy(runs_of(record, "sab-1-1-no-mental-updates"))
-    rows = paper.ABLATIONS.rows
-    stated = rows["SAB (1, 1)"][100] - rows["SAB (1, 1), no mental updates"][100]
-    return f"Mental updates change SAB (1, 1) by {stated:+.1f} points in the paper, and {100 * ours:+.1f} in our runs"
+    gains = []
+    for k in (1, 5, 10):
+        both = (mean_accuracy(runs_of(record, f"sab-{k}-{k}{each}")) for each in ("", "-no-mental-updates"))
+        gains.append(f"{100 * sub(*both):+.1f}".replace("-", "−"))
+    return "In our runs, mental updates change the accuracy by {}, {} and {} points".format(*gains)
 
 
 def language_title(record: Results) -> str:
@@ -110,12 +112,12 @@ def colour_of(row: str) -> str:
 
 
 def bar_table(heading: str, cells: Cells, comparison: Comparison) -> Drawing:
-    """A bar is a mean. Where there are several seeds, each has a tick under the bar."""
+    """A bar is a mean. Where there are several seeds, each is a dot."""
     drawing = Drawing(450, 26 + PITCH * len(cells), heading)
     columns = list(dict.fromkeys(column for row in cells.values() for column in row))
     left = 160 if len(columns) > 1 else 220
     pitch = (450 - left) / len(columns)
-    word = "length" if comparison.study == "adding" else "delay"
+    word, number_width = ("length", 58) if comparison.study == "adding" else ("delay", 42)
     for place, column in enumerate(columns):
         name = DATA_SETS.get(str(column), f"{word} {column}")
         drawing.text(name, (left + pitch * place, 10), theme.GREY, 13, "left")
@@ -123,15 +125,14 @@ def bar_table(heading: str, cells: Cells, comparison: Comparison) -> Drawing:
         y = 38 + PITCH * number
         drawing.text("LSTM, full BPTT" if row == "LSTM" else row, (0, y), colour_of(row), anchor="left")
         for column, seeds in values.items():
-            x = left + pitch * columns.index(column)
-            room = pitch - 10
+            x = left + pitch * columns.index(column) + number_width
+            room = pitch - number_width - 8
             length = room * comparison.length(mean(seeds))
-            drawing.box(Box(x + room / 2, y, room, 22), radius=0)
-            drawing.box(Box(x + length / 2, y, length, 22), fill=theme.tint(colour_of(row), 0.4), radius=0)
-            drawing.text(f"{mean(seeds):{comparison.digits}}", (x + 4, y - 1), anchor="left", bold=True)
+            drawing.text(f"{mean(seeds):{comparison.digits}}", (x - 4, y), anchor="right", bold=True)
+            drawing.box(Box(x + room / 2, y, room, 20), radius=0)
+            drawing.box(Box(x + length / 2, y, length, 20), fill=theme.tint(colour_of(row), 0.45), radius=0)
             for seed in seeds if len(seeds) > 1 else []:
-                tick = x + room * comparison.length(seed)
-                drawing.line((tick, y + 9), (tick, y + 16), colour=theme.INK, width=1.2)
+                drawing.disc((x + room * comparison.length(seed), y), 2.2, fill=theme.INK)
     return drawing
 
 
@@ -139,9 +140,5 @@ def setting_of(record: Results, table: Table) -> str:
     recipes = [run.recipe for runs in answering_runs(record, table).values() for run in runs]
     units = " or ".join(dict.fromkeys(str(recipe.hidden_size) for recipe in recipes))
     steps = max(recipe.steps for recipe in recipes)
-    seeds = (
-        "Ticks mark the seeds; a bar with none has one seed."
-        if len({each.seed for each in recipes}) > 1
-        else "One seed."
-    )
+    seeds = "Dots are seeds; a bar with none has one seed." if len({each.seed for each in recipes}) > 1 else "One seed."
     return f"{units} units, at most {steps:,} updates. {seeds}"

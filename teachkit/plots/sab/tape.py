@@ -46,7 +46,7 @@ def draw_answers(
         if answer == chosen:
             fill, ink = (theme.METHOD if given == wanted else theme.WRONG), theme.PAPER
         drawing.box(box, str(given or "·"), fill=fill, ink=ink, size=19, bold=True)
-        if given != wanted:
+        if given not in (wanted, 0):
             drawing.line((box.x - 10, y + 13), (box.x + 10, y - 13), colour=ink, width=1.1)
     right = sum(given == wanted for given, wanted in zip(said, digits, strict=True))
     drawing.text(name, (left, y + 28), anchor="left")

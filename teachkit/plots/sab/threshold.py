@@ -18,6 +18,8 @@ RULES: dict[str, Callable[..., Tensor]] = {
     "top-k softmax": sab.top_k_softmax,
     "softmax": lambda scores, k_top: scores.softmax(-1),
 }
+LEAP = 0.1  # a change of weight, between neighbouring points of a curve
+KEY = "The dots are scores, and the hollow one sets the threshold."
 MARGIN = 84  # pixels, for the names of the rows
 TOP = 50  # where the highest score stands
 BOTTOM = 170
@@ -65,23 +67,23 @@ def scores_drawing(scored: Scored, width: int, span: tuple[float, float], digits
             drawing.text(signed(score, digits), (x, y + (-17 if score >= tau else 17)), size=13)
             drawing.text(signed(score - tau, digits) if score > tau else "0", (x, ys["excess"]), size=13)
         else:
-            draw_slope(drawing, scored.slopes, memory, (x, y))
+            drawing.text(signed(score, digits), (x - 14, y - 10), size=13, anchor="right")
+            draw_slope(drawing, scored.slopes, memory, (x + 20, y))
     return drawing
 
 
 def draw_slope(drawing: Drawing, slopes: Tensor, memory: int, at: tuple[float, float]) -> None:
     slope = float(slopes[memory])
     x, y = at
-    words = f"{slope:+,.0f}" if abs(slope) >= 10 else f"{slope:+.2g}"
     colour = theme.GRADIENT if slope else theme.GREY
-    drawing.text(words.replace("-", "−") if slope else "0", (x, 284), colour, 13, bold=bool(slope))
+    drawing.text(f"{slope:+.2g}".replace("-", "−") if slope else "0", (x - 20, 284), colour, 13, bold=bool(slope))
     if slope:
         length = 16 + 28 * abs(slope) / float(slopes.abs().max())
         drawing.arrow(at, (x, y - length if slope > 0 else y + length), colour=theme.GRADIENT, width=2.5)
 
 
 def rounded(weight: float) -> str:
-    return "0" if not weight else f"{weight:.2f}" if 0.01 <= weight < 0.99 else f"{max(weight, 0.001):.3f}"
+    return "0" if not weight else f"{weight:.2f}"
 
 
 def finding(scored: Scored) -> str:
@@ -103,17 +105,17 @@ def threshold_picture(scores: Sequence[float], k_top: int, rule: str, with_gradi
     names = [str(number) for number in range(1, len(scores) + 1)]
     scored = Scored(names, values.detach(), weights.detach(), k_top, slopes)
     wide, narrow = (scores_drawing(scored, width, (min(0, *scores), max(4, *scores)), 1) for width in (700, 360))
-    subtitle = "The dots are scores."
+    subtitle = KEY
     if with_gradient:
-        subtitle += " An arrow shows which way to move a score, to give memory 1 more weight."
+        subtitle += " The arrows give memory 1 more weight."
     stamp = theme.schematic(f"made-up scores, weighed by {rule} with k_top {k_top}.")
     return Picture(finding(scored), [wide], stamp, subtitle, narrow=[narrow])
 
 
-def real_picture(scored: Scored, subtitle: str, stamp: str) -> Picture:
+def real_picture(scored: Scored, stamp: str) -> Picture:
     span = (float(scored.scores.min()), float(scored.scores.max()))
     width = min(924, MARGIN + 90 * len(scored.scores))
-    return Picture(finding(scored), [scores_drawing(scored, width, span, digits=3)], stamp, subtitle)
+    return Picture(finding(scored), [scores_drawing(scored, width, span, digits=3)], stamp, KEY)
 
 
 def overtaking_picture(scores: Sequence[float], k_top: int) -> Picture:
@@ -130,6 +132,7 @@ def overtaking_picture(scores: Sequence[float], k_top: int) -> Picture:
         axes = theme.axis("score of memory 3"), theme.axis("weight", range=[-0.03, 0.6])
         charts.append(lines(rule, series, colours, *axes, dashes={"memory 3": "dot"}, height=190))
         jumps.append(float(weights.diff(dim=0).abs().max()))
-    title = f"The largest leap in a weight is {jumps[0]:.2f} under SAB's rule, and {jumps[1]:.2f} under top-k softmax"
+    ours, theirs = ("leap" if jump > LEAP else "slide" for jump in jumps)
+    title = f"When two memories change places, SAB's weights {ours}, and those of top-k softmax {theirs}"
     held = ", ".join(f"score {number} at {score:g}" for number, score in enumerate(scores, 1) if number != 3)
-    return Picture(title, charts, theme.schematic(f"k_top {k_top}, {held}. Score 3 rises by 0.02 at a time."))
+    return Picture(title, charts, theme.schematic(f"k_top {k_top}, {held}."))
