@@ -101,6 +101,7 @@ def test_a_group_leaves_out_what_has_no_such_source_and_a_deck_keeps_it(teachkit
 def test_verdicts_and_titles_follow_their_records():
     swapped = changed("sas-at-scale", swapping("distillation-then-sas", "distillation"))
     assert figure_of("sas/fig5b-recall").source() == "schematic"
+    assert figure_of("sas/fig5b-recall").picture("schematic").stamp.endswith("Our measurement differs.")
     assert "lower, unlike" in figure_of("sas/fig5b-recall").measured()[0]
     assert figure_of("sas/fig5b-recall", swapped).source(ours_follows=True) == "ours"
     assert "higher, as in" in figure_of("sas/fig5b-recall", swapped).measured()[0]
@@ -140,7 +141,7 @@ def test_a_model_of_ones_own_task_is_traced_on_its_example(teachkit, drawn, tmp_
     assert "on random input" in stamp(drawn["fig-02-backward.png"])
     storage.save_tensors(tmp_path / "mine" / storage.EXAMPLE_FILE, "example", {"x": torch.rand(9, 3)}, {})
     teachkit("figures fig-01-forward --run mine")
-    assert "Step 9 scores 4 stored" in drawn["fig-01-forward.png"].to_json()
+    assert "Step 9 scores 4 memories" in drawn["fig-01-forward.png"].to_json()
 
 
 def test_ones_own_record_is_drawn_and_named_as_text(teachkit, drawn, tmp_path):

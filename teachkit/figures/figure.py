@@ -82,6 +82,8 @@ class Figure:
             return Picture(ours.title, panels, f"{paper.stamp}<br>{ours.stamp}")
         subject = [self.subject] if source in ("ours", "both") and self.slide.kind else []
         picture: Picture = self.call(self.slide.views[source], *subject, room=room, **frame)
+        if source == "schematic" and self.doubt:
+            return replace(picture, stamp=f"{picture.stamp} Our measurement differs.")
         if subject and self.run and self.run.record:
             return replace(picture, stamp=f"{picture.stamp} From {theme.plain(self.run.name)}.")
         return picture

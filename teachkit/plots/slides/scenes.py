@@ -23,9 +23,11 @@ def digits_picture(delay: int = 5000, frame: int = 4) -> Picture:
     checks.at_least(1, delay=delay)
     checks.between(1, max(answering.DELAYS), delay=delay)
     run = answering.answering(answering.shipped("copy-100"), answering.DIGITS, delay)
-    rivals = dict(list(answering.rivals(answering.DIGITS, delay).items())[: frame - 1])
+    rivals = answering.rivals(answering.DIGITS, delay)
+    drawing = scene.wide_scene(run, dict(list(rivals.items())[: frame - 1]), ANSWER if frame == 4 else 0)
+    drawing.height = scene.wide_scene(run, rivals, 0).height
     stamp = theme.measured("one model of each kind, trained at delays up to 100. SAB has 64 units, and the LSTMs 128.")
-    return scene.scene_picture(run, rivals, ANSWER if frame == 4 else None, stamp)
+    return Picture(f"Ten digits, repeated after {delay:,} steps", [drawing], stamp)
 
 
 def story_picture(frame: int = 4) -> Picture:

@@ -11,7 +11,7 @@ METHOD_CAPTIONS = (
     "Gates carry the<br>scores to attention",
     "The gradient returns<br>through the gates",
 )
-BAR_HEIGHTS = (0.2, 1, 0.15, 0.25, 0.12, 0.18, 0.4, 0.22)
+BAR_HEIGHTS = (0.2, 1, 0.15, 0.25, 0.12, 0.18, 0.33, 0.22)
 ORACLE = {0, 2, 3, 5, 6, 7}
 CHOICES = {"Repeated choices": [{0, 2}, {0, 2}, {0, 3}], "Complementary choices": [{0, 2}, {3, 5}, {6, 7}]}
 
