@@ -16,7 +16,7 @@ LAYERS = [  # each may import from its own package, and from the layers below
     {"experiments"},
     {"sab", "sas", "papers"},
     {"backends", "data", "storage", "optional"},
-    {"checks", "__init__", "__version__"},
+    {"checks", "migrations", "__init__", "__version__"},
 ]
 
 

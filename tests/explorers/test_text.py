@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 import torch
 
-from teachkit import explorers
+from teachkit import explorers, sas
 from teachkit.experiments.sas import example
 from teachkit.experiments.sas.recipes import SMOLLM2
 from teachkit.explorers.sas import story
+from teachkit.plots import theme
+from tests.experiments.text_model import folder  # noqa: F401
 from tests.explorers.driver import drive, title
 
 
@@ -99,12 +101,12 @@ def test_a_long_text_stays_on_screen_and_a_book_is_refused(cached):
 
 def test_the_recorded_story_is_the_models_own(cached):
     recorded = example.recorded()
-    tokens, _ = example.encode(example.TEXT)
+    tokens, _ = example.encode(example.TEXT, example.tokenizer())
     model = example.backbones.load_part("ModelForCausalLM", SMOLLM2, dtype=torch.float32, attn_implementation="eager")
     with torch.no_grad():
         stock = model(tokens, output_attentions=True)
     np.testing.assert_allclose(recorded.attention(20, 6, 226), stock.attentions[20][0, 6, 226, :227], atol=0.01)
-    assert example.run().methods["sas"].odds == pytest.approx(recorded.methods["sas"].odds, abs=0.02)
+    assert example.with_both().methods["sas"].odds == pytest.approx(recorded.methods["sas"].odds, abs=0.02)
 
 
 def test_a_cached_model_reads_and_writes_with_no_network(cached):
@@ -116,7 +118,7 @@ def refuse(event, arguments):
         attempts.append(arguments)
         raise OSError("no network")
 sys.addaudithook(refuse)
-from teachkit import explorers
+from teachkit import explorers, sas
 for make in (explorers.transformer_attention, explorers.real_text):
     explorer = make()
     explorer.set(text="One, two, three,")
@@ -127,3 +129,15 @@ assert "four" in explorer.picture.canvas.json
     environment = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
     environment["HF_HUB_DISABLE_TELEMETRY"] = "1"  # the Hub client's own request, which no model waits for
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+
+
+def test_the_explorers_open_on_a_readers_own_model(folder):  # noqa: F811
+    model = example.backbones.load_model(str(folder / "model"))
+    tokenizer = example.backbones.load_part("Tokenizer", str(folder / "model"))
+    sas.sparsify(model, block_size=4, top_k=2, method="window")
+    story.own_text().value = "one two three four five six"
+    explorer = explorers.real_text(model, tokenizer).at(token=21)
+    (page,) = explorer.drawn.panels
+    inked = [each.text for each in page.words if each.colour == theme.INK and len(each.text) == 1]
+    assert "".join(inked) == "one two three four five six"[12:22].replace(" ", "")  # blocks 3 and 4, and its own
+    assert title(explorers.transformer_attention(model, tokenizer).at(token=21)).startswith("Of 22 tokens")

@@ -1,11 +1,12 @@
-"""One text through SmolLM2: where dense attention goes, what each selector reads, and what the model then writes."""
+"""One text through a model: where dense attention goes, what each selector reads, and what the model then writes."""
 
 import base64
 import lzma
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -54,27 +55,41 @@ class Predictions:
     odds: list[float]  # the probability that it gives to the true next token
     guess: list[str]  # the next token that it thinks most likely
 
+    @property
+    def loss(self) -> float:
+        return -np.log(np.maximum(self.odds, 5e-5)).mean()  # the odds are rounded
+
 
 @dataclass(frozen=True)
 class Example:
     pieces: list[str]  # the text of each token
-    methods: dict[str, Predictions]  # for "dense", and for each key of GATES
-    blocks: np.ndarray  # what each of GATES reads, with -1 in empty slots: [GATES, layers, kv_heads, queries, TOP_K]
+    methods: dict[str, Predictions]  # for "dense", and then for each selector
+    blocks: (
+        np.ndarray
+    )  # what each selector reads, with -1 in empty slots: [selectors, layers, kv_heads, queries, top_k]
     sinks: np.ndarray  # whether a token is a sink in the dense model, [layers, kv_heads, tokens]
-    codes: np.ndarray  # the dense model's attention weights, as bytes: [MAPPED_LAYERS, heads, queries, keys]
-    steps: np.ndarray  # SAS's scores in the dense model, in SCORE_STEPs: [MAPPED_LAYERS, kv_heads, queries, blocks]
+    codes: np.ndarray  # the dense model's attention weights, as bytes: [mapped, heads, queries, keys]
+    steps: np.ndarray  # the last selector's scores there, in SCORE_STEPs: [mapped, kv_heads, queries, blocks]
+    mapped: Sequence[int] = MAPPED_LAYERS
+    model: str = "SmolLM2-135M"
+    block_size: int = BLOCK_SIZE
+    top_k: int = TOP_K
+
+    @property
+    def selectors(self) -> list[str]:
+        return list(self.methods)[1:]
 
     def read_by(self, method: str) -> np.ndarray:
-        return self.blocks[list(GATES).index(method)]
+        return self.blocks[self.selectors.index(method)]
 
     def attention(self, layer: int, head: int, token: int) -> np.ndarray:
         """One query's weights, [token + 1]."""
-        weights = (self.codes[MAPPED_LAYERS.index(layer), head, token, : token + 1] / 255) ** ROOT
+        weights = (self.codes[self.mapped.index(layer), head, token, : token + 1] / 255) ** ROOT
         return weights / weights.sum()
 
     def scores(self, layer: int, group: int, token: int) -> np.ndarray:
         """One query's scores for the blocks of its history."""
-        return SCORE_STEP * self.steps[MAPPED_LAYERS.index(layer), group, token, : token // BLOCK_SIZE]
+        return SCORE_STEP * self.steps[self.mapped.index(layer), group, token, : token // self.block_size]
 
 
 @cache
@@ -102,57 +117,71 @@ def is_sink(v: Tensor) -> Tensor:
     return norms < SINK_NORM * norms.median(-1, keepdim=True).values
 
 
-def encode(text: str) -> tuple[Tensor, list[str]]:
+def encode(text: str, tokenizer: Any) -> tuple[Tensor, list[str]]:
     """The tokens [1, time], and the text of each. A character that takes several tokens goes with the first."""
-    encoded = tokenizer()(text, return_offsets_mapping=True, truncation=True, max_length=MOST_TOKENS + 1)
-    ends = [end for _, end in encoded["offset_mapping"]]
+    encoded = tokenizer(text, return_offsets_mapping=True, truncation=True, max_length=MOST_TOKENS + 1)
+    ends = list(accumulate((end for _, end in encoded["offset_mapping"]), max))  # an added token's end is 0
     if len(ends) > MOST_TOKENS:
         fits = len(text[: ends[MOST_TOKENS - 1]].split())
         raise ValueError(f"This text is too long. The first {fits:,} words of it would fit ({MOST_TOKENS} tokens).")
     if len(ends) < 2:
         raise ValueError("This text is too short: it needs two words or more.")
-    pieces = [text[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    pieces = [text[start:end] for start, end in pairwise([0, *ends])]
     return torch.tensor([encoded["input_ids"]]), pieces
 
 
 @torch.no_grad()
-def predict(tokens: Tensor) -> Predictions:
-    probabilities = language_model()(tokens[:, :-1], use_cache=False).logits[0].softmax(-1)  # [queries, vocabulary]
-    of_the_truth = probabilities.gather(-1, tokens[0, 1:, None])[:, 0]
-    guesses = tokenizer().batch_decode(probabilities.argmax(-1)[:, None])
+def predict(model: Any, tokenizer: Any, tokens: Tensor) -> Predictions:
+    tokens = tokens.to(model.device)
+    probabilities = model(tokens[:, :-1], use_cache=False).logits[0].float().softmax(-1)  # [queries, vocabulary]
+    of_the_truth = probabilities.gather(-1, tokens[0, 1:, None])[:, 0].cpu()
+    guesses = tokenizer.batch_decode(probabilities.argmax(-1)[:, None])
     return Predictions(of_the_truth.double().round(decimals=4).tolist(), guesses)
 
 
-def run(text: str = TEXT) -> Example:
-    """One pass of the dense model, and one with each selector in every layer."""
-    tokens, pieces = encode(text)
+def run(handle: "sas.Handle", tokenizer: Any, text: str, name: str, mapped: Sequence[int]) -> Example:
+    """One dense pass, and one with the handle's selectors, which get this `name`."""
+    tokens, pieces = encode(text, tokenizer)
     blocks = []
-    sinks = []
+    config = handle.model.config
+    sinks = torch.zeros(config.num_hidden_layers, config.num_key_value_heads, len(pieces) - 1, dtype=torch.bool)
     codes = []
     steps = []
 
     def note_dense(layer: Any) -> None:
-        sinks.append(is_sink(layer.v[0]))
-        if layer.layer in MAPPED_LAYERS:
+        sinks[layer.layer] = is_sink(layer.v[0])
+        if layer.layer in mapped:
             codes.append((255 * layer.weights()[0] ** (1 / ROOT)).round().to(torch.uint8))
-            scores = layer.scores()[0]  # [kv_heads, queries, blocks]
-            steps.append((scores / SCORE_STEP).round().clamp(-127, 127).to(torch.int8))
+            steps.append((layer.scores()[0] / SCORE_STEP).round().to(torch.int16))
 
     def note_sparse(layer: Any) -> None:
-        chosen = layer.blocks[0].sort().values  # a short text has fewer slots
-        blocks.append(torch.nn.functional.pad(chosen, (TOP_K - chosen.shape[-1], 0), value=-1).to(torch.int8))
+        if layer.layer in handle.sparse_layers:
+            blocks.append(layer.blocks[0].sort().values.to(torch.int16))
 
-    with sparsified("sas") as handle, handle.using(note_dense, mode="dense"):
-        methods = {"dense": predict(tokens)}
+    with handle.using(note_dense, mode="dense"):
+        methods = {"dense": predict(handle.model, tokenizer, tokens)}
+    with handle.using(note_sparse, mode="sparse"):
+        methods[name] = predict(handle.model, tokenizer, tokens)
+    noted = {"blocks": [torch.stack(blocks)], "sinks": list(sinks), "codes": codes, "steps": steps}
+    arrays: dict[str, Any] = {key: torch.stack(each).cpu().numpy() for key, each in noted.items()}
+    model = handle.model.name_or_path.split("/")[-1] or "your model"
+    return Example(
+        pieces, methods, **arrays, mapped=mapped, model=model, block_size=handle.block_size, top_k=handle.top_k
+    )
+
+
+def with_both(text: str = TEXT) -> Example:
+    """SmolLM2 with distillation's selectors, and with SAS's."""
+    examples = []
     for method in GATES:
-        with sparsified(method) as handle, handle.using(note_sparse):
-            methods[method] = predict(tokens)
-    by_method = torch.stack(blocks).unflatten(0, (len(GATES), -1))
-    return Example(pieces, methods, by_method.numpy(), *(torch.stack(each).numpy() for each in (sinks, codes, steps)))
+        with sparsified(method) as handle:
+            examples.append(run(handle, tokenizer(), text, method, MAPPED_LAYERS))
+    first, last = examples
+    return replace(last, methods=first.methods | last.methods, blocks=np.concatenate([first.blocks, last.blocks]))
 
 
 def pack(array: np.ndarray) -> Stored:
-    """An array of bytes as text, so that a record can hold a large one."""
+    """An array of small whole numbers as text, so that a record can hold a large one."""
     data = base64.b85encode(lzma.compress(array.tobytes())).decode()
     return {"dtype": str(array.dtype), "shape": list(array.shape), "lzma_base85": data}
 
@@ -164,7 +193,7 @@ def unpack(stored: Stored) -> np.ndarray:
 
 def measure(job: Job) -> Stored:
     """The example's record. The model is small, and runs on the CPU."""
-    example = run()
+    example = with_both()
     methods = {method: vars(each) for method, each in example.methods.items()}
     arrays = {name: pack(each) for name, each in vars(example).items() if isinstance(each, np.ndarray)}
     settings = {"model": SMOLLM2, "block_size": BLOCK_SIZE, "top_k": TOP_K}
@@ -181,7 +210,7 @@ def recorded() -> Example:
 def table(stored: Stored) -> str:
     """The loss on the whole text."""
     methods = stored["values"]["methods"]
-    rows = [[method, f"{-np.log(np.maximum(each['odds'], 5e-5)).mean():.2f}"] for method, each in methods.items()]
+    rows = [[method, f"{Predictions(each['odds'], each['guess']).loss:.2f}"] for method, each in methods.items()]
     return markdown(["method", "loss on the text (nats)"], rows)
 
 

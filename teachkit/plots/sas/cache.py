@@ -6,7 +6,7 @@ from teachkit.plots.drawing import row
 from teachkit.plots.sas.story import word
 from teachkit.sas import traffic
 
-SHOWN_TOKENS = 10
+SHOWN_TOKENS = 10  # the last is still to be written
 PROMPT = 4  # tokens
 LAYER, HEAD = 5, 2
 

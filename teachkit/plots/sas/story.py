@@ -1,16 +1,20 @@
-"""A text as running text, shaded by what SmolLM2 reads of it. The text may be a reader's, so it stays text."""
+"""A text as running text, shaded by what a model reads of it. The text may be a reader's, so it stays text."""
 
 import numpy as np
 
-from teachkit.experiments.sas.example import BLOCK_SIZE, GATES, GROUP, SINK_LAYERS, TOP_K, Example
+from teachkit.experiments.sas.example import GROUP, SINK_LAYERS, Example
 from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.plots.drawing import flow
 from teachkit.plots.text import width_of
 
-NAMES = {"distillation": "distillation", "sas": "SAS"}
-COLOURS = {"distillation": theme.RIVAL, "sas": theme.METHOD}
-LAYER_SETS = {"layers 3 to 10": SINK_LAYERS, "layer 20": range(20, 21), "all the layers": range(30)}
+NAMES = {"distillation": "distillation", "sas": "SAS", "yours": "your selector"}
+LAYER_SETS = {
+    "layers 3 to 10": slice(SINK_LAYERS.start, SINK_LAYERS.stop),
+    "layer 20": slice(20, 21),
+    "all the layers": slice(None),
+}
 FULL_PAGE = 1000  # characters that fit at full size
+WRITTEN = 3  # the last stage of the story
 LONGEST_WORD = 16  # characters
 
 
@@ -53,7 +57,7 @@ class Page:
         self.drawing.box(self.around(token), fill=None, border=theme.INK, width=1.6, radius=3)
 
 
-def sinks_in(example: Example, layers: range, token: int) -> np.ndarray:
+def sinks_in(example: Example, layers: slice, token: int) -> np.ndarray:
     """The places of the tokens, up to the query, that are sinks for most of these layers' head groups."""
     return np.flatnonzero(example.sinks[layers, :, : token + 1].mean((0, 1)) > 0.5)
 
@@ -65,22 +69,22 @@ def largest_gain(example: Example) -> int:
     return int(np.argmax(np.where(is_right, odds["sas"] / odds["distillation"], 0)))
 
 
-def reading_page(example: Example, method: str, token: int, layers: range, sinks: bool, stage: int) -> Drawing:
+def reading_page(example: Example, method: str, token: int, layers: slice, sinks: bool, stage: int) -> Drawing:
     """What one selector reads. A block's colour is stronger the more head groups chose it."""
-    colour = COLOURS[method]
+    colour = theme.RIVAL if method == "distillation" else theme.METHOD
     page = Page(example, 450, top=34, size=13.5)
-    own = token // BLOCK_SIZE
-    chosen = example.read_by(method)[layers, :, token]  # [layers, kv_heads, TOP_K]
-    is_shown = stage > list(GATES).index(method)
+    own = token // example.block_size
+    chosen = example.read_by(method)[layers, :, token]  # [layers, kv_heads, top_k]
+    is_shown = stage > example.selectors.index(method)
     inks = [theme.INK] * (token + 1)
     for block in range(own + 1 if is_shown else 0):
-        first, end = block * BLOCK_SIZE, min((block + 1) * BLOCK_SIZE, token + 1)
+        first, end = block * example.block_size, min((block + 1) * example.block_size, token + 1)
         share = float((chosen == block).any(-1).mean())
-        if block in (0, own):
+        if block == own or (block == 0 and share == 1):
             page.shade(first, end, theme.tint(theme.GREY, 0.16))
         elif share:
             page.shade(first, end, theme.tint(colour, round(0.05 + 0.55 * share, 2)))
-        if block not in (0, own) and share < 0.2:
+        if block != own and share < 0.2:
             inks[first:end] = [theme.GREY] * (end - first)
     for place in sinks_in(example, layers, token) if sinks else ():
         page.shade(place, place + 1, theme.SINK)
@@ -88,7 +92,7 @@ def reading_page(example: Example, method: str, token: int, layers: range, sinks
     page.write(inks, token)
 
     page.drawing.text(f"With {NAMES[method]}", (0, 14), colour, size=15, anchor="left", bold=True)
-    if stage > len(GATES):
+    if stage == WRITTEN:
         guess = example.methods[method].guess[token]
         ink = theme.INK if guess == example.pieces[token + 1] else theme.WRONG
         width = width_of(word(guess), 16) + 26
@@ -99,29 +103,32 @@ def reading_page(example: Example, method: str, token: int, layers: range, sinks
 
 
 def story_picture(
-    example: Example, token: int, layers: str = "layers 3 to 10", sinks: bool = False, stage: int = 3
+    example: Example, token: int, layers: str = "layers 3 to 10", sinks: bool = False, stage: int = WRITTEN
 ) -> Picture:
     """What distillation reads beside what SAS reads. Stage 0 is the text, 1 and 2 add each selector, 3 the words."""
     guess = {method: word(each.guess[token]) for method, each in example.methods.items()}
-    title = f"With distillation the model writes “{guess['distillation']}”, and with SAS it writes “{guess['sas']}”"
-    if guess["distillation"] == guess["sas"]:
-        title = f"With either selector, the model writes “{guess['sas']}”"
+    first, last = example.selectors[0], example.selectors[-1]
+    title = f"With {NAMES[first]} the model writes “{guess[first]}”"
+    if guess[first] != guess[last]:
+        title += f", and with {NAMES[last]} it writes “{guess[last]}”"
+    elif first != last:
+        title = f"With either selector, the model writes “{guess[last]}”"
     subtitle = f"It reads the shaded words. If it reads everything, it writes “{guess['dense']}”."
     if sinks:
         subtitle += f" {theme.coloured('Purple', theme.SINK)} words are attention sinks."
-    loss = {method: -np.log(np.maximum(example.methods[method].odds, 5e-5)).mean() for method in GATES}
+    losses = " and ".join(f"{example.methods[each].loss:.2f} with {NAMES[each]}" for each in example.selectors)
     stamp = theme.measured(
-        f"SmolLM2-135M at top_k {TOP_K}. Grey is always read. A stronger colour is chosen by more heads of {layers}. "
-        f"Over the whole text, the loss is {loss['sas']:.2f} with SAS and {loss['distillation']:.2f} with distillation."
+        f"{example.model} at top_k {example.top_k}. Grey is always read. A stronger colour is chosen by more heads of "
+        f"{layers}. Over the whole text, the loss is {losses}."
     )
-    pages = [reading_page(example, method, token, LAYER_SETS[layers], sinks, stage) for method in GATES]
-    return Picture(title if stage > len(GATES) else "Which words should the model read again?", pages, stamp, subtitle)
+    pages = [reading_page(example, method, token, LAYER_SETS[layers], sinks, stage) for method in example.selectors]
+    return Picture(title if stage == WRITTEN else "Which words should the model read again?", pages, stamp, subtitle)
 
 
 def attention_page(example: Example, layer: int, weights: np.ndarray, width: int, size: float) -> Drawing:
     token = len(weights) - 1
     page = Page(example, width, top=4, size=size)
-    sinks = sinks_in(example, range(layer, layer + 1), token)
+    sinks = sinks_in(example, slice(layer, layer + 1), token)
     inks = [theme.GREY] * (token + 1)
     for place in np.flatnonzero(weights > 0.005):
         strength = round(min(1.0, 1.5 * weights[place] ** 0.5), 2)
@@ -139,7 +146,7 @@ def attention_picture(example: Example, layer: int, head: int, token: int) -> Pi
     best = best[: max(1, (weights[best] >= 0.05).sum())]
     title = f"Of {token + 1} tokens, {len(best)} {'holds' if len(best) == 1 else 'hold'} "
     title += f"{weights[best].sum():.0%} of this head's attention"
-    sinks = sinks_in(example, range(layer, layer + 1), token)
+    sinks = sinks_in(example, slice(layer, layer + 1), token)
     shares = [
         theme.coloured(f"“{word(example.pieces[place])}”", theme.SINK if place in sinks else theme.DENSE)
         + f" {weights[place]:.0%}"
@@ -147,7 +154,7 @@ def attention_picture(example: Example, layer: int, head: int, token: int) -> Pi
     ]
     subtitle = f"The query is the boxed token. It attends to {', '.join(shares)}."
     stamp = theme.measured(
-        f"SmolLM2-135M with dense attention, layer {layer}, head {head}. Purple is an attention sink."
+        f"{example.model} with dense attention, layer {layer}, head {head}. Purple is an attention sink."
     )
     narrow = [attention_page(example, layer, weights, 450, 14)]
     return Picture(title, [attention_page(example, layer, weights, 900, 16)], stamp, subtitle, narrow)
@@ -155,11 +162,11 @@ def attention_picture(example: Example, layer: int, head: int, token: int) -> Pi
 
 def blocks_picture(example: Example, layer: int, head: int, token: int, top_k: int, truth: bool) -> Picture:
     """The text with a block to a line, each block's score, and with `truth` the attention that it really holds."""
-    own = token // BLOCK_SIZE
+    own = token // example.block_size
     scores = example.scores(layer, head // GROUP, token)
     chosen = np.argsort(-scores, kind="stable")[:top_k]
     weights = example.attention(layer, head, token)
-    held = np.bincount(np.arange(token + 1) // BLOCK_SIZE, weights)
+    held = np.bincount(np.arange(token + 1) // example.block_size, weights)
     text = Drawing(570, 20 * (own + 1) + 22)
     numbers = Drawing(330, text.height)
     numbers.text("the selector's score", (40, 8), theme.GREY, 13, "left")
@@ -169,7 +176,11 @@ def blocks_picture(example: Example, layer: int, head: int, token: int, top_k: i
         y = 32 + 20 * block
         is_read = block == own or block in chosen
         colour = theme.METHOD if block in chosen else theme.GREY
-        line = " ".join("".join(example.pieces[block * BLOCK_SIZE : min((block + 1) * BLOCK_SIZE, token + 1)]).split())
+        line = " ".join(
+            "".join(
+                example.pieces[block * example.block_size : min((block + 1) * example.block_size, token + 1)]
+            ).split()
+        )
         if is_read:
             text.box(Box(315, y, 510, 18), fill=theme.tint(colour, 0.2), radius=3)
         text.text(f"block {block}", (0, y), colour, 13, "left")
@@ -183,7 +194,7 @@ def blocks_picture(example: Example, layer: int, head: int, token: int, top_k: i
         if truth and held[block] >= 0.005:
             numbers.box(Box(195 + 50 * held[block], y, 100 * held[block], 11), fill=theme.DENSE, radius=2)
             numbers.text(f"{held[block]:.0%}", (200 + 100 * held[block], y), theme.DENSE, 13, "left")
-    read = len(chosen) * BLOCK_SIZE + token % BLOCK_SIZE + 1
+    read = len(chosen) * example.block_size + token % example.block_size + 1
     title = f"With top_k {top_k}, the query reads {read} of {token + 1} tokens"
     if truth:
         title += f", which hold {held[[*chosen, own]].sum():.0%} of its attention"

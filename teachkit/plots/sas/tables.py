@@ -6,8 +6,8 @@ from teachkit import checks
 from teachkit.experiments.sas import dials, results
 from teachkit.papers import Table, sas
 from teachkit.plots import Chart, Picture, bars, theme
-from teachkit.plots.sources import Source, from_source, stamp_of
 from teachkit.plots.sas.results import COLOURS, setting
+from teachkit.plots.sources import Source, from_source, stamp_of
 from teachkit.plots.theme import axis
 
 
