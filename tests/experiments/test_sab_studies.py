@@ -112,7 +112,7 @@ def test_a_verdict_follows_the_record():
 
 def test_every_tested_claim_shows_its_difference_and_seven_make_the_scorecard():
     found = list(claims.claims())
-    assert len(found) == 16
+    assert len(found) == 17
     assert all(claim.difference for claim in found if claim.measured)
     assert len(scorecard(found).splitlines()) == 2 + 7
     assert "query_scale 2.5 → 1.0, steps 8000 → 20000" in found[2].setting

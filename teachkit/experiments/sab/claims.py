@@ -102,8 +102,7 @@ def copying_claims(load: Load) -> Iterator[Claim]:
 
     claim = copies("SAB (5, 5) averages over 99% at delay 300", stated[300], runs_of(record, "sab-5-5", 300))
     yield replace(claim, headline="With windows of 5 steps, SAB copies over 99% of the digits after 300 steps")
-    claim = copies("SAB (5, 5) averages over 99% at delay 100", stated[100], exact)
-    yield replace(claim, headline="SAB copies over 99% of the digits after 100 steps")
+    yield copies("SAB (5, 5) averages over 99% at delay 100", stated[100], exact)
     claim = copies("The same, with our default preset", stated[100], default)
     yield replace(claim, setting=f"{claim.setting}; changed together: {changes(default[0], exact[0])}")
     claim = beats(11, "SAB (5, 5) beats an LSTM truncated at 20 steps", record, "sab-5-5", "lstm-truncated-at-20", 100)
@@ -155,6 +154,9 @@ def transfer_claim(load: Load) -> Claim:
 
 def ablation_claims(load: Load) -> Iterator[Claim]:
     record = results.parse(load("ablations"))
+    words = "Our rewrite of the authors' code averages over 99% at delay 100"
+    claim = copies(words, paper.COPYING.rows["SAB (5, 5)"][100], runs_of(record, "released-code-5-5"))
+    yield replace(claim, headline="The authors' code, as we rewrote it, copies over 99% of the digits")
     claim = beats(16, "Mental updates help SAB (1, 1)", record, "sab-1-1", "sab-1-1-no-mental-updates", 100)
     yield replace(claim, headline="With the smallest budgets, mental updates improve copying")
     words = "With truncation at 5 steps, sparse reads beat full attention"
