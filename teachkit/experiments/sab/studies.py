@@ -168,7 +168,7 @@ def ablations() -> Study:
         methods.append(Method(f"sab-{k}-{k}", f"SAB ({k}, {k})", seeds(recipe, count)))
         methods.append(Method(f"sab-{k}-{k}-no-mental-updates", f"SAB ({k}, {k}), no mental updates", without))
     dense = attention(EXACT, "attention-truncated")
-    methods.append(Method("full-attention-truncated-at-5", "full attention, truncated at 5", seeds(dense, 1)))
+    methods.append(Method("full-attention-truncated-at-5", "full attention, truncated at 5", seeds(dense, 3)))
     methods.append(Method("released-code-5-5", "released code (5, 5)", seeds(RANDOM_SCORER.but(model="released"), 1)))
     return Study("Mental updates, sparse access and the released code, on copying", methods, paper.ABLATIONS)
 
