@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from teachkit import backends, exercises, explorers, sab, sas
+from teachkit import backends, exercises, sab, sas
 from teachkit.exercises import EXERCISES, build_sab, build_sas, ladder, launching, verdict
 from teachkit.plots import theme
 
@@ -299,6 +299,3 @@ def test_a_wrong_load_is_drawn_as_the_addresses_that_it_touched(define):
     yours, target = picture_of("block_sum_kernel", ", mask=token < time, other=0.0", "", define).panels
     assert inked(yours, theme.PAPER) == ["4", "5", "6", "7", "1"]  # of x, and then of out
     assert inked(target, theme.PAPER) == ["4", "5", "1"]
-
-
-@pytest.mark.parametrize("make", [explorers.attention_maps, explorers.gradient_paths])
