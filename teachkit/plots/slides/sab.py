@@ -8,7 +8,7 @@ from torch import Tensor
 
 from teachkit.experiments.sab.results import Results, runs_of
 from teachkit.papers import sab as paper
-from teachkit.plots import Box, Chart, Drawing, Picture, lines, theme
+from teachkit.plots import Box, Drawing, Picture, lines, theme
 from teachkit.plots.sab.reproduction import CHANCE, transfer_picture
 from teachkit.sab import Copying
 
@@ -45,14 +45,10 @@ def measured_transfer(record: Results) -> Picture:
     ((delay, stated),) = paper.TRANSFER.rows["SAB"].items()
     ours = mean(run.transfer[int(delay)] for run in runs_of(record, "fixed-delay") if not run.diverged)
     title = f"Our SAB keeps {ours:.0%} at delay {delay:,}; the paper's keeps {stated:.0f}%"
-    (chart,) = transfer_picture(record).panels
-    assert isinstance(chart, Chart)
-    chart.ends = [end for end in chart.ends if end.name != "guessing"]  # a slide has no room for it among the others
-    chart.label("guessing", 150, CHANCE, theme.GREY, yshift=-10)
     seeds = [len(runs_of(record, method)) for method in ("fixed-delay", "full-attention", "lstm")]
     how = f"our own recipes, trained at delay {TRAINING_DELAY}. Dots are seeds: {seeds[0]} of SAB, {seeds[1]} of full "
     how += f"attention and {seeds[2]} of each LSTM. The diamond is from the paper's Table 5."
-    return Picture(title, [chart], theme.measured(how))
+    return Picture(title, transfer_picture(record).panels, theme.measured(how))
 
 
 class Snapshots(NamedTuple):
