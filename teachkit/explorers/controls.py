@@ -78,6 +78,7 @@ text = Text
 def shared(control: widgets.ValueWidget) -> widgets.ValueWidget:
     """Marks a control that several explorers hold. It outlives each of them, and their presets leave it alone."""
     control.is_shared = True
+    control.first_value = getattr(control, "value", None)
     return control
 
 

@@ -76,8 +76,8 @@ class Explorer(Frame):
         self.repeatable = repeatable
         self.stored = stored or Stored()
         self.paused = False
-        self.opening = self.values  # as it was made, before any `at`
-        self.home = self.values  # where Reset leads
+        self.opening = {name: getattr(each, "first_value", each.value) for name, each in controls.items()}
+        self.home = self.values  # where Reset leads. `at` moves this, and leaves `opening`.
         for control in controls.values():
             control.observe(self.on_move, "value")
         self.picture.canvas.on_msg(lambda canvas, values, buffers: self.click(**values))

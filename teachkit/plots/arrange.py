@@ -36,7 +36,7 @@ def arrange(
         shown = picture if titled else replace(picture, title="", subtitle="")
         shown = shown if stamped else replace(shown, stamp="")
         canvas = Canvas(shown, width, font, stacked)
-        if height:
+        if height and height != round(canvas.y):
             fixed = Canvas(shown, width, font, stacked, stretch=0).y
             canvas = Canvas(shown, width, font, stacked, stretch=max(0.05, (height - fixed) / (canvas.y - fixed or 1)))
         figure = canvas.figure(height or round(canvas.y))

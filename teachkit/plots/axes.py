@@ -39,7 +39,7 @@ def fitted(chart: Chart, slot: Area, stretch: float, size: float) -> tuple[Chart
     x = with_wrapped_title(chart.x, area.width + 2 * min(left, right), size)
     if x.get("ticktext"):
         x = {"tickangle": 0} | with_wrapped_ticks(x, area.width / len(x["ticktext"]) - 4, size)
-    below = max((height_of(label, theme.TEXT) + 4 for label in tick_labels(x)), default=0) + title_room(x)
+    below = max((height_of(label, theme.TEXT) + 6 for label in tick_labels(x)), default=0) + title_room(x)
     return replace(chart, x=x, y=y, notes=[*chart.notes, *end_notes(ends, x, height)]), area, below
 
 

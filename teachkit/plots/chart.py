@@ -60,10 +60,8 @@ class Chart:
         look = {"fillcolor": theme.tint(colour, 0.12), "line": {"width": 0}, "layer": "below"}
         self.shapes.append({"type": "rect", **corners, **look})
         if words:
-            middle = (along(self.x, left) + along(self.x, right)) / 2
-            self.notes.append(
-                theme.note(words, colour, x=middle, y=1, yref="y domain", xanchor="center", yanchor="top")
-            )
+            corner = {"x": along(self.x, left), "y": 1, "yref": "y domain", "xanchor": "left", "yanchor": "top"}
+            self.notes.append(theme.note(words, colour, **corner))
 
 
 def along(axis: Part, value: Any) -> Any:

@@ -46,8 +46,9 @@ TEMPLATE = {
         "font": {"family": "Helvetica, Arial, sans-serif", "size": 13, "color": INK},
         "paper_bgcolor": PAPER,
         "plot_bgcolor": CLEAR,
-        "xaxis": AXIS,
-        "yaxis": AXIS | {"ticklabelstandoff": 4},  # clear of the x axis's first label
+        "xaxis": AXIS | {"ticklabelstandoff": 4},
+        "yaxis": AXIS | {"ticklabelstandoff": 4},  # so that the two axes' first labels do not touch
+        "uniformtext": {"minsize": 10, "mode": "hide"},  # for words inside a bar that is too small for them
         "hoverlabel": {"bgcolor": PAPER, "font": {"color": INK}},
     }
 }

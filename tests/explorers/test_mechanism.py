@@ -67,6 +67,7 @@ def test_a_shared_text_reaches_every_explorer_once_its_button_is_pressed():
     first.choose_preset("Reset")
     assert ["mine" in each.drawn.title for each in (first, second, retired)] == [True, True, False]
     assert story.comm
+    assert sums(story=story).opening["story"] == ""  # so that a saved view's command names the text
 
 
 @pytest.mark.parametrize("name", [name for name in explorers.EXPLORERS if name != "decode_breakdown"])
@@ -120,7 +121,7 @@ def test_save_figure_shows_a_command_that_makes_the_same_view(teachkit, tmp_path
 
 
 def test_save_figure_keeps_the_zoom_and_the_hidden_series(teachkit, tmp_path, no_browser):
-    explorer = explorers.Explorer(lambda: go.Figure([go.Bar(y=[1])] * 2), {})
+    explorer = explorers.Explorer(lambda: go.Figure([go.Bar(y=[1])] * 2, {"height": 400}), {})
     explorer.picture.canvas.view = {"ranges": {"yaxis": [0, 0.1]}, "visible": [True, "legendonly"]}
     _, figure = saved_and_made_again(explorer, teachkit, tmp_path)
     assert figure["layout"]["yaxis"]["range"] == [0, 0.1]

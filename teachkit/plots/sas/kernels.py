@@ -173,5 +173,5 @@ def bisection_picture(round_number: int, top_k: int, draw: int) -> Picture:
     heights = theme.axis("score", range=[0, SCORE_LIMIT + 8], showgrid=False)
     chart = bars("", dict(zip(colours, scores, strict=True)), colours, heights, upright=True, height=170)
     chart.x |= theme.axis("block", range=[-0.5, 16.7])
-    chart.rule(y=guess, words=f"guess {guess}", colour=theme.INK)
+    chart.rule(y=guess, colour=theme.INK)
     return Picture(title, [chart], theme.schematic(f"random whole numbers below {SCORE_LIMIT}, and top_k = {top_k}."))
