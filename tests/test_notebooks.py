@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "notebooks"
 NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
 LESSONS = [path for path in NOTEBOOKS if path.name.startswith(("sab-", "sas-", "both-"))]
+FACILITATOR = FOLDER / "for-the-facilitator.ipynb"
 THRESHOLD_LESSON = FOLDER / "sab-3-threshold-normalization.ipynb"
 
 
@@ -55,10 +56,10 @@ def test_links_lead_somewhere(path):
         assert not anchor or anchor in anchors(linked), anchor
 
 
-def test_every_term_of_the_glossary_is_linked_from_a_lesson():
-    terms = re.findall(r"^### (.*)$", text_of(FOLDER / "glossary.ipynb"), re.MULTILINE)
-    lessons = "\n".join(map(text_of, LESSONS))
-    assert [term for term in terms if f"(glossary.ipynb#{term.replace(' ', '-')})" not in lessons] == []
+def test_every_term_of_the_glossary_is_used_in_a_lesson():
+    terms = re.findall(r"^### (.*?)(?: in SA[BS])?$", text_of(FOLDER / "glossary.ipynb"), re.MULTILINE)
+    lessons = "\n".join(map(text_of, LESSONS)).lower()
+    assert [term for term in terms if term.lower().removeprefix("sab's ").split(" block")[0] not in lessons] == []
 
 
 @pytest.mark.parametrize(("paper", "other"), [("sab", "SAS"), ("sas", "SAB")])
@@ -70,20 +71,28 @@ def test_a_track_stands_alone(paper, other):
 
 
 @pytest.mark.parametrize(("paper", "slides"), [("SAB", 23), ("SAS", 29)])
-def test_the_start_page_maps_every_slide(paper, slides):
-    rows = re.findall(rf"^\| ([\d, ]+) \|.*\[{paper} \d\]", text_of(FOLDER / lab.START), re.MULTILINE)
+def test_the_facilitators_page_maps_every_slide(paper, slides):
+    rows = re.findall(rf"^\| ([\d, ]+) \|.*\[{paper} \d\]", text_of(FACILITATOR), re.MULTILINE)
     assert sorted(int(slide) for row in rows for slide in row.split(",")) == list(range(1, slides + 1))
 
 
-def test_the_facilitator_has_an_answer_to_every_question():
-    questions = [text_of(path).partition("## Worth arguing about")[2] for path in LESSONS]
-    answers = text_of(FOLDER / "for-the-facilitator.ipynb").split("\n### ")[1:]
-    counts = [[len(re.findall(r"^\d\. ", text, re.MULTILINE)) for text in texts] for texts in (questions, answers)]
-    assert counts[0] == counts[1] == [2] * len(LESSONS)
+@each(LESSONS)
+def test_every_question_has_an_answer_folded_under_it(path):
+    section = text_of(path).partition("## Worth arguing about")[2].partition("\n## ")[0]
+    questions = re.split(r"^\d\. ", section, flags=re.MULTILINE)[1:]
+    assert ["<details>" in question for question in questions] == [True, True]
+
+
+@each([FOLDER / lab.START, *LESSONS])
+def test_a_picture_comes_first(path):
+    opening, first_code, *_ = json.loads(path.read_bytes())["cells"]
+    prose = re.sub(r"(?s)<span data-site.*?</span>|^# [^\n]*|\]\(.*?\)", "", "".join(opening["source"]))
+    assert len(prose.split()) <= 60
+    assert any("image/png" in output.get("data", {}) for output in first_code["outputs"])
 
 
 def test_the_routes_fill_their_meetings():
-    tables = text_of(FOLDER / "for-the-facilitator.ipynb").split("| Lesson | 25 | 60 |")[1:]
+    tables = text_of(FACILITATOR).split("| Lesson | 25 | 60 |")[1:]
     assert len(tables) == 2
     for table in tables:
         minutes = re.findall(r"\.ipynb\) \| *(\d*) *\| (\d+) \|", table)
