@@ -8,7 +8,7 @@ from teachkit.plots.drawing import row
 
 
 def pieces_picture() -> Picture:
-    memory = torch.tensor([0.7, -0.2, 0.5, 1.5])
+    memory = torch.tensor([0.7, 0.2, 0.5, 1.5])
     scores = torch.tensor([0.0, 1, 3, 4])
     weights = sab.threshold_weights(scores, 2)
     s = float(weights @ memory)

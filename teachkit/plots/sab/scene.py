@@ -33,9 +33,9 @@ def wide_scene(run: Answering, rivals: Rivals, answer: int) -> Drawing:
     drawing = Drawing(924, max(242, 162 + 70 * len(rivals)), pointing=True)
     weights = run.pooled(answer) if answer else [0.0] * (run.holders + 1)
     memories = draw_memories(drawing, run, weights, left=2, y=110)
-    pile = draw_pile(drawing, Box(430, 110, 160, 24))
-    drawing.text("SAB's memories: one for every two steps", (2, 158), theme.GREY, 13, "left")
-    drawing.text(later(run, answer), (430, 158), theme.GREY, 13)
+    pile = draw_pile(drawing, Box(430, 110, 8 * min(20, later(run, answer)), 24))
+    drawing.text(f"SAB's memories: one for every {run.k_att} steps", (2, 158), theme.GREY, 13, "left")
+    drawing.text(f"{later(run, answer):,} more, of blanks", (430, 158), theme.GREY, 13)
     draw_digits(drawing, run.digits, left=2, y=200, marked=[answer - 1])
     drawing.text("The ten digits", (2, 230), anchor="left")
     drawing.line((332, 200), (528, 200), colour=theme.LIGHT, width=3, dash="dot")
@@ -59,7 +59,7 @@ def narrow_scene(run: Answering, rivals: Rivals, answer: int) -> Drawing:
     drawing.text("SAB's memories", (2, 56), theme.GREY, 13, "left")
     memories = draw_memories(drawing, run, weights, left=2, y=100)
     pile = draw_pile(drawing, Box(42, 170, 80, 24))
-    drawing.text(later(run, answer), (2, 195), theme.GREY, 13, "left")
+    drawing.text(f"{later(run, answer):,} more, of blanks", (2, 195), theme.GREY, 13, "left")
     end = answer_rows(drawing, run, rivals, answer, left=2, y=260)
     for box, weight in zip([*memories, pile], weights, strict=True):
         if weight:
@@ -85,9 +85,9 @@ def arc_colour(weight: float) -> str:
     return theme.METHOD if weight > 0.3 else theme.tint(theme.METHOD, 0.45)
 
 
-def later(run: Answering, answer: int) -> str:
-    count = run.steps[max(answer, 1) - 1].weights.shape[1] - run.holders
-    return f"{count:,} more, of blanks"
+def later(run: Answering, answer: int) -> int:
+    """How many memories this answer has, besides those of the digits."""
+    return run.steps[max(answer, 1) - 1].weights.shape[1] - run.holders
 
 
 def caption(run: Answering, answer: int) -> str:
@@ -121,6 +121,6 @@ def leak(run: Answering, heading: str, colour: str) -> Drawing:
         height = TALLEST * weight
         drawing.box(Box(box.x, 128 - height / 2, box.width - 8, height), fill=ink, radius=0)
         drawing.text(percent(weight), (box.x, 118 - height), ink, bold=box is pile)
-    drawing.text(later(run, 7).replace(", of ", "<br>memories,<br>of "), (pile.x, 190), theme.SINK, 13)
+    drawing.text(f"{later(run, 7):,} more<br>memories,<br>of blanks", (pile.x, 190), theme.SINK, 13)
     draw_answers(drawing, "Its answers", run.said, run.digits, left=0, y=208)
     return drawing
