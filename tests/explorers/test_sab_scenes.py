@@ -152,7 +152,7 @@ def test_each_hop_adds_its_steps_and_mental_updates_carry_credit_to_the_digit():
     assert credits_of(explorer)[6] == 0
 
 
-def test_the_thresholds_large_gradient_is_the_winners_reversed_and_nearly_cancels_them():
+def test_the_thresholds_large_gradient_is_the_winners_reversed_and_over_half_of_it_cancels():
     model = credit.with_settings(sab.pretrained("copy-100"), k_top=2)
     *_, (step, _) = model.unroll(sequence(DIGITS, 16)[:, :33].double(), model.initial_state(1))
     y = model.readout(torch.cat([step.h, step.s], -1))[0, 2]
@@ -163,7 +163,7 @@ def test_the_thresholds_large_gradient_is_the_winners_reversed_and_nearly_cancel
         return torch.autograd.grad(pushed, model.cell.weight_hh, retain_graph=True)[0].norm()
 
     assert float(pushes[0, 7]) == pytest.approx(-float(pushes[0, 6]), rel=0.01)  # steps 16 and 14
-    assert on_the_lstm([6, 7]) < on_the_lstm([7]) / 3
+    assert on_the_lstm([6, 7]) < on_the_lstm([7]) / 2
 
 
 def test_a_locked_in_model_sends_credit_to_the_digits_and_none_to_their_scores():

@@ -11,6 +11,7 @@ Rivals = Mapping[str, list[int]]
 COLOURS = {FULL: theme.DENSE, TRUNCATED: theme.RIVAL}
 QUESTION = "Can a network remember ten digits for {:,} steps?"
 FETCHING = ANSWERS[::2]  # the answers that fetch a new pair of digits
+ORDINALS = {1: "1st", 2: "2nd", 3: "3rd"}
 TALLEST = 110  # pixels: a bar that holds all the weight
 
 
@@ -87,15 +88,16 @@ def arc_colour(weight: float) -> str:
 
 def later(run: Answering, answer: int) -> int:
     """How many memories this answer has, besides those of the digits."""
-    return run.steps[max(answer, 1) - 1].weights.shape[1] - run.holders
+    return run.steps[(answer or 7) - 1].weights.shape[1] - run.holders
 
 
 def caption(run: Answering, answer: int) -> str:
     weights = run.steps[answer - 1].weights[0]
     age = run.step_of(answer) - run.k_att * (int(weights.argmax()) + 1)
+    name = f"The {ORDINALS.get(answer, f'{answer}th')} answer"
     if not weights.any():
-        return f"Answer {answer} reads nothing"
-    return f"Answer {answer} gives {percent(float(weights.max()))} of its weight to a memory from {age:,} steps ago"
+        return f"{name} reads nothing"
+    return f"{name} gives {percent(float(weights.max()))} of its weight to a memory from {age:,} steps ago"
 
 
 def on_blanks(run: Answering) -> float:
