@@ -117,7 +117,8 @@ def test_a_format_that_latex_ignores_may_stand_beside_a_users_figure(tmp_path):
         ("fig1-method", r"\src{Original Fig. 1, Eq. (10). Author image.}", r"\src{Schematic after Fig. 1, Eq. (10).}"),
         ("fig1-method", "{\\tiny Original~Fig. 1,\n p. 2.\\par}", "{\\tiny Schematic after Fig. 1,\n p. 2.\\par}"),
         ("fig7c-breakdown", "Redrawn from Fig. 7 % Original Fig. 7", "Numbers from Fig. 7 % Original Fig. 7"),
-        ("fig8a-loss", "Original Fig. 8(a), p. 20.", "Numbers from Table 1, in place of Fig. 8(a), p. 20."),
+        ("fig5b-recall", "Original Fig. 5(b).", "An illustration with no data, in place of Fig. 5(b)."),
+        ("fig8a-loss", "Original Fig. 8(a), p. 20.", "Numbers from the ablation table, in place of Fig. 8(a), p. 20."),
         (
             "attention-map",
             "Original attention map from Table 3. Author vector asset.",
@@ -154,7 +155,11 @@ def test_our_measurement_follows_the_papers_numbers_or_a_schematic_once(tmp_path
         "fig5b-recall-ours": "ours",
         "fig8b-grad": "ours",
     }
-    assert copy.index("breakdown.pdf") < copy.index(r"{Our Top-K takes 57\% at 512K") < copy.index("recall.pdf")
+    assert (
+        copy.index("breakdown.pdf")
+        < copy.index(r"{Our Top-K takes 57\% of the time at 512K")
+        < copy.index("recall.pdf")
+    )
     assert copy.count(r"\src{Measured with teachkit: ") == 2
     assert ready(tmp_path, copy) == (copy, shown)
 

@@ -106,7 +106,7 @@ def test_verdicts_and_titles_follow_their_records():
     assert figure_of("sas/fig5b-recall", swapped).source(ours_follows=True) == "ours"
     assert "higher, as in" in figure_of("sas/fig5b-recall", swapped).measured()[0]
     assert "In the middle and late layers" in figure_of("sas/fig5a-mass").doubt
-    assert "lower loss, and less mass in the early layers only" in figure_of("sas/fig5a-mass").measured()[0]
+    assert "lower loss, and less mass mainly in early layers" in figure_of("sas/fig5a-mass").measured()[0]
     assert "higher loss" in figure_of("sas/fig5a-mass", swapped).measured()[0]
     swapped = changed("sas-ablations", swapping("softmax-gate-full-scope", "straight-through"))
     assert figure_of("sas/fig8b-grad", swapped).doubt

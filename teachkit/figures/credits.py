@@ -12,8 +12,9 @@ from teachkit.figures.tex import Edit, Passage
 
 MEASURED = "Measured with teachkit"
 OPENING = (  # of a credit: what stands before "Fig. 1", as a presenter or teachkit wrote it
-    rf"(Original|Redrawn (from|after)( the numbers of)?|Schematic after|({MEASURED} \([^\n]*?\)|Numbers from [^\n]*?), "
-    r"in place of|Numbers from) (the )?(?=Fig|Table|attention map|image|plot|diagram)"
+    rf"(({MEASURED} \([^\n]*?\)|(Numbers from|An illustration) [^\n]*?), in place of"
+    r"|Original|Redrawn (from|after)( the numbers of)?|Schematic after|Numbers from)"
+    r" (the )?(?=Fig|Table|attention map|image|plot|diagram)"
 )
 AUTHORS_FILE = r"[\t\x20]*\bAuthor (vector )?(asset|image)\b\.?"
 AUTHORS_FILES = r"(?<=are)(?: original)? author (assets|images)\b"
@@ -23,7 +24,7 @@ WRAPPER = re.compile(r"\\(?!textbf|textit|emph|caption)[A-Za-z]+\{$")  # such as
 
 def opening(figure: Figure, source: str) -> str:
     if source == "schematic":
-        return "Schematic after"
+        return "An illustration with no data, in place of" if figure.slide.check else "Schematic after"
     if source == "paper":
         return f"Numbers from {figure.slide.numbers}, in place of" if figure.slide.numbers else "Numbers from"
     if source == "ours":

@@ -16,9 +16,10 @@ from teachkit.figures.data import Data, own_runs
 from teachkit.figures.request import STILL, Request
 from teachkit.figures.slide import FRAME_COUNT, WHOLE_SLIDE, Slide
 from teachkit.figures.style import PIXELS, Size
-from teachkit.plots import Picture, export, theme
-from teachkit.plots.arrange import EDGE
+from teachkit.plots import Drawing, Picture, export, theme
+from teachkit.plots.arrange import EDGE, WIDTH
 
+NARROW = 520  # pixels
 ROOM_FOR_A_STAMP = 22  # pixels
 
 
@@ -123,7 +124,9 @@ class Target(NamedTuple):
             slot = (slot[0], WHOLE_SLIDE[1])
         stamped = self.stamped and style.stamp
         if slot is None:
-            return style.with_its_title(name, [self.figure.picture(self.source, **frame)], stamped)[0]
+            picture = self.figure.picture(self.source, **frame)
+            is_narrow = [type(panel) for panel in picture.panels] == [Drawing]  # a lone table does not stretch
+            return style.with_its_title(name, [picture], stamped, NARROW if is_narrow else WIDTH)[0]
         canvas, page = style.measure(name, Size(*slot).times(PIXELS))
         room = (canvas.width - 2 * EDGE, canvas.height - EDGE - ROOM_FOR_A_STAMP * stamped)
         return style.arranged(self.figure.picture(self.source, room, **frame), canvas, page, False, stamped)

@@ -66,10 +66,15 @@ SLIDES = {
         {"paper": plots.reported_ranking, "ours": plots.measured_ranking},
         (376, 120),
         "sas-ablations",
-        numbers="Table 1",
+        numbers="the ablation table",
+        their_words=("can lower loss by approaching ungated attention",),
     ),
     "sas/fig8b-grad": of_gates(
-        {"ours": plots.gradients_picture}, (376, 136), "sas-ablations", check=has_larger_gradients
+        {"ours": plots.gradients_picture},
+        (376, 136),
+        "sas-ablations",
+        check=has_larger_gradients,
+        their_words=("Panel III",),
     ),
     "sas/loss-against-budget": of_gates({"ours": budget_picture}, record="sas-at-scale"),
     "sas/table-ablations": of_gates(

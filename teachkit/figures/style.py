@@ -110,11 +110,11 @@ class Style:
         return Size(round(canvas.width), round(canvas.height)), page
 
     def with_its_title(
-        self, name: str, pictures: Sequence[Picture | go.Figure], stamped: bool = True
+        self, name: str, pictures: Sequence[Picture | go.Figure], stamped: bool = True, width: float = WIDTH
     ) -> list[go.Figure]:
         """The frames of a figure that has no slot, on one canvas. A finished go.Figure keeps its layout."""
         finished = [each.layout for each in pictures if isinstance(each, go.Figure)]
-        width = (finished and finished[0].width) or WIDTH
+        width = (finished and finished[0].width) or width
         height = max(
             arrange(each, width, font=self.font_family, stamped=stamped).layout.height or 450 for each in pictures
         )

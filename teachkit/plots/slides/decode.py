@@ -14,14 +14,13 @@ BUDGET = 2048  # tokens
 BATCH_CONTEXT = 64 * paper.K  # at which the paper compares batch sizes
 REPORTED_BY_CONTEXT = {tokens(int(context)): gain for context, gain in paper.SPEED_UP.rows["batch 1"].items()}
 REPORTED_BY_BATCH = {name.removeprefix("batch "): gains[BATCH_CONTEXT] for name, gains in paper.SPEED_UP.rows.items()}
-STAGE_COLOURS = {"Top-K": theme.METHOD, "scoring": theme.GREY}
+STAGE_COLOURS = {"Top-K": theme.METHOD, "attention": theme.tint(theme.GREY, 0.15)}
 
 
 def speed_ups(gains: Mapping[str, float], varied: str, highest: float) -> Chart:
-    scale = theme.BARE | theme.ticks([1], ["dense: 1×"]) | {"range": [0, 1.25 * highest]}
+    scale = theme.BARE | theme.ticks([1], ["dense:<br>1×"]) | {"range": [0, 1.16 * highest]}
     chart = bars("", gains, dict.fromkeys(gains, theme.METHOD), scale, digits=None, upright=True)
-    chart.heading = "Speed-up over dense attention"
-    chart.x = chart.x | theme.axis(varied)
+    chart.x = chart.x | theme.axis(f"speed-up by {varied}")
     chart.rule(y=1, colour=theme.INK)
     for place, gain in enumerate(gains.values()):
         chart.label(f"<b>{round(gain, 1):g}×</b>", place, max(gain, 1), yanchor="bottom")
@@ -29,7 +28,7 @@ def speed_ups(gains: Mapping[str, float], varied: str, highest: float) -> Chart:
 
 
 def reported_speed_ups(gains: Mapping[str, float], varied: str) -> Picture:
-    chart = speed_ups(gains, varied, max(gains.values()))
+    chart = speed_ups(gains, varied, max(REPORTED_BY_BATCH.values()))
     return Picture("How much faster the whole model decodes", [chart], theme.reported(paper.SPEED_UP.source))
 
 
@@ -38,12 +37,12 @@ def reported_by_context() -> Picture:
 
 
 def reported_by_batch() -> Picture:
-    return reported_speed_ups(REPORTED_BY_BATCH, f"batch, at a context of {tokens(BATCH_CONTEXT)}")
+    return reported_speed_ups(REPORTED_BY_BATCH, f"batch, at {tokens(BATCH_CONTEXT)}")
 
 
 def stamp(record: Record[list[SpeedRow]] | Record[list[DecodeRow]], budget: int, part: str) -> str:
-    machine = f"{record.hardware}, teachkit {record.versions['teachkit']}"
-    return theme.measured(f"{part} of {record.values[0].shape}'s shape, budget {budget:,}, {machine}.")
+    machine = f"{record.hardware}, version {record.versions['teachkit']}"
+    return theme.measured(f"{part} in {record.values[0].shape}'s shape, budget {budget:,}, {machine}.")
 
 
 def our_speed_ups(record: Record[list[SpeedRow]], budget: int) -> tuple[list[SpeedRow], list[SpeedRow]]:
@@ -55,23 +54,33 @@ def our_speed_ups(record: Record[list[SpeedRow]], budget: int) -> tuple[list[Spe
     return [row for row in rows if tokens(row.context) in REPORTED_BY_CONTEXT] or rows[-3:], by_batch
 
 
+def beside(gains: Mapping[str, float], reported: Mapping[str, float]) -> dict[str, float]:
+    """Our gains, under names that give the paper's."""
+    return {
+        f"{name}<br>paper:\xa0{reported[name]:g}×" if name in reported else name: gain for name, gain in gains.items()
+    }
+
+
 def measured_by_context(record: Record[list[SpeedRow]], budget: int = BUDGET) -> Picture:
     rows, others = our_speed_ups(record, budget)
     gains = {tokens(row.context): row.speed_up for row in rows}
-    chart = speed_ups(gains, "context, at batch 1", max(1, *(row.speed_up for row in rows + others)))
+    chart = speed_ups(
+        beside(gains, REPORTED_BY_CONTEXT), "context, at batch 1", max(1, *(row.speed_up for row in rows + others))
+    )
     longest = tokens(rows[-1].context)
     stated = f"; the paper's is {REPORTED_BY_CONTEXT[longest]}×" if longest in REPORTED_BY_CONTEXT else ""
     title = f"Our speed-up at {longest} is {gains[longest]:.1f}×{stated}"
-    return Picture(title, [chart], stamp(record, budget, "a whole model"))
+    return Picture(title, [chart], stamp(record, budget, "a whole model with random weights"))
 
 
 def measured_by_batch(record: Record[list[SpeedRow]], budget: int = BUDGET) -> Picture:
     others, rows = our_speed_ups(record, budget)
-    varied = f"batch, at a context of {tokens(rows[0].context)}"
+    varied = f"batch, at {tokens(rows[0].context)}"
     gains = {str(row.batch): row.speed_up for row in rows}
-    chart = speed_ups(gains, varied, max(1, *(row.speed_up for row in rows + others)))
+    reported = REPORTED_BY_BATCH if rows[0].context == BATCH_CONTEXT else {}
+    chart = speed_ups(beside(gains, reported), varied, max(1, *(row.speed_up for row in rows + others)))
     title = f"Our speed-up at batch {rows[-1].batch} is {rows[-1].speed_up:.1f}×"
-    return Picture(title, [chart], stamp(record, budget, "a whole model"))
+    return Picture(title, [chart], stamp(record, budget, "a whole model with random weights"))
 
 
 def stages(shares: Mapping[str, Mapping[str, float]]) -> Chart:
@@ -91,7 +100,7 @@ def stages(shares: Mapping[str, Mapping[str, float]]) -> Chart:
         }
         chart.traces.append({"type": "bar", "name": name, "width": 0.76, **bar})
         level = floors[-1] + heights[-1] / 2
-        chart.ends.append(End(name, places[-1] + 0.38, level, STAGE_COLOURS.get(name, theme.GREY)))
+        chart.ends.append(End(name, places[-1] + 0.38, level, theme.METHOD if name == "Top-K" else theme.GREY))
         floors = [floor + height for floor, height in zip(floors, heights, strict=True)]
     for place, share in enumerate(shares["Top-K"].values()):
         chart.label(f"<b>{share:.0%}</b>", place, share / 2, theme.PAPER)
@@ -112,6 +121,6 @@ def measured_stages(record: Record[list[DecodeRow]], budget: int = BUDGET) -> Pi
         {name: {tokens(row.context): row.share(stage) for row in rows[::-2][::-1]} for name, stage in names.items()}
     )
     stated = paper.TOP_K_SHARE.rows["Top-K"].get(rows[-1].context)
-    title = f"Our Top-K takes {rows[-1].share('select'):.0%} at {tokens(rows[-1].context)}"
-    title += f"; the paper's takes {stated:.0f}%" if stated else ""
+    title = f"Our Top-K takes {rows[-1].share('select'):.0%} of the time at {tokens(rows[-1].context)}"
+    title += f"; the paper's {stated:.0f}%" if stated else ""
     return Picture(title, [chart], stamp(record, budget, "one layer"))

@@ -12,9 +12,9 @@ PITCH = 19  # pixels that a step needs
 AROUND = 2  # steps that are drawn on each side of those that matter, when not all fit
 CAPTIONS = (
     "Forward: step {now} reads {reads}",
-    "Backward: credit runs back from step {now} to the nearest cut",
+    "Backward: along the chain, credit stops at the nearest cut",
     "Credit also jumps, to each step that step {now} read",
-    "Jumps and local replays skip {skipped}",
+    "These jumps and local replays reach {reached}",
 )
 
 
@@ -105,8 +105,8 @@ def forward_picture(traced: Traced, room: tuple[float, float]) -> Picture:
     for edge in reads:
         timeline.jump(edge.source, now, RED, 2 + 2.5 * edge.weight)
         timeline.under(edge.source, f"{edge.weight:.2f}" if edge.weight >= 0.005 else "&lt;0.01", RED, line=1)
-    if reads and min(edge.source for edge in reads) > 3:
-        timeline.text("weight:", (0, timeline.level + 40), RED, 13, "left")
+    if (first := min((edge.source for edge in reads), default=0)) > 4:
+        timeline.text("weight:", (timeline.nodes[first].x - 24, timeline.level + 40), RED, 13, "right")
     title = f"Step {now:,} scores {len(scored):,} memories (squares), and reads {len(reads)} of them"
     timeline.finish(title, {edge.source: RED for edge in reads} | {now: theme.INK})
     return Picture(title, [timeline], theme.measured(f"{example}; {budgets}."))
@@ -124,7 +124,7 @@ def backward_picture(traced: Traced, room: tuple[float, float], frame: int = len
             if edge == reads[-1]:
                 timeline.text(f"a jump of {now - edge.source:,} steps", (x, y - 13), BLUE, 13, bold=True)
         else:
-            timeline.jump(edge.source, now, theme.tint(theme.GREY, 0.6), 1.2 + 2 * edge.weight)
+            timeline.jump(edge.source, now, theme.GREY, 1.2 + 2 * edge.weight)
 
     credited = {now, *(edge.source for edge in reads if frame >= 3 and edge.gradient)}
     for start, segment in segments_of(trace).items():
@@ -138,7 +138,7 @@ def backward_picture(traced: Traced, room: tuple[float, float], frame: int = len
     if frame == 4 and reads:
         timeline.under(reads[-1].source, "<b>local replay</b>", BLUE, line=1)
     counts = {"reads": theme.count(len(reads), "memory", "memories")}
-    counts["skipped"] = f"{skipped(trace):,} of the steps"
+    counts["reached"] = f"{len(credited)} of {now:,} steps"
     title = CAPTIONS[frame - 1].format(now=f"{now:,}", **counts)
     timeline.finish(title, dict.fromkeys(credited, BLUE))
     return Picture(title, [timeline], theme.measured(f"{example}, first jumps only; {budgets}."))

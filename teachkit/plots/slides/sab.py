@@ -26,16 +26,14 @@ def reported_transfer() -> Picture:
     delays = [TRAINING_DELAY, 200, 500, 1000, 2000, far]
     x = theme.log_axis("test delay", delays, [f"{each:,}" for each in delays]) | {"range": [1.9, np.log10(2 * far)]}
     y = theme.axis("accuracy", range=[0, 1], tickformat=".0%", dtick=0.25)
+    times = f"{far // TRAINING_DELAY} times"
     chart = lines("", {"": {far: percent / 100}}, {"": theme.METHOD}, x, y)
     chart.traces[0]["marker"] = {"size": 15, "color": theme.METHOD}
     chart.label(theme.coloured(f"SAB: {percent:.0f}%", theme.METHOD), far, percent / 100, yshift=22)
     chart.rule(x=TRAINING_DELAY, words="\xa0trained at this delay only", colour=theme.INK)
-    chart.rule(y=CHANCE, words=f"chance: {CHANCE:.1%}")
-    from_training: theme.Part = {"ax": np.log10(TRAINING_DELAY), "ay": percent / 100, "axref": "x", "ayref": "y"}
-    look: theme.Part = {"showarrow": True, "arrowhead": 2, "arrowcolor": theme.GREY, "arrowwidth": 1.3, "standoff": 12}
-    chart.label("", far, percent / 100, **from_training, **look)
-    times = f"{far // TRAINING_DELAY} times"
-    chart.label(f"{times} as long", (far * TRAINING_DELAY) ** 0.5, percent / 100, theme.GREY, yshift=12)
+    chart.rule(y=CHANCE)
+    chart.label(f"chance: {CHANCE:.1%}", 320, CHANCE, theme.GREY, yshift=10)
+    chart.label(f"at {times} the<br>training delay", far, percent / 100, theme.METHOD, yshift=-28)
     title = f"SAB keeps {percent:.0f}% accuracy at {times} its training delay"
     return Picture(title, [chart], theme.reported(paper.TRANSFER.source))
 
@@ -46,8 +44,10 @@ def measured_transfer(record: Results) -> Picture:
     ours = mean(run.transfer[int(delay)] for run in runs_of(record, "fixed-delay") if not run.diverged)
     title = f"Our SAB keeps {ours:.0%} at delay {delay:,}; the paper's keeps {stated:.0f}%"
     seeds = [len(runs_of(record, method)) for method in ("fixed-delay", "full-attention", "lstm")]
-    how = f"our own recipes, trained at delay {TRAINING_DELAY}. Dots are seeds: {seeds[0]} of SAB, {seeds[1]} of full "
-    how += f"attention and {seeds[2]} of each LSTM. The diamond is from the paper's Table 5."
+    how = (
+        f"our own recipes, trained at delay {TRAINING_DELAY}. Lines are means of {seeds[0]} seeds of SAB, {seeds[1]} "
+        f"of full attention and {seeds[2]} of each LSTM; dots are seeds. The diamond is from the paper's Table 5."
+    )
     return Picture(title, transfer_picture(record).panels, theme.measured(how))
 
 

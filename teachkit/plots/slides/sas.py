@@ -39,9 +39,11 @@ def mass_picture(record: GateRecord, top_k: int = 3) -> Picture:
     (mass,) = lessons.mass_picture(record, top_k).panels
     assert isinstance(mass, Chart)
     loss = losses_above_dense(record, top_k)
-    cost = bars("Test loss above dense<br>(lower is better)", loss, COLOURS, UNSCALED, ".3f", upright=True, width=0.5)
+    cost = bars(
+        "Test loss above dense<br>(nats; lower is better)", loss, COLOURS, UNSCALED, ".3f", upright=True, width=0.5
+    )
     less = thirds_with_less_mass(record, top_k)
-    where = f"less mass in the {' and '.join(less)} layers only" if less else "about as much mass"
+    where = f"less mass mainly in {' and '.join(less)} layers" if less else "about as much mass"
     where = "less mass throughout" if len(less) == len(THIRDS) else where
     title = f"Our SAS: {'lower' if loss['SAS'] < loss['distillation'] else 'higher'} loss, and {where}"
     seeds = theme.count(len(results.runs_of(record, results.SAS)), "seed", "seeds")
@@ -159,12 +161,12 @@ def gradients_picture(record: GateRecord) -> Picture:
     norms = {name: running_median(gradient_norms(record, key)) for name, key in gates.items()}
     ratio = f"{gradient_ratio(record):.1f} times"
     colours = {"binary gate (STE)": theme.INK, "softmax gate": theme.METHOD}
-    scale = theme.log_axis("gradient norm", [0.03, 0.1, 0.3, 1, 3, 10, 30, 100])
+    scale = theme.log_axis("norm (log scale)", [0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50])
     chart = lines(
-        f"III. The binary gate's median gradient norm is {ratio} softmax's",
+        f"In our run, the binary gate's median gradient norm is {ratio} softmax's",
         norms,
         colours,
-        theme.axis(f"training step (medians of {WINDOW})"),
+        theme.axis(f"training step (each point is the median of {WINDOW} steps)"),
         scale,
     )
     return Picture(f"Our STE gradients are {ratio} as large", [chart], short_runs(record, list(gates.values())))

@@ -13,7 +13,7 @@ METHOD_CAPTIONS = (
 )
 BAR_HEIGHTS = (0.2, 1, 0.15, 0.25, 0.12, 0.18, 0.33, 0.22)
 ORACLE = {0, 2, 3, 5, 6, 7}
-CHOICES = {"Repeated choices": [{0, 2}, {0, 2}, {0, 3}], "Complementary choices": [{0, 2}, {3, 5}, {6, 7}]}
+CHOICES = {"Mostly the same blocks": [{0, 2}, {0, 2}, {0, 3}], "Different blocks": [{0, 2}, {3, 5}, {6, 7}]}
 
 
 def method_picture(room: tuple[float, float], frame: int = len(METHOD_CAPTIONS)) -> Picture:
@@ -96,14 +96,13 @@ def union_picture(room: tuple[float, float]) -> Picture:
     levels = [20 + pitch * line for line in (0.5, 1.5, 2.5, 3.75, 4.85)]
     for name, y in zip(("layer 1", "layer 2", "layer 3", "union", "oracle"), levels, strict=True):
         drawing.text(name, (56, y), size=13, anchor="right", bold=name == "union")
-    drawing.text("blocks →", (56, 8), theme.GREY, 13, "right")
     for number, (name, layers) in enumerate(CHOICES.items()):
         left = 66 + number * (half + 12)
         union = set().union(*layers)
         colours = [theme.tint(theme.METHOD, 0.5)] * 3 + [theme.METHOD, theme.DENSE]
         for blocks, colour, y in zip([*layers, union, ORACLE], colours, levels, strict=True):
             for block, cell in enumerate(row(8, left, y, (half - 20) / 8 - 3, pitch - 5, 3)):
-                drawing.box(cell, fill=colour if block in blocks else theme.PALE, radius=2)
+                drawing.box(cell, fill=colour if block in blocks else theme.tint(theme.GREY, 0.16), radius=2)
         recall = f"{len(union & ORACLE)}/{len(ORACLE)}"
         drawing.text(f"<b>{name}:</b> recall {recall}", (left, 8), size=13, anchor="left")
     return Picture("Union recall over layers", [drawing], theme.schematic("the idea of Fig. 5(b), not data."))
