@@ -44,7 +44,7 @@ def test_eval_of_the_shipped_model_at_other_lengths(teachkit):
         ("figures sab --format gif", "got 'gif'"),
         ("figures fig-01-forward --format html --set k_top=0", "k_top must be"),
         ("figures fig-01-forward --set colour=red", "got 'colour'"),
-        ("figures explorer/gates --set top_k=99", "top_k must be a value that its control offers"),
+        ("figures explorer/threshold --set k_top=99", "k_top must be a value that its control offers"),
         ("train sab --set length=1000000000", "at length 1,000,000,000 with 64 units needs"),
         ("train sab --set hidden_size=10000000", "with 10,000,000 units needs"),
         ("train sab --set model=released --set length=1000000", "GB: ask for less"),
