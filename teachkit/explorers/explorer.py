@@ -98,12 +98,15 @@ class Explorer(Frame):
         self.home = self.values
         return self
 
-    def only(self, *names: str, presets: Presets | None = None, stored: Stored | None = None) -> Self:
+    def only(
+        self, *names: str, presets: Presets | None = None, stored: Stored | None = None, note: str | None = None
+    ) -> Self:
         """Shows just these controls and these presets. Clicks still move the hidden controls."""
         for name in [*names, *(name for preset in (presets or {}).values() for name in preset)]:
             checks.one_of(self.controls, control=name)
         unseen = [name for name, control in self.controls.items() if isinstance(control, Hidden) and name not in names]
         self.stored = stored or self.stored
+        self.note = self.note if note is None else note
         self.offer([*names, *unseen], presets or {})
         return self
 
