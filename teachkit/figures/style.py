@@ -19,6 +19,7 @@ PIXELS = 1.6  # of the canvas for each point, so that its text is as large as th
 TIGHTEST = 0.8  # the smallest canvas on which a figure's text has room, as a share of its usual one
 PNG_DPI = 300
 PNG_LONGEST = 6000  # pixels
+PLOTLY_MARGIN = 80  # pixels, where a figure sets none
 DARK_SLIDE = "#1c1c1c"
 FAINT = "rgba(128,128,128,0.2)"  # on a slide of any colour
 GENERIC_FONTS = ("serif", "sans-serif", "monospace")
@@ -142,5 +143,9 @@ class Style:
 
 
 def padded(figure: go.Figure, right: float, below: float) -> go.Figure:
-    margin = figure.layout.margin
-    return go.Figure(figure).update_layout(margin={"r": (margin.r or 0) + right, "b": (margin.b or 0) + below})
+    padded = go.Figure(figure)
+    for side, more in {"r": right, "b": below}.items():
+        if more:
+            margin = padded.layout.margin[side]
+            padded.layout.margin[side] = more + (PLOTLY_MARGIN if margin is None else margin)
+    return padded

@@ -1,5 +1,6 @@
 """The SAS paper's tables as charts, and its ablations beside ours."""
 
+from functools import partial
 from typing import NamedTuple
 
 from teachkit import checks
@@ -38,7 +39,7 @@ VARIANTS = {  # a row's name -> its name in the paper's table, and its keys in t
     "straight-through": ("straight-through", "straight-through", results.STRAIGHT_THROUGH),
     "sparse scope: SAS": ("sparse scope (SAS)", "sas", results.SPARSE_SCOPE),
 }
-LOOKS = {"softmax gate": theme.METHOD, "sparse scope: SAS": theme.METHOD, "dense attention": theme.DENSE}
+LOOKS = {"softmax gate": theme.METHOD, "sparse scope: SAS": theme.METHOD, "sparse scope": theme.METHOD}
 
 
 def table_picture(name: str) -> Picture:
@@ -46,10 +47,17 @@ def table_picture(name: str) -> Picture:
     if name == "ablations":
         return ablations_picture(results.load("sas-ablations"), "paper")
     table = TABLES[name]
-    colours = {row: COLOURS.get(row.partition(",")[0], theme.GREY) for row in table.rows}
-    count = sum(map(len, table.rows.values()))
-    chart = bars(table.unit, table.rows, colours, axis(""), digits=".1f", reported=True, height=max(200, 22 * count))
-    return Picture(finding(COMPARISONS[name]), [chart], theme.reported(f"{table.source}. We have no run."))
+    title = finding(COMPARISONS[name])
+    stamp = theme.reported(f"{table.source}. We have no run.")
+    colours = {row: COLOURS.get(row.partition(",")[0], LOOKS.get(row, theme.GREY)) for row in table.rows}
+    draw = partial(bars, colours=colours, axis=axis(""), digits=".1f", reported=True)
+    if len(set(colours.values())) == len(colours):
+        count = sum(map(len, table.rows.values()))
+        return Picture(title, [draw(table.unit, table.rows, height=max(200, 22 * count))], stamp)
+    columns = next(iter(table.rows.values()))  # rows share a colour, so each is named beside its bar
+    scale = axis("", range=[0, 1.25 * max(max(row.values()) for row in table.rows.values())])
+    charts = [draw(str(each), {row: cells[each] for row, cells in table.rows.items()}, axis=scale) for each in columns]
+    return Picture(title, charts, stamp, table.unit)
 
 
 def finding(comparison: Comparison) -> str:
@@ -69,8 +77,8 @@ def finding(comparison: Comparison) -> str:
 def ablations_picture(record: results.GateRecord, source: Source = "both") -> Picture:
     """The paper's Table 1, and the same variants on the toy and on SmolLM2."""
     stated = {name: sas.ABLATIONS.rows[row]["GPQA"] for name, (row, _, _) in VARIANTS.items()}
-    paper = bars("The paper: GPQA accuracy (%)", stated, LOOKS, axis(""), digits=".1f", reported=True)
-    paper.rule(x=sas.ABLATIONS.rows["dense"]["GPQA"], words="dense")
+    heading = f"The paper: GPQA accuracy (%). Dense gets {sas.ABLATIONS.rows['dense']['GPQA']}."
+    paper = bars(heading, stated, LOOKS, axis(""), digits=".1f", reported=True)
     worst = min(stated, key=lambda name: stated[name])
     title = f"Change one thing about the gate, and accuracy can fall from {stated['softmax gate']}% to {stated[worst]}%"
     if source != "paper":

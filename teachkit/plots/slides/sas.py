@@ -161,7 +161,7 @@ def gradients_picture(record: GateRecord) -> Picture:
     norms = {name: running_median(gradient_norms(record, key)) for name, key in gates.items()}
     ratio = f"{gradient_ratio(record):.1f} times"
     colours = {"binary gate (STE)": theme.INK, "softmax gate": theme.METHOD}
-    scale = theme.log_axis("norm (log scale)", [0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50])
+    scale = theme.log_axis("norm (log scale)", [0.02, 0.06, 0.2, 0.6, 2, 6, 20, 60])
     chart = lines(
         f"In our run, the binary gate's median gradient norm is {ratio} softmax's",
         norms,

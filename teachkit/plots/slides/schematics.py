@@ -1,7 +1,5 @@
 """The ideas of the SAS paper's figures, drawn with no data."""
 
-from typing import Any
-
 from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.plots.drawing import row
 
@@ -22,9 +20,9 @@ def method_picture(room: tuple[float, float], frame: int = len(METHOD_CAPTIONS))
     is_gated = frame >= 3
     gradient: theme.Part = {"colour": theme.GRADIENT, "width": 3}
 
-    def box(words: str, x: float, y: float, width: float, **look: Any) -> Box:
+    def box(words: str, x: float, y: float, width: float, border: str = theme.GREY, fill: str = theme.PALE) -> Box:
         place = Box(x * drawing.width, 25 + y * (drawing.height - 50), width * drawing.width, 46)
-        return drawing.box(place, words, **{"border": theme.GREY} | look)
+        return drawing.box(place, words, fill=fill, border=border)
 
     source = box("query and<br>key blocks", 0.075, 0.5, 0.15)
     selector = box("selector:<br>scores <b>s</b>", 0.28, 0.5, 0.14, border=theme.GRADIENT if frame == 4 else theme.GREY)
