@@ -1,3 +1,3 @@
 """Two papers that learn what to look back at: `teachkit.sab` and `teachkit.sas`."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
