@@ -33,7 +33,7 @@ def remembers() -> Explorer:
         return scene_picture(answering(shipped(SHIPPED), typed, delay), rivals(typed, delay), answer, stamp)
 
     controls = {
-        "digits": text("Type ten digits, from 1 to 8", "".join(map(str, DIGITS)), stored=["2718281828", "8765432112"]),
+        "digits": text("ten digits (1 to 8)", "".join(map(str, DIGITS)), stored=["2718281828", "8765432112"]),
         "delay": slider("delay", DELAY_OPTIONS, DELAYS[-1], width=320),
         "answer": hidden(7, stored=ANSWERS),
     }

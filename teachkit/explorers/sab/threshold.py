@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from teachkit.explorers.explorer import Explorer, Presets, Stored, choice, registered, slider
+from teachkit.explorers.explorer import Explorer, Presets, Stored, Values, choice, registered, slider
 from teachkit.explorers.sab.subject import SHIPPED
 from teachkit.explorers.scores import MOST, NAMES, chosen_scores, score_controls, spare_scores, with_scores
 from teachkit.plots import Picture, theme
@@ -20,6 +20,9 @@ def threshold() -> Explorer:
             return overtaking_picture(chosen_scores(scores), k_top)
         return threshold_picture(chosen_scores(scores), k_top, rule, with_gradient=view == "gradients")
 
+    def unused(values: Values) -> list[str]:
+        return [*spare_scores(values), *(["score_3", "rule"] if values["view"] == "overtaking" else [])]
+
     controls = score_controls("memories", 4, 3, 1, 0)
     controls["k_top"] = slider("k_top", range(1, MOST + 1), 2)
     controls["rule"] = choice("rule", RULES, THRESHOLD)
@@ -31,7 +34,7 @@ def threshold() -> Explorer:
         "Nearly tied": with_scores(1.3, 1.2, 1, 0),
     }
     stored = Stored(groups=[(name,) for name in NAMES[:4]] + [("k_top", "rule", "view")])
-    return Explorer(plot, controls, presets, unused=spare_scores, stored=stored)
+    return Explorer(plot, controls, presets, unused=unused, stored=stored)
 
 
 @registered
