@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from numbers import Real
 from typing import Any
 
 import ipywidgets as widgets
@@ -65,10 +64,19 @@ class Text(widgets.HBox, widgets.ValueWidget):
         traitlets.dlink((self, "disabled"), (self.draft, "disabled"))
         if button:
             self.button = widgets.Button(description=button, layout={"width": "auto"})
-            self.button.on_click(lambda _: setattr(self, "value", self.draft.value))
+            self.button.on_click(lambda _: self.submit())
             self.children += (self.button,)
         else:
             traitlets.dlink((self.draft, "value"), (self, "value"))
+
+    def submit(self) -> None:
+        """The explorers draw meanwhile, which may take a download. After a failure, the same text tries again."""
+        words = self.button.description
+        self.button.description = "Working…"
+        if self.value == self.draft.value:
+            self.notify_change(traitlets.Bunch(type="change", name="value", old=self.value, new=self.value))
+        self.value = self.draft.value
+        self.button.description = words
 
 
 hidden = Hidden
@@ -103,8 +111,10 @@ def nearest(control: widgets.ValueWidget, clicked: Any) -> Any:
     """The value that a click gives a control. A place on an axis goes to the nearest number that it offers."""
     if isinstance(control, Hidden):
         return round(clicked) if type(control.value) is int and isinstance(clicked, float) else clicked
-    numbers = [value for _, value in options_of(control) if isinstance(value, Real)]
-    return min(numbers, key=lambda number: abs(number - clicked)) if numbers and isinstance(clicked, Real) else clicked
+    numbers = [value for _, value in options_of(control) if isinstance(value, int | float)]
+    if numbers and isinstance(clicked, int | float):
+        return min(numbers, key=lambda number: abs(number - clicked))
+    return clicked
 
 
 def move(control: widgets.ValueWidget, name: str, value: Any) -> None:

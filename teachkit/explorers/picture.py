@@ -56,7 +56,7 @@ class Canvas(widgets.Box):
     """A figure that is swapped whole, in one message. A FigureWidget takes one for each trace, and flickers."""
 
     json = traitlets.Unicode("{}").tag(sync=True)
-    offered = traitlets.List().tag(sync=True)  # the controls that a click may set
+    offered = traitlets.List(traitlets.Unicode()).tag(sync=True)  # the controls that a click may set
     view = traitlets.Dict().tag(sync=True)  # what the reader changed: "ranges" by axis, and "visible" by trace
 
     def __init__(self) -> None:

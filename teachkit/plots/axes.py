@@ -78,7 +78,7 @@ def end_notes(ends: list[End], x: Part, height: float) -> list[Part]:
     for number in reversed(range(len(ends))):
         levels[number] = min(levels[number], ceiling - halves[number])
         ceiling = levels[number] - halves[number]
-    place = {"yref": "y domain", "xanchor": "left", "yanchor": "middle", "align": "left", "xshift": 4}
+    place: Part = {"yref": "y domain", "xanchor": "left", "yanchor": "middle", "align": "left", "xshift": 4}
     return [
         theme.note(f"<b>{end.name}</b>", end.colour, x=along(x, end.x), y=round(level, 3), **place)
         for end, level in zip(ends, levels, strict=True)

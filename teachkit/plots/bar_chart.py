@@ -63,7 +63,7 @@ def bar_traces(
     place, length = ("x", "y") if upright else ("y", "x")
     means = [fmean(seeds) for seeds in placed.values()]
     dots = seed_dots(name, placed, theme.INK, place, length)
-    bar = {"type": "bar", "name": name, "orientation": "v" if upright else "h", "marker": {"color": colour}}
+    bar: Part = {"type": "bar", "name": name, "orientation": "v" if upright else "h", "marker": {"color": colour}}
     bar |= {place: list(placed), length: means, "hovertemplate": f"%{{fullData.name}}: %{{{length}}}<extra></extra>"}
     if digits is None:
         return [bar, *dots]

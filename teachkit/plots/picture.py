@@ -17,7 +17,7 @@ class Picture:
     subtitle: str = ""
     narrow: Sequence[Panel] | None = None  # for a phone, in place of `panels`
 
-    def rows(self, stacked: bool = False) -> list[Sequence[Panel]]:
+    def rows(self, stacked: bool = False) -> Sequence[Sequence[Panel]]:
         one_row = [panel for panel in self.panels if isinstance(panel, Panel)]
         rows = [one_row] if one_row else [row for row in self.panels if isinstance(row, Sequence)]
         if stacked:

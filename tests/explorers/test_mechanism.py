@@ -67,6 +67,9 @@ def test_a_shared_text_reaches_every_explorer_once_its_button_is_pressed():
     first.choose_preset("Reset")
     assert ["mine" in each.drawn.title for each in (first, second, retired)] == [True, True, False]
     assert story.comm
+    first.picture.fail(OSError("no network"))
+    story.button.click()
+    assert "mine" in first.drawn.title
     assert sums(story=story).opening["story"] == ""  # so that a saved view's command names the text
 
 

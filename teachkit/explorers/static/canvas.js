@@ -28,7 +28,7 @@ function returnFromTheFoot(frame) {
   if (!atTheFoot || ranOnItsOwn) return;
 
   // JupyterLab scrolls down again as cells finish, so hold the place until they have, or until the reader acts.
-  const hold = setInterval(() => frame.scrollIntoView({ block: "center" }), 100);
+  const hold = setInterval(() => frame.scrollIntoView({ block: "end" }), 100); // so that the title shows too
   const release = () => clearInterval(hold);
   for (const action of ["wheel", "pointerdown", "keydown", "touchstart"]) {
     addEventListener(action, release, { once: true, capture: true });
