@@ -144,7 +144,7 @@ def test_a_view_that_settings_cannot_describe_is_saved_without_drawing_it_again(
     "make", [explorers.threshold, explorers.real_text, explorers.LiveTraining, lambda: explorers.show(go.Figure())]
 )
 def test_plotly_is_sent_once_and_a_retired_explorer_leaves_no_widget_open(make):
-    explorers.threshold()
+    make()  # which opens what is shared
     open_before = set(widgets.widget._instances)
     explorer = make()
     new = [widgets.widget._instances[key] for key in set(widgets.widget._instances) - open_before]
