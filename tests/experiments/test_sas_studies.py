@@ -57,6 +57,17 @@ def test_the_default_budget_finds_needles_within_ten_points_of_dense():
         assert min(each.share.value for each in found.values()) >= found[results.DENSE].share.value - 0.1
 
 
+def test_the_dense_layers_record_is_its_studys_and_the_chosen_layers_beat_the_control():
+    record = results.load("dense-layers")
+    lookups = results.lookups(record)
+    assert results.trials_of(record) == [each.trial for each in studies.dense_layers().plan]
+    assert [run.dense_layers for run in record.values] == [[], [], lookups.chosen, lookups.control]
+    found = results.tradeoffs(record, 2048)
+    chosen, control = found[results.CHOSEN_DENSE], found[results.CONTROL_DENSE]
+    assert chosen.keys_read == control.keys_read == pytest.approx((7 + 23 * 256 / 2048) / 30, abs=1e-4)
+    assert paired.difference(chosen.needles.by_text, control.needles.by_text).interval[0] > 0
+
+
 def test_the_default_run_on_data_is_the_one_in_the_laptops_record():
     assert (
         preset("small", precision="bfloat16", validation_size=4, seed=10)
