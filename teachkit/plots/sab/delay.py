@@ -28,7 +28,7 @@ def delay_picture(credits: Mapping[str, Sequence[float]], delay: int, stamp: str
         first = min(points)
         if route == "truncated BPTT":
             words = f"<b>{route}</b>:<br>no credit before step {first}"
-            chart.label(words, first, points[first], ROUTES[route], "right" if delay > 20 else "left", yshift=20)
+            chart.label(words, max(points), 10.0**lowest, ROUTES[route], "right", yshift=20)
         else:
             step = first if route == "SAB" else len(points) // 2
             chart.label(f"<b>{route}</b>", step, points[step], ROUTES[route], "left", yshift=-18)
