@@ -120,10 +120,9 @@ class Explorer(Frame):
     def rows(self) -> list[widgets.Widget]:
         """What stands above the picture."""
         reset, *presets = self.buttons.values()
-        parts = [*self.shown_controls(), *presets]
-        if not parts:
+        if not self.offered and not presets:
             return []
-        return [row([*parts, remark(self.note), self.tools(reset)])]
+        return [row([*self.shown_controls(), *presets, remark(self.note), self.tools(reset)])]
 
     @property
     def values(self) -> Values:
