@@ -8,16 +8,17 @@ WHOLE_NAMES = {"loss at 4096": "loss at 4096, top_k 31"}  # release 0.1 left thi
 BASELINE_KEYS = {"sliding-window": "window", "streamingllm": "streaming", "first-block-window": "first-and-window"}
 
 
-def upgrade(kind: str, content: dict[str, Any]) -> None:
-    rows = content["values"] if isinstance(content.get("values"), list) else []
-    for settings in [content.get("settings", {}), *(row.get("recipe", {}) for row in rows)]:
-        if "distil_rate" in settings:
-            settings.setdefault("loss_on", "all")
-        if settings.get("own_code"):  # each name was followed by a checksum of the code
-            settings["own_code"] = [re.sub("-[0-9a-f]{8}$", "", name) for name in settings["own_code"]]
+def upgrade_settings(settings: dict[str, Any]) -> None:
+    if "distil_rate" in settings:
+        settings.setdefault("loss_on", "all")
+    if settings.get("own_code"):  # each name was followed by a checksum of the code
+        settings["own_code"] = [re.sub("-[0-9a-f]{8}$", "", name) for name in settings["own_code"]]
+
+
+def upgrade_rows(rows: list[dict[str, Any]], settings: dict[str, Any]) -> None:
     for index, row in enumerate(rows):
         if "trials" in row:
-            rows[index] = typed_row(row, content["settings"])
+            rows[index] = typed_row(row, settings)
         elif "budget" in row:
             upgrade_timing(row)
 
