@@ -58,7 +58,7 @@ def check_cost(explorer, k_att, **_):
 
 
 CHECKS = {
-    "budget_sweep": lambda explorer, view, **budgets: check_sweep(explorer, **budgets),
+    "budget_sweep": check_sweep,
     "sab_tables": check_table,
     "length_transfer": check_transfer,
     "failed_seeds": check_failed_seeds,

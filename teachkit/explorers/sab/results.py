@@ -9,8 +9,6 @@ from teachkit.plots import Picture
 from teachkit.plots.sab import reproduction, sweep, tables
 from teachkit.plots.sab.mechanism import swap_picture
 
-VIEWS = {"each budget": sweep.sweep_picture, "learning curves": sweep.curves_picture}
-
 
 @registered
 def sab_tables() -> Explorer:
@@ -64,13 +62,9 @@ def memory_swap() -> Explorer:
 def budget_sweep() -> Explorer:
     """What each budget does to learning."""
     record = results.load("sweep")
-
-    def plot(view: str, **budgets: int) -> Picture:
-        return VIEWS[view](record, budgets)
-
     opening = {"k_top": 5, "k_att": 2, "k_trunc": 5}
     controls = {name: slider(name, sweep.values_of(record, name), value) for name, value in opening.items()}
-    return Explorer(plot, controls | {"view": choice("show", VIEWS, "each budget")})
+    return Explorer(lambda **budgets: sweep.sweep_picture(record, budgets), controls)
 
 
 @registered

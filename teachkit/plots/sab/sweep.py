@@ -3,8 +3,7 @@
 from itertools import product
 
 from teachkit.experiments.sab.results import Result, Results, mean_accuracy
-from teachkit.plots import Box, Drawing, Picture, lines, theme
-from teachkit.plots.theme import PERCENT, axis
+from teachkit.plots import Box, Drawing, Picture, theme
 
 Budgets = dict[str, int]
 CELL = 34  # pixels
@@ -48,15 +47,6 @@ def grid(record: Results, k_att: int, chosen: Budgets) -> Drawing:
         drawing.box(cell, f"{100 * accuracy:.0f}", fill=fill, border=border, size=13, radius=2, width=2)
         drawing.target(cell, "seeds: " + ", ".join(f"{run.accuracy:.1%}" for run in runs), **budgets)
     return drawing
-
-
-def curves_picture(record: Results, budgets: Budgets) -> Picture:
-    """Every seed's learning curve at one setting."""
-    runs = runs_at(record, budgets)
-    series = {f"seed {run.recipe.seed}": run.curve("accuracy") for run in runs if not run.diverged}
-    across = axis("update", range=[0, runs[0].recipe.steps])
-    chart = lines("", series, dict.fromkeys(series, theme.METHOD), across, axis("accuracy", **PERCENT))
-    return Picture(finding(record, budgets), [chart], stamp_of(record))
 
 
 def finding(record: Results, budgets: Budgets) -> str:
