@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,13 +17,6 @@ from teachkit.experiments.bench.rows import SpeedRow
 from teachkit.sas.traffic import QWEN3_4B, SMOLLM2, Shape
 
 Attention = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]  # of q, k, v and the scores
-
-
-class Inputs(NamedTuple):
-    q: Tensor
-    k: Tensor
-    v: Tensor
-    scores: Tensor
 
 
 def bench_attention(
@@ -43,7 +35,8 @@ def bench_attention(
     return rows.collect("bench-attention", {"dtype": timing.dtype_name(device)}, measured, device, results)
 
 
-def draw_inputs(shape: Shape, context: int, device: str, seed: int) -> Inputs:
+def draw_inputs(shape: Shape, context: int, device: str, seed: int) -> list[Tensor]:
+    """q, k, v and the scores."""
     blocks = -(-context // shape.block_size)
     random = torch.Generator(device).manual_seed(seed)
 
@@ -51,12 +44,10 @@ def draw_inputs(shape: Shape, context: int, device: str, seed: int) -> Inputs:
         values = torch.randn(1, heads, context, width, generator=random, device=device, dtype=timing.dtype_for(device))
         return values.requires_grad_()
 
-    return Inputs(
-        q=draw(shape.heads, shape.dim),
-        k=draw(shape.kv_heads, shape.dim),
-        v=draw(shape.kv_heads, shape.dim),
-        scores=draw(shape.kv_heads, blocks),
-    )
+    q = draw(shape.heads, shape.dim)
+    k = draw(shape.kv_heads, shape.dim)
+    v = draw(shape.kv_heads, shape.dim)
+    return [q, k, v, draw(shape.kv_heads, blocks)]
 
 
 def time_shape(shape: Shape, context: int, device: str, seconds: float) -> SpeedRow:

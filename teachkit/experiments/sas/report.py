@@ -91,10 +91,10 @@ def cells(result: Result, dense: Result | None) -> Cells:
     return row
 
 
-def table(rows: Mapping[str, Cells], first_column: str = "method") -> str:
+def table(rows: Mapping[str, Cells]) -> str:
     header = list(dict.fromkeys(column for row in rows.values() for column in row))
     lines = [[label, *(row.get(column, "") for column in header)] for label, row in rows.items()]
-    return markdown([first_column, *header], lines)
+    return markdown(["method", *header], lines)
 
 
 def table_of(by_label: Mapping[str, Result]) -> str:

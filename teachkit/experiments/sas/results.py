@@ -16,7 +16,6 @@ from teachkit.sas.hf import methods
 DENSE = "dense"
 ORACLE = methods.ORACLE.key
 WINDOW = methods.WINDOW.key
-STREAMING = methods.STREAMING.key
 FIRST_AND_WINDOW = methods.FIRST_AND_WINDOW.key
 QUEST = methods.QUEST.key
 UNTRAINED = "our-start-untrained"
@@ -303,9 +302,9 @@ def losses(record: GateRecord, length: int | None = None, top_k: int | None = No
     return {method: Losses.mean_of(seeds) for method, seeds in by_seed(record, trial, Losses).items()}
 
 
-def tradeoffs(record: GateRecord, length: int, text: str | None = None) -> dict[str, Tradeoff]:
-    """Each method's result at this length, on one kind of text or on all kinds together."""
-    trials = [each for each in trials_of(record, "tradeoff") if each.length == length and text in (None, each.text)]
+def tradeoffs(record: GateRecord, length: int) -> dict[str, Tradeoff]:
+    """Each method's result at this length, on all kinds of text together."""
+    trials = [each for each in trials_of(record, "tradeoff") if each.length == length]
     by_trial = [only(record, trial, Tradeoff) for trial in trials]
     return {method: Tradeoff.pooled([each[method] for each in by_trial]) for method in by_trial[0]}
 
