@@ -24,13 +24,17 @@ def values_and_arrow(random: Random) -> Case:
     return torch.randn(blocks, 2) + 1, torch.randn(blocks).softmax(0), torch.randn(2)
 
 
-def values_with_sinks(random: Random) -> Case:
-    values = random.uniform(0.1, 5) * torch.randn(2 * random.randint(3, 6) + 1, 4)
-    return (values * torch.rand(len(values), 1) ** 2,)
+def weights_and_values(random: Random) -> Case:
+    time = 2 * random.randint(3, 6)
+    return (2 * torch.randn(time)).softmax(0), torch.randn(time, 3) * torch.rand(time, 1) ** 2, 2
 
 
-def lengths_below(values: Tensor, usual: Tensor | float) -> Tensor:
-    return values.norm(dim=1) < 0.3 * usual
+def by_block(by_token: Tensor, block_size: int) -> Tensor:
+    return by_token.unflatten(0, (-1, block_size)).sum(1)
+
+
+def with_own(gates: Tensor) -> Tensor:
+    return torch.cat([gates, gates.new_ones(1)])
 
 
 EXERCISES = {
@@ -84,38 +88,35 @@ EXERCISES = {
         ],
         axis="block",
     ),
-    "own_attention": Exercise(
-        lambda scores: (torch.tensor(0.5), 1 / (1 + scores.exp().sum())),
-        "two numbers",
-        lambda random: (torch.randn(random.randint(2, 6)),),
-        [(torch.zeros(2),), (torch.tensor([1.0, 2.0, 3.0]),)],
+    "gated_weights": Exercise(
+        lambda gates: with_own(gates) / (gates.sum() + 1),
+        "a tensor with a weight for each block, and the own block's last",
+        lambda random: (torch.rand(random.randint(2, 6)),),
+        [(torch.tensor([0.5, 0.5]),)],
         [
+            Mistake(lambda gates: gates / gates.sum(), "You left out the own block, whose gate is 1."),
             Mistake(
-                lambda scores: (1 / (1 + scores.exp().sum()),) * 2,
-                "The two differ. Softmax scales the history's gates to sum to 1, and leaves the own block's alone.",
-            ),
-            Mistake(
-                lambda scores: (torch.tensor(0.5), 1 / (1 + scores.sum())),
-                "A raw score is added to a logit, so its gate is e to the score.",
+                lambda gates: with_own(gates).softmax(0),
+                "It is a gate's logarithm that goes into the softmax. So the weight is in proportion to the gate.",
             ),
         ],
-        parts=("with softmax gates", "with raw scores"),
+        axis="block",
     ),
-    "find_sinks": Exercise(
-        lambda values: lengths_below(values, values.norm(dim=1).median()),
-        "a tensor with true or false for each token",
-        values_with_sinks,
-        [(torch.tensor([[0.0, 0.5], [3.0, 4.0], [0.0, 2.0], [4.0, 3.0], [60.0, 80.0]]),)],
+    "block_pulls": Exercise(
+        lambda weights, values, block_size: by_block(weights[:, None] * values, block_size).norm(dim=1),
+        "a tensor with one number for each block",
+        weights_and_values,
+        [(torch.tensor([0.6, 0.1, 0.2, 0.1]), torch.tensor([[0.0, 0.0], [1.0, 0.0], [3.0, 0.0], [0.0, 8.0]]), 2)],
         [
             Mistake(
-                lambda values: lengths_below(values, 1),
-                "Each head has its own scale, so compare with 0.3 of the median length.",
+                lambda weights, _, block_size: by_block(weights, block_size),
+                "That is each block's attention, which puts the sinks first. Use the values too.",
             ),
             Mistake(
-                lambda values: lengths_below(values, values.norm(dim=1).mean()),
-                "One very long value drags the mean up. Use the median.",
+                lambda weights, values, block_size: by_block(weights * values.norm(dim=1), block_size),
+                "Nearly. Values can cancel, so add up a block's weighted values before you take the length.",
             ),
         ],
-        axis="token",
+        axis="block",
     ),
 }

@@ -49,7 +49,7 @@ def columns(heading: str, scores: Sequence[float], outcome: Outcome, threshold: 
         drawing.text(f"{weight:.0%}" if weight else "–", (x, 178), theme.METHOD, bold=True)
         drawing.text(f"{gradient:+.2f}".replace("-", "−") if gradient else "–", (x, 205), theme.GRADIENT, bold=True)
     if threshold is None:
-        drawing.text(f"own: {outcome.weights[-1]:.0%}", (385, 178), theme.GREY, anchor="left")
+        drawing.text(f"own block<br>{outcome.weights[-1]:.0%}", (385, 170), theme.GREY, anchor="left")
     else:
         drawing.line((80, foot - scale * threshold), (380, foot - scale * threshold), colour=theme.INK, dash="dot")
         drawing.text("threshold", (385, foot - scale * threshold), anchor="left", size=13)

@@ -15,7 +15,7 @@ from tests.explorers.driver import drive, title, trace
 
 def check_table(explorer, table):
     if table in tables.COMPARISONS:
-        drawn = [value for each in explorer.figure.data for value in each.x]
+        drawn = [value for each in explorer.figure.select_traces({"type": "bar"}) for value in each.x]
         assert sorted(drawn) == sorted(value for row in tables.TABLES[table].rows.values() for value in row.values())
     else:
         assert ("Reported" in explorer.drawn.stamp) == (table == "ablations")

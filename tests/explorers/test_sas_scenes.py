@@ -82,7 +82,7 @@ def test_the_box_is_fooled_where_the_lesson_says():
 
 
 def test_attn_gate_gives_the_score_worked_by_hand():
-    assert title(explorers.attn_gate()).endswith(f"{(2.5 + 3) / 2**0.5:.1f}")
+    assert title(explorers.attn_gate()).endswith(f"{(3 + 2) / 2**0.5:.1f}")
 
 
 def test_the_outer_and_inner_gates_disagree_about_block_2():

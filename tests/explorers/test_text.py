@@ -42,7 +42,7 @@ def check_text(explorer, token, **_):
 
 def check_attention(explorer, layer, head, token, **_):
     weights = example.recorded().attention(layer, head, token)
-    assert title(explorer).startswith(f"Of {token + 1} tokens")
+    assert f"number {token + 1}." in explorer.drawn.subtitle
     assert f"{weights.max():.0%}" in explorer.drawn.subtitle
 
 
@@ -57,7 +57,7 @@ def check_cache(explorer, step):
 def check_groups(explorer, layer):
     (drawing,) = explorer.drawn.panels
     marked = [int(each.text[3:-4]) for each in drawing.words if each.text[3:-4].isdigit()]
-    assert marked == example.recorded().read_by("sas")[layer, :, 226].flatten().tolist()
+    assert marked == example.recorded().read_by("sas")[layer, :, 226, 1].tolist()
 
 
 CHECKS = {
@@ -140,4 +140,4 @@ def test_the_explorers_open_on_a_readers_own_model(folder):  # noqa: F811
     (page,) = explorer.drawn.panels
     inked = [each.text for each in page.words if each.colour == theme.INK and len(each.text) == 1]
     assert "".join(inked) == "one two three four five six"[12:22].replace(" ", "")  # blocks 3 and 4, and its own
-    assert title(explorers.transformer_attention(model, tokenizer).at(token=21)).startswith("Of 22 tokens")
+    assert "number 22." in explorers.transformer_attention(model, tokenizer).at(token=21).drawn.subtitle

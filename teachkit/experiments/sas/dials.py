@@ -223,7 +223,8 @@ def gates_in_training(method: str) -> list[list[float]]:
 
 
 def measure(job: Job) -> Stored:
-    runs = [(method, Dials(*each), seed) for each in product(*OFFERED.values()) for method in METHODS for seed in SEEDS]
+    settings = [Dials._make(each) for each in product(*OFFERED.values())]
+    runs = [(method, dials, seed) for dials in settings for method in METHODS for seed in SEEDS]
     outcomes = job.map(train_run, runs)
     rows = [
         {"method": method, "dials": list(dials), "seed": seed, "outcome": asdict(outcome)}

@@ -204,7 +204,8 @@ def measure(job: Job) -> Stored:
 def recorded() -> Example:
     values = records.load(NAME)["values"]
     methods = {method: Predictions(**each) for method, each in values["methods"].items()}
-    return Example(values["pieces"], methods, **{name: unpack(each) for name, each in values["arrays"].items()})
+    arrays: dict[str, Any] = {name: unpack(each) for name, each in values["arrays"].items()}
+    return Example(values["pieces"], methods, **arrays)
 
 
 def table(stored: Stored) -> str:

@@ -5,7 +5,7 @@
 3. A cure: distillation is barred from the blocks that hold a sink. Its control bars as many blocks at random.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from functools import cache, partial
@@ -96,14 +96,14 @@ class Experiment:
         self.handle = handle
         self.weights = weights  # of each method's selector in each layer
         self.reads: dict[str, list[list[Reads]]] = {method: [[] for _ in LAYERS] for method in weights}
-        self.sink_words: Counter[str] = Counter()
+        self.sink_words: dict[str, float] = defaultdict(float)
         self.barred: list[float] = []
         self.random = torch.Generator().manual_seed(0)
 
     def loss(self, tokens: Tensor, sas_layers: Collection[int], *observers: Any) -> float:
         for layer in LAYERS:
             method = "sas" if layer in sas_layers else "distillation"
-            selector = self.handle.selectors[str(layer)]
+            selector: Any = self.handle.selectors[str(layer)]
             selector.load_state_dict(self.weights[method][layer])
             selector.score = sas.score_blocks  # with no block barred
         with self.handle.using(*observers), torch.no_grad():
@@ -145,6 +145,8 @@ def mean_reads(texts: list[Reads]) -> Reads:
 
 
 def measure(job: Job) -> Stored:
+    if job.data is None:
+        raise ValueError(f"{NAME} needs the corpus: give --data")
     documents = loader.load(job.data).split()["test"][DOCUMENTS]
     texts = [example.tokenizer()(each, return_tensors="pt", verbose=False).input_ids[:, :LENGTH] for each in documents]
     weights = {}
@@ -154,11 +156,12 @@ def measure(job: Job) -> Stored:
     with example.sparsified("sas") as handle:
         experiment = Experiment(handle, weights)
         rows = [experiment.losses(tokens) for tokens in tqdm(texts, NAME, leave=False, unit="text")]
-    total = experiment.sink_words.total()
+    total = sum(experiment.sink_words.values())
+    commonest = sorted(experiment.sink_words.items(), key=lambda each: -each[1])[:5]
     why = Why(
         losses={condition: [row[condition] for row in rows] for condition in rows[0]},
         reads={method: [mean_reads(layer) for layer in layers] for method, layers in experiment.reads.items()},
-        sink_words={word: round(mass / total, 4) for word, mass in experiment.sink_words.most_common(5)},
+        sink_words={word: round(mass / total, 4) for word, mass in commonest},
         barred=round(mean(experiment.barred), 4),
     )
     settings = {"model": example.SMOLLM2, "block_size": BLOCK_SIZE, "top_k": TOP_K, "length": LENGTH}
@@ -167,7 +170,7 @@ def measure(job: Job) -> Stored:
 
 def parse(values: Stored) -> Why:
     reads = {method: [Reads(**layer) for layer in layers] for method, layers in values["reads"].items()}
-    return Why(**values | {"reads": reads})
+    return Why(values["losses"], reads, values["sink_words"], values["barred"])
 
 
 @cache

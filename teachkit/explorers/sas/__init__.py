@@ -3,14 +3,7 @@
 from teachkit.explorers.sas.decode import bytes_moved, decode_breakdown, speed_ups
 from teachkit.explorers.sas.kernels import kernel_loads, online_softmax, tile_skipping, top_k_by_bisection
 from teachkit.explorers.sas.live import LiveGates
-from teachkit.explorers.sas.method import (
-    attn_gate,
-    block_summaries,
-    gate_gradients,
-    loss_slope,
-    straight_through,
-    training_signal,
-)
+from teachkit.explorers.sas.method import attn_gate, block_summaries, gate_gradients, straight_through, training_signal
 from teachkit.explorers.sas.results import ablation_runs, needles, sas_tables, selector_results, why_sas_wins
 from teachkit.explorers.sas.story import (
     block_choice,
@@ -37,7 +30,6 @@ __all__ = [
     "head_groups",
     "kernel_loads",
     "kv_cache",
-    "loss_slope",
     "needles",
     "online_softmax",
     "real_text",

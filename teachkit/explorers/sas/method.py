@@ -71,10 +71,5 @@ def gate_gradients(gate: Callable[[Tensor, int], Tensor] | None = None) -> Explo
 
 
 @registered
-def loss_slope() -> Explorer:
-    return Explorer(geometry.slope_picture, {})
-
-
-@registered
 def straight_through() -> Explorer:
     return Explorer(geometry.straight_through_picture, {})

@@ -43,25 +43,26 @@ def cache_picture(example: Example, step: int) -> Picture:
 
 def size_picture() -> Picture:
     """The bytes of one decode step of Qwen3-4B."""
-    drawing = Drawing(800, 170)
-    scale = 7  # pixels for a GB
-    shares = {}
-    for number, tokens in enumerate((1_000, 8_000, 64_000, 512_000)):
+    drawing = Drawing(520, 170)
+    scale = 4.2  # pixels for a GB
+    for number, thousands in enumerate((1, 8, 64, 512)):
         y = 40 + 36 * number
-        read = traffic.bytes_per_step(tokens, batch=1, budget_tokens=None)
+        read = traffic.bytes_per_step(1024 * thousands, batch=1, budget_tokens=None)
         weights = read["weights"] / 1e9
         cache = read["K and V"] / 1e9
-        shares[tokens] = cache / (cache + weights)
-        drawing.text(f"{tokens:,} tokens", (110, y), anchor="right")
+        share = cache / (cache + weights)
+        drawing.text(f"{thousands}K tokens", (84, y), anchor="right")
         left = drawing.box(
-            Box(120 + scale * weights / 2, y, scale * weights, 24), f"{weights:.0f} GB", theme.LIGHT, radius=0, size=13
+            Box(94 + scale * weights / 2, y, scale * weights, 24), f"{weights:.0f}", theme.LIGHT, radius=0, size=13
         )
         right = drawing.box(Box(left.right()[0] + scale * cache / 2, y, scale * cache, 24), fill=theme.DENSE, radius=0)
         drawing.text(f"{cache:.1f} GB", (right.right()[0] + 6, y), theme.DENSE, anchor="left", bold=True)
-    drawing.text("weights", (left.x, 12), theme.GREY)
+    drawing.text("weights", (left.right()[0], 12), theme.GREY, anchor="right")
     drawing.text("KV cache", (left.right()[0] + 6, 12), theme.DENSE, anchor="left", bold=True)
-    title = f"At {tokens:,} tokens, the cache is {shares[tokens]:.0%} of what a decode step reads"
-    return Picture(title, [drawing], theme.schematic("worked out from the sizes of Qwen3-4B, in 16-bit numbers."))
+    title = f"At {thousands}K tokens, the cache is {share:.0%} of what a decode step reads"
+    return Picture(
+        title, [drawing], theme.schematic("worked out from the sizes of Qwen3-4B, in 16-bit numbers. K is 1,024.")
+    )
 
 
 def groups_picture(example: Example, layer: int, token: int) -> Picture:
@@ -70,7 +71,12 @@ def groups_picture(example: Example, layer: int, token: int) -> Picture:
     own = token // BLOCK_SIZE
     drawing = Drawing(800, 215)
     drawing.text("query heads", (150, 10), theme.GREY)
-    drawing.text("the keys and values that they share, in blocks", (290, 10), theme.GREY, anchor="left")
+    drawing.text(
+        f"their shared cache, and {theme.coloured('the block that they chose', theme.METHOD)}",
+        (290, 10),
+        theme.GREY,
+        anchor="left",
+    )
     for group, blocks in enumerate(chosen):
         y = 55 + 62 * group
         drawing.text(f"group {group}", (0, y), anchor="left", bold=True)
@@ -79,13 +85,12 @@ def groups_picture(example: Example, layer: int, token: int) -> Picture:
             drawing.disc((110 + 40 * number, y), 16, str(GROUP * group + number), fill=None, border=theme.INK)
         drawing.arrow((218, y), (284, y))
         for block, box in enumerate(row(own + 1, left=290, y=y, width=500 / (own + 1) - 3, height=32, gap=3)):
-            if block in blocks:
+            if block in (0, own):
+                drawing.box(box, "own" if block else "0", theme.LIGHT, size=12)
+            elif block in blocks:
                 drawing.box(box, str(block), theme.METHOD, ink=theme.PAPER, bold=True)
             else:
-                is_own = block == own
-                drawing.box(
-                    box, "own" if is_own else str(block), theme.LIGHT if is_own else theme.PALE, ink=theme.GREY, size=12
-                )
+                drawing.box(box, str(block), ink=theme.GREY, size=12)
     title = f"{GROUP * len(chosen)} heads share {len(chosen)} caches, and each group chooses its blocks once"
     stamp = theme.measured(f"SmolLM2-135M, layer {layer}, at top_k {TOP_K}, for the story's token {token}.")
     return Picture(title, [drawing], stamp)

@@ -21,8 +21,8 @@ LOGITS = (1.0, 2.0, 1.0, 1.0, 0.0)  # block 2 draws the most attention. The last
 VALUES = ((0.7, 2.4), (1.7, 0.45), (4.8, 2.95), (6.1, 0.7), (2.2, 2.95))
 USELESS = (0.3, 1.1)  # another value for block 4
 WANTED = torch.tensor([0.96, 0.28], dtype=torch.float64)  # the loss falls by 1 for each unit that the output moves so
-SCALE = 82  # pixels for a unit
-WIDTH, HEIGHT = 610, 300
+SCALE = 68  # pixels for a unit
+WIDTH, HEIGHT = 525, 300
 
 
 class Outcome(NamedTuple):
@@ -61,7 +61,7 @@ def example(scores: Sequence[float], gate: Gate, scope: str = "sparse", top_k: i
 
 
 def on_the_page(value: Tensor) -> Point:
-    return 30 + SCALE * float(value[0]), HEIGHT - 18 - SCALE * float(value[1])
+    return 45 + SCALE * float(value[0]), HEIGHT - 45 - SCALE * float(value[1])
 
 
 def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool) -> Drawing:
@@ -74,9 +74,9 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool) -> 
         top, bottom = x - slant * y, x + slant * (HEIGHT - y)
         corner = [(top, 0.0)] if top >= 0 else [(0.0, -top / slant), (0.0, 0.0)]
         drawing.polygon(*corner, (WIDTH, 0), (WIDTH, HEIGHT), (bottom, HEIGHT), fill=theme.tint(theme.GRADIENT, 0.09))
-        drawing.text("values that would lower the loss", (WIDTH - 8, 12), theme.GRADIENT, 13, "right")
+        drawing.text("values that would lower the loss", (WIDTH - 8, HEIGHT - 12), theme.GRADIENT, 13, "right")
     masses = [(on_the_page(value), float(weight)) for value, weight in zip(values, outcome.weights, strict=True)]
-    names = ["1", "2", "3", "4", "own"]
+    names = ["block 1", "block 2", "block 3", "block 4", "own block"]
     if is_outer:
         masses.append((origin, 1 - float(outcome.weights.sum())))
         names.append("zero")
@@ -84,22 +84,14 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool) -> 
         if weight > 0:
             drawing.line(at, output, colour=theme.LIGHT, width=1 + 5 * weight)
     for name, (at, weight) in zip(names, masses, strict=True):
-        radius = max(4.0, 36 * weight**0.5) if name != "zero" else 17
-        if weight == 0:
-            drawing.disc(at, 12, name, fill=None, border=theme.GREY, ink=theme.GREY, dash="dot")
-            drawing.text("dropped", (at[0], at[1] + 23), theme.GREY, 13)
-            continue
-        drawing.disc(at, radius, fill=theme.METHOD if name.isdigit() else theme.GREY)
-        label = f"<b>{name}</b>: {weight:.0%}"
-        drawing.text(
-            label,
-            (at[0] + radius + 5, at[1] + (-radius / 2 - 4 if at[1] < output[1] else 9)),
-            theme.METHOD if name.isdigit() else theme.GREY,
-            14,
-            "left",
-        )
+        radius = max(4.0, 34 * weight**0.5) if weight else 10
+        colour = theme.METHOD if name.startswith("block") and weight else theme.GREY
+        drawing.disc(at, radius, fill=colour if weight else None, border=colour, dash="solid" if weight else "dot")
+        side = -1 if at[1] < output[1] else 1  # the label stands away from the output
+        label = f"<b>{name}</b> {f'{weight:.0%}' if weight else 'is dropped'}"
+        drawing.text(label, (min(at[0], WIDTH - 65), at[1] + side * (radius + 10)), colour)
     if with_loss:
-        tip = on_the_page(outcome.output + 1.5 * WANTED)
+        tip = on_the_page(outcome.output + 1.6 * WANTED)
         drawing.arrow(output, tip, colour=theme.GRADIENT, width=3.5)
         drawing.text("the loss wants this way", (tip[0] + 8, tip[1] + 2), theme.GRADIENT, 14, "left", bold=True)
     drawing.disc(output, 7, fill=theme.INK, border=theme.PAPER)
@@ -110,7 +102,7 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool) -> 
 def tracks(scores: Sequence[float], outcome: Outcome, with_loss: bool) -> Drawing:
     """A slider for each score, with an arrow for what training does to it."""
     drawing = Drawing(290, HEIGHT)
-    drawing.text("Drag a score", (145, 10), theme.GREY)
+    drawing.text("Drag or tap a score", (145, 10), theme.GREY)
 
     def height_of(score: float) -> float:
         return 222 - 50 * score
@@ -120,16 +112,17 @@ def tracks(scores: Sequence[float], outcome: Outcome, with_loss: bool) -> Drawin
         x, y = 46 + 66 * block, height_of(score)
         drawing.line((x, height_of(LEVELS[0])), (x, height_of(LEVELS[-1])), colour=theme.LIGHT, width=4)
         if with_loss and abs(pull) > 0:
-            length = 24 + 26 * abs(pull) / largest
+            length = 29 + 21 * abs(pull) / largest
             drawing.arrow((x, y), (x, y - length if pull > 0 else y + length), colour=theme.GRADIENT, width=3)
         if outcome.weights[block] == 0:
             drawing.disc((x, y), 13, str(block + 1), fill=theme.PAPER, border=theme.GREY, ink=theme.GREY, bold=True)
         else:
             drawing.disc((x, y), 13, str(block + 1), fill=theme.METHOD, ink=theme.PAPER, bold=True)
+        drawing.text(f"{score:g}", (x + 17, y), theme.GREY, 12, "left")
         if with_loss:
             drawing.text(f"{pull:+.2f}".replace("-", "−") if pull else "0", (x, 272), theme.GRADIENT, bold=True)
         for level in LEVELS:
-            drawing.target(Box(x, height_of(level), 60, 12.5), **{f"score_{block + 1}": level})
+            drawing.target(Box(x, height_of(level), 60, 12.5), "", **{f"score_{block + 1}": level})
     if with_loss:
         drawing.text("how training moves each score", (145, 291), theme.GRADIENT, 13)
     return drawing
@@ -173,23 +166,6 @@ def geometry_picture(
     )
 
 
-def slope_picture() -> Picture:
-    """The example's loss as block 1's score moves, with and without gates."""
-    places = [step / 50 - 1.49 for step in range(225)]
-
-    def losses(gate: str) -> dict[float, float]:
-        outputs = {score: example([score, *SCORES[1:]], gate).output for score in places}
-        return {score: float(-output @ WANTED) for score, output in outputs.items()}
-
-    series = {"hard Top-K": losses("hard"), "with gates": losses("softmax")}
-    chart = lines(
-        "", series, {"with gates": theme.METHOD}, theme.axis("block 1's score"), theme.axis("loss"), height=200
-    )
-    chart.band(places[0], SCORES[3], "block 1 is dropped")
-    title = "With hard Top-K the loss is flat, but for one jump. With gates it has a slope"
-    return Picture(title, [chart], theme.schematic("the same four blocks, with top_k 3."))
-
-
 def straight_through_picture() -> Picture:
     """What training does to the dropped block 4's score, as its logit grows."""
 
@@ -197,11 +173,11 @@ def straight_through_picture() -> Picture:
         logits = [*LOGITS[:3], logit, LOGITS[4]]
         return float(one_query(SCORES, gate, "full", 3, logits, values_with(True), WANTED).pull[3])
 
-    logits = [half / 2 for half in range(2, 21)]
+    logits = [half / 2 for half in range(2, 17)]
     gates = {"straight-through": "straight-through", "soft gates": "softmax"}
     series = {name: {logit: pull(gate, logit) for logit in logits} for name, gate in gates.items()}
-    sizes = theme.log_axis("gradient of its score", [0.01, 0.1, 1, 10, 100])
-    chart = lines("", series, {"soft gates": theme.METHOD}, theme.axis("block 4's logit"), sizes, height=200)
+    axes = (theme.axis("the dropped block 4's logit"), theme.axis("how training moves its score"))
+    chart = lines("", series, {"soft gates": theme.METHOD}, *axes, height=180)
     hard, soft = (max(each.values()) for each in series.values())
     title = f"Straight-through's gradient climbs to {hard:.0f}, while with soft gates it never passes {soft:.1f}"
     return Picture(

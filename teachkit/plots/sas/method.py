@@ -47,18 +47,21 @@ def method_picture(view: str = "SAS in training") -> Picture:
         target = torch.tensor(geometry.LOGITS[:-1], dtype=torch.float64).softmax(0)
         pull = target - gates
         stages.append(column(drawing, 1, "softmax of<br>the scores", numbers(gates, ".0%")))
-        stages.append(column(drawing, 2, "<b>loss:</b> how<br>unlike?", []))
+        stages.append(column(drawing, 2, "<b>loss:</b> their<br>mismatch", []))
         teacher = column(drawing, 3, "<b>dense attention</b><br>on the history", numbers(target, ".0%"), theme.RIVAL)
         drawing.arrow(teacher.left(), stages[-1].right())
     else:
         if view == "SAS in training":
             stages.append(
                 column(
-                    drawing, 1, "<b>gates:</b> softmax<br>of the scores", [*numbers(gates, ".2f"), "1"], theme.METHOD
+                    drawing, 1, "<b>gates:</b> softmax<br>of the scores", [*numbers(gates, ".2g"), "1"], theme.METHOD
                 )
             )
-            kept = [f"{gate:.2f}" if each == "read" else each for gate, each in zip(gates.tolist(), read, strict=False)]
-            stages.append(column(drawing, 2, "the gates of<br>the <b>best three</b>", [*kept, "1"]))
+            sums = [
+                f"{logit:g} + log {gate:.2g}" for logit, gate in zip(geometry.LOGITS, [*gates.tolist(), 1], strict=True)
+            ]
+            kept = [total if each == "read" else each for total, each in zip(sums, read, strict=True)]
+            stages.append(column(drawing, 2, "<b>logit + log gate</b>,<br>for the best three", kept))
         else:
             stages.append(column(drawing, 2, "<b>Top-K</b><br>keeps three", read))
         stages.append(column(drawing, 3, "<b>attention</b><br>weights", numbers(outcome.weights, ".0%")))
@@ -78,7 +81,7 @@ def method_picture(view: str = "SAS in training") -> Picture:
     subtitle = (
         ""
         if view == "SAS at inference"
-        else f"{theme.coloured('Green', theme.GRADIENT)} is the gradient, and how training moves each score."
+        else f"{theme.coloured('Green', theme.GRADIENT)} is the way back, and how training then moves each score."
     )
     return Picture(
         VIEWS[view], [drawing], theme.schematic("the same four blocks, after Fig. 1 of the SAS paper."), subtitle

@@ -1,7 +1,7 @@
 """What SAS's studies found: the loss at each budget, what the selectors cover, and how each variant trains."""
 
 from collections.abc import Mapping, Sequence
-from statistics import mean, median
+from statistics import mean
 
 from teachkit.experiments import paired
 from teachkit.experiments.paired import Estimate
@@ -180,8 +180,7 @@ def training_picture(record: GateRecord, method: str) -> Picture:
     in_use = trained[method].history[-1].loss - shown["softmax gate"].history[-1].loss
     title = f"{name.capitalize()}: the loss is {change(in_training)} than softmax's in training, "
     title += f"and {change(in_use)} in use"
-    norms = " and ".join(f"{median(run.gradient_norms):.2g} for the {name}" for name, run in shown.items())
-    return Picture(title, charts, theme.measured(f"{setting(record)} The gradient's median size is {norms}."))
+    return Picture(title, charts, theme.measured(f"{setting(record)} The other text is the validation split."))
 
 
 def change(difference: float) -> str:

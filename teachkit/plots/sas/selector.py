@@ -33,6 +33,14 @@ def summaries_picture(angle: int) -> Picture:
     mean = on_the_page(KEYS["B"].mean(0))
     plane.text("B's mean", (mean[0], mean[1] + 16), size=13)
     plane.text("B's maximum and minimum make this box", (right, bottom + 14), theme.GREY, 13, "right")
+    plane.text(
+        "× is A's mean",
+        (on_the_page(KEYS["A"].amax(0))[0] + 16, on_the_page(KEYS["A"].mean(0))[1]),
+        size=13,
+        anchor="left",
+    )
+    plane.disc(on_the_page(0 * query), 3, fill=theme.DENSE)
+    plane.text("(0, 0)", (on_the_page(0 * query)[0] - 8, on_the_page(0 * query)[1]), theme.DENSE, 12, "right")
     plane.arrow(on_the_page(0 * query), on_the_page(1.5 * query), colour=theme.DENSE, width=3)
     plane.text("query", on_the_page(2 * query), theme.DENSE, bold=True)
 
@@ -65,7 +73,7 @@ def summaries_picture(angle: int) -> Picture:
 
 BLOCK = torch.tensor([[1.0, 0.0], [3.0, -2.0], [2.0, 5.0]])
 QUERIES = torch.tensor([[1.0, 0.0], [1.0, 2.0]])
-KEY_WEIGHT = torch.tensor([[0.5, 0], [0, 0.5], [0, 0], [0, 0], [0.5, 0], [0, 0.5]])
+KEY_WEIGHT = torch.tensor([[0.5, 0], [0, 0.5], [0.5, 0], [0, 0.5], [0.5, 0], [0, 0.5]])
 QUERY_WEIGHT = torch.tensor([[0.5, 0], [0, 0.5], [0.5, 0], [0, 0.5]])
 
 

@@ -1,5 +1,7 @@
 """A text as running text, shaded by what a model reads of it. The text may be a reader's, so it stays text."""
 
+from textwrap import shorten
+
 import numpy as np
 
 from teachkit.experiments.sas.example import GROUP, SINK_LAYERS, Example
@@ -75,16 +77,17 @@ def reading_page(example: Example, method: str, token: int, layers: slice, sinks
     page = Page(example, 450, top=34, size=13.5)
     own = token // example.block_size
     chosen = example.read_by(method)[layers, :, token]  # [layers, kv_heads, top_k]
-    is_shown = stage > example.selectors.index(method)
+    shares = [float((chosen == block).any(-1).mean()) for block in range(own)]
+    always = [0, own] if shares[:1] == [1] else [own]
+    favourite = max((share for block, share in enumerate(shares) if block not in always), default=0)
     inks = [theme.INK] * (token + 1)
-    for block in range(own + 1 if is_shown else 0):
+    for block in range(own + 1 if stage > example.selectors.index(method) else 0):
         first, end = block * example.block_size, min((block + 1) * example.block_size, token + 1)
-        share = float((chosen == block).any(-1).mean())
-        if block == own or (block == 0 and share == 1):
-            page.shade(first, end, theme.tint(theme.GREY, 0.16))
-        elif share:
-            page.shade(first, end, theme.tint(colour, round(0.05 + 0.55 * share, 2)))
-        if block != own and share < 0.2:
+        if block in always:
+            page.shade(first, end, theme.tint(theme.GREY, 0.2))
+        elif shares[block] > favourite / 2:
+            page.shade(first, end, theme.tint(colour, round(0.2 + 0.35 * shares[block], 2)))
+        else:
             inks[first:end] = [theme.GREY] * (end - first)
     for place in sinks_in(example, layers, token) if sinks else ():
         page.shade(place, place + 1, theme.SINK)
@@ -113,13 +116,13 @@ def story_picture(
         title += f", and with {NAMES[last]} it writes “{guess[last]}”"
     elif first != last:
         title = f"With either selector, the model writes “{guess[last]}”"
-    subtitle = f"It reads the shaded words. If it reads everything, it writes “{guess['dense']}”."
+    subtitle = f"The model reads the shaded words. Reading everything, it writes “{guess['dense']}”."
     if sinks:
         subtitle += f" {theme.coloured('Purple', theme.SINK)} words are attention sinks."
     losses = " and ".join(f"{example.methods[each].loss:.2f} with {NAMES[each]}" for each in example.selectors)
     stamp = theme.measured(
-        f"{example.model} at top_k {example.top_k}. Grey is always read. A stronger colour is chosen by more heads of "
-        f"{layers}. Over the whole text, the loss is {losses}."
+        f"{example.model} at top_k {example.top_k}. The first and the newest words are always read. In colour are "
+        f"the usual choices of {layers}. Over the whole text, the loss is {losses}."
     )
     pages = [reading_page(example, method, token, LAYER_SETS[layers], sinks, stage) for method in example.selectors]
     return Picture(title if stage == WRITTEN else "Which words should the model read again?", pages, stamp, subtitle)
@@ -130,10 +133,10 @@ def attention_page(example: Example, layer: int, weights: np.ndarray, width: int
     page = Page(example, width, top=4, size=size)
     sinks = sinks_in(example, slice(layer, layer + 1), token)
     inks = [theme.GREY] * (token + 1)
-    for place in np.flatnonzero(weights > 0.005):
+    for place in np.flatnonzero(weights > 0.005).tolist():
         strength = round(min(1.0, 1.5 * weights[place] ** 0.5), 2)
         page.shade(place, place + 1, theme.tint(theme.SINK if place in sinks else theme.DENSE, strength))
-        page.drawing.target(page.boxes[place], hover=f"{weights[place]:.0%} of the attention", token=int(place))
+        page.drawing.target(page.boxes[place], hover=f"{weights[place]:.0%} of the attention", token=place)
         inks[place] = theme.PAPER if strength > 0.6 else theme.INK
     page.write(inks, token)
     return page.drawing
@@ -144,15 +147,14 @@ def attention_picture(example: Example, layer: int, head: int, token: int) -> Pi
     weights = example.attention(layer, head, token)
     best = np.argsort(-weights)[:4]
     best = best[: max(1, (weights[best] >= 0.05).sum())]
-    title = f"Of {token + 1} tokens, {len(best)} {'holds' if len(best) == 1 else 'hold'} "
-    title += f"{weights[best].sum():.0%} of this head's attention"
+    title = f"This head gives {weights[best].sum():.0%} of its attention to {theme.count(len(best), 'token', 'tokens')}"
     sinks = sinks_in(example, slice(layer, layer + 1), token)
     shares = [
         theme.coloured(f"“{word(example.pieces[place])}”", theme.SINK if place in sinks else theme.DENSE)
         + f" {weights[place]:.0%}"
         for place in best
     ]
-    subtitle = f"The query is the boxed token. It attends to {', '.join(shares)}."
+    subtitle = f"The query is the boxed token, number {token + 1}. It attends to {', '.join(shares)}."
     stamp = theme.measured(
         f"{example.model} with dense attention, layer {layer}, head {head}. Purple is an attention sink."
     )
@@ -160,43 +162,53 @@ def attention_picture(example: Example, layer: int, head: int, token: int) -> Pi
     return Picture(title, [attention_page(example, layer, weights, 900, 16)], stamp, subtitle, narrow)
 
 
-def blocks_picture(example: Example, layer: int, head: int, token: int, top_k: int, truth: bool) -> Picture:
-    """The text with a block to a line, each block's score, and with `truth` the attention that it really holds."""
-    own = token // example.block_size
-    scores = example.scores(layer, head // GROUP, token)
-    chosen = np.argsort(-scores, kind="stable")[:top_k]
-    weights = example.attention(layer, head, token)
-    held = np.bincount(np.arange(token + 1) // example.block_size, weights)
-    text = Drawing(570, 20 * (own + 1) + 22)
-    numbers = Drawing(330, text.height)
-    numbers.text("the selector's score", (40, 8), theme.GREY, 13, "left")
-    if truth:
-        numbers.text("attention, if all is read", (195, 8), theme.GREY, 13, "left")
+def block_rows(
+    example: Example, scores: np.ndarray, chosen: list[int], held: np.ndarray, token: int, letters: int
+) -> Drawing:
+    """A line for each block: its text, cut to so many letters, its score, and the attention that it holds, if given."""
+    own = len(scores)
+    left = 110 + 6.2 * letters  # of the scores' bars
+    drawing = Drawing(left + 250, 20 * (own + 1) + 22)
+    drawing.text("the selector's score", (left, 8), theme.GREY, 13, "left")
+    drawing.text("dense attention" if len(held) else "", (left + 135, 8), theme.GREY, 13, "left")
     for block in range(own + 1):
         y = 32 + 20 * block
-        is_read = block == own or block in chosen
+        is_always_read = block in (0, own)
         colour = theme.METHOD if block in chosen else theme.GREY
-        line = " ".join(
-            "".join(
-                example.pieces[block * example.block_size : min((block + 1) * example.block_size, token + 1)]
-            ).split()
+        first, end = block * example.block_size, min((block + 1) * example.block_size, token + 1)
+        line = shorten("".join(example.pieces[first:end]), letters, placeholder="…")
+        if is_always_read or block in chosen:
+            drawing.box(Box(left / 2 + 12, y, left - 100, 18), fill=theme.tint(colour, 0.2), radius=3)
+        drawing.text("own block" if block == own else f"block {block}", (0, y), colour, 13, "left")
+        drawing.text(
+            theme.plain(line), (66, y), theme.INK if is_always_read or block in chosen else theme.GREY, 13, "left"
         )
-        if is_read:
-            text.box(Box(315, y, 510, 18), fill=theme.tint(colour, 0.2), radius=3)
-        text.text(f"block {block}", (0, y), colour, 13, "left")
-        text.text(theme.plain(line), (66, y), theme.INK if is_read else theme.GREY, 13, "left")
-        if block == own:
-            numbers.text("own block: always read", (40, y), theme.GREY, 13, "left")
+        if is_always_read:
+            drawing.text("always read", (left, y), theme.GREY, 13, "left")
         else:
-            length = 4 + 110 * (scores[block] - scores.min()) / (np.ptp(scores) or 1)
-            numbers.text(f"{scores[block]:.1f}", (34, y), colour, 13, "right", bold=is_read)
-            numbers.box(Box(40 + length / 2, y, length, 11), fill=colour if is_read else theme.LIGHT, radius=2)
-        if truth and held[block] >= 0.005:
-            numbers.box(Box(195 + 50 * held[block], y, 100 * held[block], 11), fill=theme.DENSE, radius=2)
-            numbers.text(f"{held[block]:.0%}", (200 + 100 * held[block], y), theme.DENSE, 13, "left")
-    read = len(chosen) * example.block_size + token % example.block_size + 1
+            length = 4 + 110 * (scores[block] - scores.min()) / np.ptp(scores)
+            drawing.text(f"{scores[block]:.1f}", (left - 6, y), colour, 13, "right", bold=block in chosen)
+            drawing.box(
+                Box(left + length / 2, y, length, 11), fill=colour if block in chosen else theme.LIGHT, radius=2
+            )
+    for block in np.flatnonzero(held >= 0.005).tolist():
+        bar = Box(left + 135 + 50 * held[block], 32 + 20 * block, 100 * held[block], 11)
+        drawing.box(bar, fill=theme.DENSE, radius=2)
+        drawing.text(f"{held[block]:.0%}", (bar.right()[0] + 5, bar.y), theme.DENSE, 13, "left")
+    return drawing
+
+
+def blocks_picture(example: Example, layer: int, head: int, token: int, top_k: int, truth: bool) -> Picture:
+    """The text with a block to a line, each block's score, and with `truth` the attention that it really holds."""
+    scores = example.scores(layer, head // GROUP, token)
+    chosen = (1 + np.argsort(-scores[1:], kind="stable")[: top_k - 1]).tolist()  # beside the pinned block
+    held = np.bincount(np.arange(token + 1) // example.block_size, example.attention(layer, head, token))
+    read = top_k * example.block_size + token % example.block_size + 1
     title = f"With top_k {top_k}, the query reads {read} of {token + 1} tokens"
     if truth:
-        title += f", which hold {held[[*chosen, own]].sum():.0%} of its attention"
+        title += f", which hold {held[[0, *chosen, len(scores)]].sum():.0%} of its attention"
+    wide, narrow = (
+        block_rows(example, scores, chosen, held if truth else held[:0], token, letters) for letters in (86, 22)
+    )
     stamp = theme.measured(f"SmolLM2-135M, layer {layer}, head {head}, with a selector that SAS trained.")
-    return Picture(title, [text, numbers], stamp)
+    return Picture(title, [wide], stamp, narrow=[narrow])

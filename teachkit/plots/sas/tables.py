@@ -7,7 +7,7 @@ from teachkit import checks
 from teachkit.experiments.sas import dials, results
 from teachkit.papers import Table, sas
 from teachkit.plots import Chart, Picture, bars, theme
-from teachkit.plots.sas.results import COLOURS, setting
+from teachkit.plots.sas.results import COLOURS, model_name, setting
 from teachkit.plots.sources import Source, from_source, stamp_of
 from teachkit.plots.theme import axis
 
@@ -32,14 +32,14 @@ COMPARISONS = {
 }
 TABLES = {"ablations": sas.ABLATIONS} | {name: each.table for name, each in COMPARISONS.items()}
 VARIANTS = {  # a row's name -> its name in the paper's table, and its keys in the toy's record and in SmolLM2's
-    "softmax gate": ("softmax gate, full scope", "full-scope", results.FULL_SCOPE),
+    "SAS's gate, full scope": ("softmax gate, full scope", "full-scope", results.FULL_SCOPE),
     "outer gate": ("outer gate", "outer", results.OUTER),
     "sigmoid gate": ("sigmoid gate", "sigmoid", results.SIGMOID),
     "raw scores": ("raw logits", "raw", results.RAW),
     "straight-through": ("straight-through", "straight-through", results.STRAIGHT_THROUGH),
-    "sparse scope: SAS": ("sparse scope (SAS)", "sas", results.SPARSE_SCOPE),
+    "SAS: sparse scope": ("sparse scope (SAS)", "sas", results.SPARSE_SCOPE),
 }
-LOOKS = {"softmax gate": theme.METHOD, "sparse scope: SAS": theme.METHOD, "sparse scope": theme.METHOD}
+LOOKS = {"SAS's gate, full scope": theme.METHOD, "SAS: sparse scope": theme.METHOD, "sparse scope": theme.METHOD}
 
 
 def table_picture(name: str) -> Picture:
@@ -80,9 +80,12 @@ def ablations_picture(record: results.GateRecord, source: Source = "both") -> Pi
     heading = f"The paper: GPQA accuracy (%). Dense gets {sas.ABLATIONS.rows['dense']['GPQA']}."
     paper = bars(heading, stated, LOOKS, axis(""), digits=".1f", reported=True)
     worst = min(stated, key=lambda name: stated[name])
-    title = f"Change one thing about the gate, and accuracy can fall from {stated['softmax gate']}% to {stated[worst]}%"
+    title = f"Change one thing about the gate, and accuracy can fall from {next(iter(stated.values()))}% to {stated[worst]}%"
     if source != "paper":
-        title = "Each way to train the selector, tested with hard Top-K"
+        tested = results.losses(record)
+        ours = {name: tested[key].loss for name, (_, _, key) in VARIANTS.items() if key in tested}
+        worst = max(ours, key=lambda name: ours[name])
+        title = f"On {model_name(record)}, the variant that ranks worst is “{worst}”"
     how = f"the constructed toy, with a dot for each seed; and {setting(record)}"
     stamp = stamp_of(source, theme.reported(f"{sas.ABLATIONS.source}. Qwen3-4B, budget 2,048."), theme.measured(how))
     return Picture(title, from_source(source, [paper], our_ablations(record)), stamp)

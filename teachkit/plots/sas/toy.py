@@ -1,17 +1,17 @@
 """The toy with dials: one of its questions, what each trained selector reads of it, and its gates in training."""
 
 from statistics import mean
-from string import ascii_uppercase
 
 import torch
 
 from teachkit import sas
 from teachkit.experiments.sas import dials as toy
 from teachkit.experiments.sas.dials import BLOCK_SIZE, BLOCKS, HISTORY, Dials, Outcome
-from teachkit.plots import Box, Drawing, Picture, bars, lines, theme
+from teachkit.plots import Box, Chart, Drawing, Picture, bars, lines, theme
 from teachkit.plots.drawing import row
 
-LEFT = 84  # pixels, for the rows' names
+TOPICS = "ABCDEFGHJKLMNPRSTUVWXYZ"  # with none that looks like a digit
+LEFT = 92  # pixels, for the rows' names
 
 
 def colour_of(name: str) -> str:
@@ -25,35 +25,35 @@ def question(dials: Dials, readers: dict[str, Outcome], cell: int = 31) -> Drawi
     fact = int(shown.fact)
     sinks = shown.sinks[0].tolist()
     columns = row(BLOCKS + 1, left=LEFT, y=0, width=cell, height=24, gap=2)
-    drawing = Drawing(LEFT + (BLOCKS + 1) * (cell + 2), 158 + 34 * len(readers))
+    drawing = Drawing(LEFT + (BLOCKS + 1) * (cell + 2), 158 + 38 * len(readers))
     drawing.text("attention", (0, 38), theme.GREY, 13, "left")
     drawing.text("a column<br>is a block", (0, 100), theme.GREY, 13, "left")
     for place in range(HISTORY + 1):
         box = columns[place // BLOCK_SIZE]._replace(y=62 + 26 * (place % BLOCK_SIZE))
-        said = f"{ascii_uppercase[shown.k[0, place].argmax()]}{shown.v[0, place].argmax() + 1}"
+        said = f"{TOPICS[shown.k[0, place, :-1].argmax()]}{shown.v[0, place].argmax() + 1}"
         name, colour = ("fact", theme.DENSE) if place == fact else ("sink", theme.SINK) if place in sinks else ("", "")
         if place == HISTORY:
             name, colour = "own", theme.GREY
         if not name:
             drawing.box(box, said, ink=theme.GREY, size=12, radius=3)
             continue
-        words = {"fact": said, "sink": "–", "own": f"{ascii_uppercase[shown.q[0].argmax()]}?"}[name]
+        words = {"fact": said, "sink": "–", "own": f"{TOPICS[shown.q[0].argmax()]}?"}[name]
         drawing.box(box, words, colour, ink=theme.PAPER, size=13, bold=True, radius=3)
         drawing.text(name, (box.x, 20), colour, 13, bold=True)
         drawing.text(f"{weights[place]:.0%}", (box.x, 38), colour, 13)
     for number, (name, outcome) in enumerate(readers.items()):
-        y = 180 + 34 * number
+        y = 180 + 38 * number
         colour = colour_of(name)
-        drawing.text(name.replace("-", "-<br>"), (0, y), colour, 13, "left", bold=True)
+        drawing.text(f"{name}<br>reads", (0, y), colour, 13, "left", bold=True)
         drawing.line((LEFT, y), (columns[-1].right()[0], y), colour=theme.LIGHT, width=1)
         for block in sas.top_blocks(torch.tensor(outcome.shown), dials.top_k).tolist():
-            drawing.box(Box(columns[block].x, y, cell, 24), "reads", colour, ink=theme.PAPER, size=11, radius=3)
+            drawing.box(Box(columns[block].x, y, cell, 24), "▲", colour, ink=theme.PAPER, size=11, radius=3)
     return drawing
 
 
 def question_picture() -> Picture:
     shown = toy.shown_question(Dials())
-    topic = ascii_uppercase[shown.q[0].argmax()]
+    topic = TOPICS[shown.q[0].argmax()]
     title = f"The query asks about topic {topic}. One token has the answer, {int(shown.answer) + 1}"
     subtitle = "Three sinks hold nothing, and each draws more attention than the fact. Only two blocks may be read."
     return Picture(title, [question(Dials(), {}, cell=44)], theme.schematic("a constructed toy."), subtitle)
@@ -66,18 +66,26 @@ def dials_picture(dials: Dials, outcomes: dict[str, list[Outcome]]) -> Picture:
     first, second = outcomes
     colours = {name: colour_of(name) for name in outcomes}
     scale = theme.axis("", range=[0, 1.3], **theme.ticks([0, 0.5, 1], ["0", "50%", "100%"]))
-    chart = bars("Right answers", accuracies, colours, scale, digits=".0%", width=0.6, height=130)
-    chart.rule(x=1 / toy.ANSWERS, words="chance")
+    chart = bars(
+        f"Right answers. A guess gets 1 in {toy.ANSWERS}.",
+        accuracies,
+        colours,
+        scale,
+        digits=".0%",
+        width=0.6,
+        height=130,
+    )
     title = f"{first[0].upper()}{first[1:]} answers {mean(accuracies[first]):.0%} of new questions rightly, "
     title += f"and {second} {mean(accuracies[second]):.0%}"
     subtitle = (
-        f"Their blocks hold {masses[first]:.0%} and {masses[second]:.0%} of the dense attention, with the own token."
+        f"Share of dense attention that is read: {masses[first]:.0%} by {first}, {masses[second]:.0%} by {second}."
     )
+    panels: list[Chart | Drawing] = [question(dials, {name: each[0] for name, each in outcomes.items()}), chart]
     seeds = theme.count(len(outcomes[first]), "seed", "seeds")
     stamp = theme.measured(
         f"a constructed toy, {seeds}, tested with hard Top-K at top_k {dials.top_k}. One question is drawn."
     )
-    return Picture(title, [question(dials, {name: each[0] for name, each in outcomes.items()}), chart], stamp, subtitle)
+    return Picture(title, panels, stamp, subtitle)
 
 
 def collapse_picture(gates: dict[str, list[list[float]]]) -> Picture:
@@ -96,7 +104,7 @@ def collapse_picture(gates: dict[str, list[list[float]]]) -> Picture:
         )
         look = {"type": "scatter", "mode": "lines", "line": theme.stroke(theme.LIGHT, 1), "hoverinfo": "skip"}
         chart.traces[:0] = [look | {"x": list(curve), "y": list(curve.values())} for curve in curves]
-        chart.label("the other 15", 130, curves[0][130], theme.GREY, yshift=-14 if method == "sigmoid" else 20)
+        chart.label("the other 15", 130, curves[0][130], theme.GREY, yshift=-14 if method == "sigmoid" else 30)
         charts.append(chart)
     sigmoid, softmax = gates["sigmoid"][-1], gates["full-scope"][-1]
     lead = softmax[fact] / max(softmax[:fact] + softmax[fact + 1 :])

@@ -19,17 +19,17 @@ def stamp_of(study: Why) -> str:
 def sinks_picture(study: Why) -> Picture:
     """Where the sinks are, and what each selector does with its one free block there."""
     on_sinks = {"": {layer: each.on_sinks for layer, each in enumerate(study.reads["distillation"])}}
-    shares = axis("", tickformat=".0%", rangemode="tozero")
+    shares = axis("", tickformat=".0%", range=[-0.02, 0.6])
     where = lines(
         "Dense attention on sinks outside block 0", on_sinks, {"": theme.SINK}, axis("layer"), shares, markers=True
     )
     where.band(SINK_LAYERS[0] - 0.5, SINK_LAYERS[-1] + 0.5, SPAN)
-    kinds = {"chosen for<br>a sink": "sink", "the block just<br>before its own": "previous"}
+    kinds = {"chosen for<br>a sink": "sink", "just before<br>the own block": "previous"}
     series = {
         name: {words: study.in_sink_layers(method, kind) for words, kind in kinds.items()}
         for name, method in METHODS.items()
     }
-    what = bars(f"The free block, in {SPAN}", series, COLOURS, axis("", tickformat=".0%"), digits=".0%")
+    what = bars(f"The free block, in {SPAN}", series, COLOURS, axis("", tickformat=".0%"), digits=".0%", height=240)
     distillation, sas = (study.in_sink_layers(method, "sink") for method in METHODS.values())
     title = f"In {SPAN}, distillation spends {distillation:.0%} of its choices on a sink, and SAS {sas:.0%}"
     stamp = theme.measured(f"{stamp_of(study)} A block is chosen for a sink if its most attended token is one.")
@@ -39,19 +39,12 @@ def sinks_picture(study: Why) -> Picture:
 def gains_picture(study: Why) -> Picture:
     """The swap of layers, and the test that bars the sinks."""
     gains = {label: study.gain(condition) for condition, label in why.CONDITIONS.items()}
-    colours = [theme.METHOD if label.startswith("SAS") else theme.RIVAL for label in gains]
-    trace = {
-        "type": "bar",
-        "orientation": "h",
-        "y": list(gains),
-        "x": [gain.value for gain in gains.values()],
-        "error_x": whiskers(list(gains.values())),
-        "marker": {"color": colours},
-        "hovertext": [f"{gain:+.3f} nats" for gain in gains.values()],
-        "hoverinfo": "text",
-    }
-    rows = {"autorange": "reversed", "ticksuffix": " "}
-    chart = Chart("", [trace], axis("lead over plain distillation (nats)"), rows, height=200)
+    colours = {label: theme.METHOD if label.startswith("SAS") else theme.RIVAL for label in gains}
+    leads = {label: gain.value for label, gain in gains.items()}
+    chart = bars("", leads, colours, axis("lead over plain distillation (nats)", range=[-0.02, 0.08]), None, height=180)
+    for trace in chart.traces:
+        if trace["type"] == "bar":
+            trace["error_x"] = whiskers([gains[trace["name"]]])
     share = study.gain("sinks-barred").value / study.gain("sas").value
     title = f"Barring distillation from the sinks gives it {share:.0%} of SAS's lead"
     return Picture(title, [chart], theme.measured(f"{stamp_of(study)} Whiskers are 95% intervals."))
@@ -67,9 +60,9 @@ def needles_picture(record: GateRecord, length: int) -> Picture:
         "marker": {"color": colours},
         "hovertemplate": "layer %{x}: %{y:.0%}<extra></extra>",
     }
-    layers = Chart("Attention on a fact, while repeating it", [trace], axis("layer"), {"tickformat": ".0%"}, width=0.8)
-    for layer in lookups.chosen:
-        layers.label(str(layer), layer, lookups.scores[layer], theme.DENSE, anchor="center", yshift=9)
+    layers = Chart(
+        "How hard each layer looks at a distant fact", [trace], axis("layer"), {"tickformat": ".0%"}, width=0.8
+    )
 
     tradeoffs = results.tradeoffs(record, length)
     count = len(lookups.chosen)
@@ -80,20 +73,26 @@ def needles_picture(record: GateRecord, length: int) -> Picture:
         results.CONTROL_DENSE: f"{count} other layers dense",
     }
     rows = {key: f"{name}<br>reads {tradeoffs[key].keys_read:.0%} of the keys" for key, name in names.items()}
-    found = {key: tradeoffs[key].needles.share.value for key in names}
+    texts = {key: each.needles for key, each in tradeoffs.items() if each.needles}
+    found = {key: texts[key].share.value for key in names}
     looks = {
         rows[results.DENSE]: theme.DENSE,
         rows[results.ALL_SPARSE]: theme.METHOD,
         rows[results.CHOSEN_DENSE]: theme.METHOD,
     }
     needles = bars(
-        "Needles found", {rows[key]: found[key] for key in names}, looks, axis("", tickformat=".0%"), digits=".0%"
+        "Needles found",
+        {rows[key]: found[key] for key in names},
+        looks,
+        axis("", tickformat=".0%"),
+        digits=".0%",
+        height=240,
     )
     title = (
         f"Keeping layers {in_words(sorted(lookups.chosen))} dense takes the needles found "
         f"from {found[results.ALL_SPARSE]:.0%} to {found[results.CHOSEN_DENSE]:.0%}"
     )
-    hidden = sum(map(len, tradeoffs[results.DENSE].needles.found))
+    hidden = sum(map(len, texts[results.DENSE].found))
     stamp = theme.measured(
         f"SmolLM2-135M with SAS's selectors at top_k {record.settings['top_k']}, on {hidden} needles in texts of "
         f"{length:,} tokens. The layers were chosen on other texts."
