@@ -23,7 +23,7 @@ dependencies:
   - tqdm
   - typer>=0.15
   - transformers>=5.9,<5.28
-  - accelerate
+  - accelerate>=1.1,<2
   - datasets>=4.0
   - pillow
   - pypdf

@@ -1,7 +1,7 @@
 """Finished runs of one paper side by side, grouped by the settings in which they differ."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,9 +103,10 @@ def grouped(runs: list[Run], metric: str) -> list[Group]:
     differing = [name for name in names if len({run.settings[name] for run in runs if name in run.settings}) > 1]
     rows = [{name: run.settings.get(name, "") for name in differing} for run in runs]
     places = [(*row.values(), run.seed) for row, run in zip(rows, runs, strict=True)]
+    counts = Counter(places)
     scores: dict[tuple[tuple[str, str], ...], dict[int, float]] = defaultdict(dict)
     for run, row, place in zip(runs, rows, places, strict=True):
-        if len(set(places)) < len(places):  # two runs with the same settings and seed are not two seeds
-            row["folder"] = str(run.folder) if places.count(place) > 1 else ""
+        if len(counts) < len(places):  # two runs with the same settings and seed are not two seeds
+            row["folder"] = str(run.folder) if counts[place] > 1 else ""
         scores[tuple(row.items())][run.seed] = run.scores[metric]
     return [Group(dict(row), by_seed) for row, by_seed in scores.items()]

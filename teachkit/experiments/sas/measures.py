@@ -76,7 +76,7 @@ def tradeoff(handle: "Handle", sequences: list[Batch], quizzes: list[needles.Qui
 def keys_read(handle: "Handle", length: int) -> float:
     """The keys that the last token reads, as a share of all those in the full-attention layers."""
     in_sparse_layer = min(1, budget_tokens(handle.top_k, handle.block_size) / length)
-    shares = [1] * len(handle.dense_layers) + [in_sparse_layer] * len(handle.sparse_layers)
+    shares = [1 if layer in handle.dense_layers else in_sparse_layer for layer in handle.layers]
     return 1 if handle.mode == "dense" else round(mean(shares), 4)
 
 
