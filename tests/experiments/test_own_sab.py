@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import shutil
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from teachkit.experiments import records
 from teachkit.experiments.sab import evaluate, preset, train
 from teachkit.experiments.sab.training import start
 from teachkit.sab import credit
+from teachkit.sab.tasks.examples import split_up
 
 QUICK = preset(hidden_size=16, score_size=4, steps=80, warmup=0, learning_rate=0.03, validate_every=40)
 BRIEF = QUICK.but(steps=2, validation_size=4)
@@ -126,6 +128,53 @@ def test_a_datasets_test_examples_are_not_trained_on(tmp_path):
     x, labels = dataset.tensors
     assert (memorised(x).outputs[:, -1].argmax(-1) == labels).float().mean() > 0.7
     assert evaluate(memorised, task=dataset)["accuracy"] < 0.5
+
+
+class Watched(sab.SAB):
+    """Notes the first number of each sequence that it is given."""
+
+    seen: set[float]
+
+    def forward(self, x, state=None):
+        self.seen.update(x[:, 0, 0].tolist())
+        return super().forward(x, state)
+
+
+def test_a_dataset_that_has_grown_is_not_tested_on_its_training_examples(tmp_path, monkeypatch):
+    """One more example shuffles the splits anew."""
+    examples = [(torch.full([2, 1], float(number)), number % 2) for number in range(301)]
+    train(BRIEF, tmp_path, task=examples[:300])
+    trained_on = {float(x[0]) for x, _ in split_up(examples[:300])["train"]}
+    would_be_tested = {float(x[0]) for x, _ in split_up(examples)["test"]}
+    assert would_be_tested & trained_on
+
+    monkeypatch.setattr(Watched, "seen", set(), raising=False)
+    evaluate(tmp_path, task=examples, model=Watched)
+    assert Watched.seen == would_be_tested - trained_on
+    with pytest.raises(ValueError, match="trained on all"):
+        evaluate(tmp_path, task=list(split_up(examples[:300])["train"]))
+
+
+def test_other_text_is_not_tested_on_the_training_text(tmp_path, capsys):
+    lines = [f"This is line {number}.\n" for number in range(6000)]
+    book = tmp_path / "book.txt"
+    book.write_text("".join(lines[:2000]))
+    train(preset("text", length=5, hidden_size=4, steps=2), tmp_path / "run", book)
+
+    book.write_text("".join(lines[:1500]))
+    with pytest.raises(ValueError, match="trained on this data's test text"):
+        evaluate(tmp_path / "run" / "model.safetensors", data=book)
+    book.write_text("".join(lines))
+    assert evaluate(tmp_path / "run", data=book) == evaluate_whole(tmp_path / "run", book)
+    assert "Left out" not in capsys.readouterr().err
+    book.write_text("".join(lines[2000:] + lines[:100]))
+    assert evaluate(tmp_path / "run", data=book) != evaluate_whole(tmp_path / "run", book)
+    assert "Left out of the test" in capsys.readouterr().err
+
+
+def evaluate_whole(run, data):
+    """A model's file on its own does not say what it was trained on."""
+    return evaluate(shutil.copy(run / "model.safetensors", run / "copy.safetensors"), data=data)
 
 
 def test_a_dataset_with_one_example_changed_is_another_run(tmp_path):

@@ -9,7 +9,8 @@ from typing import Any
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from teachkit import checks
+from teachkit import checks, storage
+from teachkit.experiments import records
 from teachkit.experiments.sab.inputs import given_task, make_task
 from teachkit.sab import SAB, Copying, zoo
 from teachkit.sab.run import evaluating
@@ -53,7 +54,17 @@ def evaluate(
         require_room(settings, min(size or BATCH, BATCH), length or settings["length"], device)
     else:
         tested = given_task(task, getattr(loaded, "input_size", 0), length=length, data=data, column=column)
+    if not isinstance(source, nn.Module):
+        leave_out_trained(tested, Path(source).expanduser(), description["settings"])
     return measure(loaded, tested, "test", size or tested.test_size, progress=True)
+
+
+def leave_out_trained(task: Task, source: Path, settings: dict[str, Any]) -> None:
+    """Other data is split in other places, so its test may hold what the run was trained on."""
+    folder = source.parent if source.name == storage.MODEL_FILE else source
+    path = folder / storage.TRAINED_ON_FILE
+    if path.exists() and task.describe() != settings["data"]:
+        task.leave_out(set(records.load(path)["values"]["checksums"]))
 
 
 def task_of_run(description: dict[str, Any], length: int | None, data: str | Path | None, column: str | None) -> Task:

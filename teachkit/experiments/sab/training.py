@@ -64,6 +64,9 @@ def train(
         if recipe.task not in ("copying", "adding"):  # so that figures can be drawn without the data
             x, _ = task.example()
             storage.save_tensors(out / storage.EXAMPLE_FILE, "example", {"x": x[0, :EXAMPLE_STEPS]}, {})
+        if checksums := task.training_checksums():  # so that no later test scores what was trained on
+            trained_on = records.make("trained-on", {}, {"checksums": sorted(checksums)})
+            records.save(trained_on, out / storage.TRAINED_ON_FILE)
         best = zoo.load(out, model=model).to(device)
         test = measure(best, task, "test", task.test_size, progress)
         record = records.make("train", settings, training.summary() | {"test": test}, device)

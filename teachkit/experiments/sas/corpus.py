@@ -1,7 +1,6 @@
 """Token sequences to train and test gates on: the user's text or chats, or a made-up recall task."""
 
 import json
-import re
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -16,13 +15,11 @@ from torch.nn.utils.rnn import pad_sequence
 from teachkit import checks
 from teachkit.data import generator, loader, shuffled
 from teachkit.data.columns import Chat, Document
+from teachkit.data.seen import is_new, new_text, sentences
 
 IGNORED = -100
 CHARACTERS_PER_TOKEN = 5  # so that a passage nearly always fills a sequence
 SPREAD = 64  # characters of the test split are tokenised for each token that is needed, so sequences lie far apart
-STRETCH = 1000  # characters. A test text is kept or left out a stretch at a time,
-SEEN_SHARE = 0.25  # and is left out if a run was trained on more than this share of the stretch's sentences
-SENTENCE_END = re.compile(r"\n|\.\s|\.$|。|(?<=\w{10}) ")  # a long word ends one too, for text without punctuation
 MARK = "\ue000"  # a private-use character, which stands in for a turn of a chat
 
 
@@ -211,14 +208,10 @@ class Corpus(Source):
     def leave_out(self, trained_on: set[int]) -> None:
         """Takes the text that a run was trained on out of the test documents."""
 
-        def is_new(document: Document) -> bool:
-            lengths = sentences(document)
-            return sum(lengths[each] for each in lengths.keys() & trained_on) <= SEEN_SHARE * sum(lengths.values())
-
         def new_part(document: Document) -> Document:
             if not isinstance(document, str):
-                return document if is_new(document) else []
-            return "".join(filter(is_new, re.findall(rf"(?s).{{1,{STRETCH}}}[^\n.]*", document)))
+                return document if is_new(document, trained_on) else []
+            return new_text(document, trained_on)
 
         before = self.documents["test"]
         kept = list(filter(None, map(new_part, before)))
@@ -261,14 +254,6 @@ def cut(documents: Iterable[Document], size: int) -> list[Document]:
     passages = [passage for _, passage in sorted(placed, key=lambda pair: pair[0])]
     joined = "\n\n".join(scraps)
     return passages + [joined[start : start + size] for start in range(0, len(joined) - size // 8, size)]
-
-
-def sentences(document: Document) -> dict[int, int]:
-    """Each sentence's length, by its checksum. Many chats share their system message, so that does not count."""
-    if not isinstance(document, str):
-        document = "\n".join(str(turn.get("content")) for turn in document if turn["role"] != "system")
-    pieces = [piece.strip().encode() for piece in SENTENCE_END.split(document)]
-    return {zlib.crc32(piece): len(piece) for piece in pieces}
 
 
 def render(tokenizer: Any, chat: Chat, as_prompt: bool = False) -> str:

@@ -1,5 +1,6 @@
 """A torch Dataset of (x, target) pairs, as a task."""
 
+import sys
 import zlib
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from typing import Any
@@ -50,8 +51,9 @@ class Examples(Task):
             raise ValueError(f"a dict of Datasets must have the keys {', '.join(SPLITS)}, got {list(splits)}")
         for split, dataset in splits.items():
             require_examples(f"task[{split!r}]", dataset, fewest=1)
-        self.splits = splits
+        self.splits = dict(splits)
         self.checksum = 0
+        self.example_checksums: dict[str, list[int]] = {split: [] for split in SPLITS}
         self.shapes: set[tuple[int, tuple[int, ...]]] = set()  # each length, with the shape of its target
         self.largest_token = 0
         self.largest_class = 0
@@ -87,6 +89,7 @@ class Examples(Task):
                 if kind(pair) != kind(self.first):
                     raise ValueError(f"every example must be like the first, with {kind(self.first)}, got {kind(pair)}")
                 self.shapes.add((len(pair.x), tuple(pair.target.shape)))
+                self.example_checksums[split].append(zlib.crc32(pair.x.cpu().numpy().tobytes()))
             xs = torch.cat([x.flatten() for x, _ in pairs])
             targets = torch.cat([target.flatten() for _, target in pairs])
             self.checksum = crc32(Batch(xs, targets), self.checksum)
@@ -125,6 +128,23 @@ class Examples(Task):
 
     def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
         return super().metrics(*without_nan(outputs, target))
+
+    def training_checksums(self) -> set[int]:
+        return set(self.example_checksums["train"])
+
+    def leave_out(self, trained_on: set[int]) -> None:
+        """An example that this data holds in its training split too is simply a common one, and stays."""
+        moved = trained_on - self.training_checksums()
+        checksums = self.example_checksums["test"]
+        kept = [row for row, checksum in enumerate(checksums) if checksum not in moved]
+        if not kept:
+            raise ValueError(
+                "the run was trained on all of this Dataset's test examples: test it on others, "
+                "or pass sab.load(run) in place of the run to score these"
+            )
+        if left_out := len(checksums) - len(kept):
+            print(f"Left out of the test: {left_out:,} examples that the run was trained on.", file=sys.stderr)
+        self.splits["test"] = Subset(self.splits["test"], kept)
 
     def describe(self) -> dict[str, Any]:
         return {"sizes": {split: len(dataset) for split, dataset in self.splits.items()}, "crc32": self.checksum}

@@ -62,6 +62,12 @@ class OwnTask(Task):
     def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
         return self.task.metrics(outputs, target)
 
+    def training_checksums(self) -> set[int]:
+        return self.task.training_checksums()
+
+    def leave_out(self, trained_on: set[int]) -> None:
+        self.task.leave_out(trained_on)
+
     def describe(self) -> dict[str, Any]:
         """A task that draws from NumPy's or Python's random numbers has no checksum that would come again."""
         checksum, again = (crc32(self.batch(BATCH, generator(0, "train"))) for _ in range(2))

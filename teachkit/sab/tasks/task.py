@@ -65,6 +65,13 @@ class Task(ABC):
         """What tells this task's data from any other."""
         return {}
 
+    def training_checksums(self) -> set[int]:
+        """What lets a later test on other data recognise the training examples. Freshly drawn ones need none."""
+        return set()
+
+    def leave_out(self, trained_on: set[int]) -> None:  # noqa: B027
+        """Takes what a run was trained on out of the test, given that run's `training_checksums`."""
+
 
 def answers_and_targets(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """The outputs that have a target, [answers, output_size], and their targets: that shape, or [answers] classes."""

@@ -13,7 +13,7 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import cross_entropy
 
-from teachkit.data import load_dataset, loader
+from teachkit.data import load_dataset, loader, seen
 from teachkit.data.columns import Document
 from teachkit.data.splits import SPLITS, WHOLE, ninety_five_five
 from teachkit.sab.tasks import BATCH, Batch, Task
@@ -64,6 +64,7 @@ class Characters(Task):
     def __init__(self, texts: dict[str, str], length: int, alphabet: str | None = None) -> None:
         """Give the `alphabet` of a trained model to evaluate it on other text."""
         found = set().union(*texts.values())
+        self.texts = texts
         self.length = length
         self.alphabet = alphabet or "".join(sorted(found))
         if unknown := "".join(sorted(found - set(self.alphabet))):
@@ -74,9 +75,13 @@ class Characters(Task):
                     f"the {split} text has {len(text)} characters, too few for length={length}: give more text"
                 )
         self.input_size = self.output_size = len(self.alphabet)
+        self.codes = {split: self.encode(text) for split, text in texts.items()}
+
+    def encode(self, text: str) -> np.ndarray:
+        """Each character's place in the alphabet."""
         code = np.zeros(sys.maxunicode + 1, np.int32)
         code[list(map(ord, self.alphabet))] = range(len(self.alphabet))
-        self.codes = {split: code[np.frombuffer(text.encode("utf-32-le"), np.uint32)] for split, text in texts.items()}
+        return code[np.frombuffer(text.encode("utf-32-le"), np.uint32)]
 
     def segments(self, split: str, starts: Tensor) -> Batch:
         """One-hot characters from each start, with the character after each as its target."""
@@ -97,6 +102,17 @@ class Characters(Task):
 
     def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
         return {"bpc": self.loss(outputs, target) / math.log(2)}
+
+    def training_checksums(self) -> set[int]:
+        return set(seen.sentences(self.texts["train"]))
+
+    def leave_out(self, trained_on: set[int]) -> None:
+        kept = seen.new_text(self.texts["test"], trained_on)
+        if len(kept) <= self.length:
+            raise ValueError("the run was trained on this data's test text: test it on other data")
+        if left_out := len(self.texts["test"]) - len(kept):
+            print(f"Left out of the test: {left_out:,} characters that the run was trained on.", file=sys.stderr)
+        self.codes["test"] = self.encode(kept)
 
     def describe(self) -> dict[str, Any]:
         sizes = {split: len(codes) for split, codes in self.codes.items()}
