@@ -225,7 +225,7 @@ RUNGS = {
                 ("total * shrink", "total", "You shrink `mixed` when the peak rises. Shrink `total` too."),
                 ("mixed * shrink", "mixed", "You shrink `total` when the peak rises. Shrink `mixed` too."),
                 ("mixed / total", "mixed", "At the end, divide `mixed` by `total`."),
-                ("        peak = new_peak", "", "Keep the new peak for the next tile."),
+                ("        peak = new_peak", "", "Keep the new peak for the next block."),
             ),
             parts=["the output"],
             axis="token",

@@ -32,7 +32,7 @@ EXERCISES = {
         lambda random: tuple(2 * torch.randn(4)),
         [tuple(torch.tensor([4.0, math.log(3), 8.0, 0.0]))],
         [
-            Mistake(lambda a, _, b, __: (a + b) / 2, "One tile holds more attention, so a plain mean is wrong."),
+            Mistake(lambda a, _, b, __: (a + b) / 2, "One block holds more attention, so a plain mean is wrong."),
             Mistake(lambda a, x, b, y: (a * x + b * y) / (x + y), "Weigh by the exponential of each log-sum-exp."),
             Mistake(lambda a, x, b, y: a * x.exp() + b * y.exp(), "Divide by the sum of the two exponentials."),
         ],

@@ -62,5 +62,5 @@ def test_the_bytes_are_the_weights_and_a_cache_for_each_answer():
     drive("bytes_moved", check)
 
 
-def test_the_largest_shortfall_of_the_paper_is_named():
-    assert speed_ups_picture().title == "At 512K, the bytes predict 9.5×, and the paper gets only 5.6×"
+def test_the_largest_miss_in_each_direction_is_named():
+    assert speed_ups_picture().title == "The bytes predict too much at 512K, and too little at batch 8"

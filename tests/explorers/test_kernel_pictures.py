@@ -7,11 +7,13 @@ from teachkit.plots.sas import kernels
 from tests.explorers.driver import drive, title
 
 
-def test_the_online_softmax_is_a_softmax_over_the_tiles_so_far():
+def test_the_online_softmax_is_a_softmax_over_the_blocks_so_far():
     def check(explorer, tiles, log_gate, sums, sparse):
-        logits = kernels.LOGITS + torch.tensor([0, -torch.inf if sparse else 0, log_gate, 0])[:, None]
-        output = logits[:tiles].flatten().softmax(0) @ kernels.VALUES[:tiles].flatten()
-        assert any(f"{output:.2f}" in words.text for words in explorer.drawn.panels[1].words)
+        log_gates = torch.tensor([0.7, 0, 0.2, 1]).log() if sparse else torch.tensor([0, 0, log_gate, 0])
+        logits = (kernels.LOGITS + log_gates[:, None])[:tiles].flatten()
+        weights = (logits - logits.max()).exp() if sums else logits.softmax(0)
+        result = weights @ kernels.VALUES[:tiles].flatten()
+        assert f"{result:.2f}" in explorer.drawn.panels[1].words[-1].text
 
     drive("online_softmax", check)
 
@@ -23,11 +25,16 @@ def test_a_program_loads_its_own_tile_up_to_the_end(program, dim, loaded):
     assert marked == [*range(dim if dim > 1 else 0), *loaded]
 
 
+def test_the_places_past_the_last_token_hold_minus_infinity():
+    stores = explorers.kernel_loads().at(program=2, dim=8).drawn.panels[1]
+    assert [words.text for words in stores.words if words.colour == theme.PAPER] == ["8", "9", "−∞", "−∞"]
+
+
 @pytest.mark.parametrize(
     ("tile", "agreement", "share"), [(16, 0.0, 1 - (7 / 8) ** 16), (16, 1.0, 1 / 8), (1, 0.0, 1 / 8)]
 )
 def test_a_tile_computes_every_block_that_one_of_its_queries_chose(tile, agreement, share):
-    computed = title(explorers.tile_skipping().at(tile=tile, agreement=agreement)).split()[-3]
+    computed = title(explorers.tile_skipping().at(tile=tile, agreement=agreement)).split()[-1]
     assert float(computed.removesuffix("%")) == pytest.approx(100 * share, abs=1)
 
 

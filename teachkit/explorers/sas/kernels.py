@@ -6,15 +6,15 @@ from teachkit.plots.sas import kernels
 
 @registered
 def online_softmax() -> Explorer:
-    """A softmax that is computed one tile of keys at a time."""
+    """A softmax that is computed one block of keys at a time."""
     controls = {
-        "tiles": slider("tiles seen", range(1, 5), 3, width=300),
-        "log_gate": slider("tile 3's log-gate", range(-6, 1), 0, width=340),
+        "tiles": slider("blocks seen", range(1, 5), 3, width=300),
+        "log_gate": slider("block 3's log-gate", range(-6, 1), 0, width=340),
         "sums": toggle("show the sums", False),
-        "sparse": toggle("drop tile 2", False),
+        "sparse": toggle("SAS's gates", False),
     }
-    presets: Presets = {"All tiles": {"tiles": 4}, "A closed gate": {"tiles": 4, "log_gate": -6}}
-    return Explorer(kernels.online_picture, controls, presets)
+    presets: Presets = {"All blocks": {"tiles": 4}, "A closed gate": {"tiles": 4, "log_gate": -6}}
+    return Explorer(kernels.online_picture, controls, presets, unused=lambda at: ["log_gate"] * at["sparse"])
 
 
 @registered
@@ -30,7 +30,7 @@ def tile_skipping() -> Explorer:
     controls = {
         "tile": slider("queries in a tile", [1, 4, 16, 32, 64, 128], 16),
         "top_k": slider("top_k", [1, 2, 4, 8, 16], 4),
-        "agreement": slider("how far the queries agree", [0.0, 0.25, 0.5, 0.75, 0.9, 1.0], 0.5, width=380),
+        "agreement": slider("agreement", [0.0, 0.25, 0.5, 0.75, 0.9, 1.0], 0.5, width=300),
     }
     presets: Presets = {"Queries agree": {"agreement": 1.0}, "Queries differ": {"agreement": 0.0}}
     return Explorer(kernels.tiles_picture, controls, presets)

@@ -41,7 +41,7 @@ def pieced_bars(rows: Mapping[str, list[Piece]], ends: list[str], unit: str, hei
 
 def with_room(chart: Chart) -> list[Chart]:
     """For a phone, where the words at the bars' ends take half of the width."""
-    return [replace(chart, x=chart.x | {"range": [0, 1.7 * chart.x["range"][1]]})]
+    return [replace(chart, x=chart.x | {"range": [0, 1.8 * chart.x["range"][1]]})]
 
 
 def traffic_picture(context: int, batch: int, budget: int, bandwidth: float) -> Picture:
@@ -54,7 +54,7 @@ def traffic_picture(context: int, batch: int, budget: int, bandwidth: float) -> 
         weights = read["weights"] / 1e9
         cache = (total - weights) / batch
         rows[name] = [(f"weights<br>{weights:.1f} GB", weights, theme.LIGHT)]
-        rows[name] += [(f"cache<br>{cache:.1f} GB", cache, colour)] * batch
+        rows[name] += [("cache", cache, colour)] * batch
         of_cache = theme.coloured(f"{total - weights:.1f} GB of cache", colour)
         ends.append(f"{of_cache}<br>{total:.1f} GB in all,<br>or {1000 * total / bandwidth:.1f} ms")
     gain = ideal_speed_up(context, batch, budget)
@@ -76,11 +76,11 @@ def speed_ups_picture() -> Picture:
             setting = f"{tokens(int(context))} tokens<br>{batch}"
             allowed[setting] = ideal_speed_up(int(context), int(batch.removeprefix("batch ")), USUAL_BUDGET_TOKENS)
             reported[setting] = gain
-    worst = min(allowed, key=lambda setting: reported[setting] / allowed[setting])
+    worst, *_, best = sorted(allowed, key=lambda setting: reported[setting] / allowed[setting])
     series = {"predicted from the bytes": allowed, "reported by the paper": reported}
     colours = {"predicted from the bytes": theme.LIGHT, "reported by the paper": theme.METHOD}
     return Picture(
-        f"At {worst.split()[0]}, the bytes predict {allowed[worst]:.1f}×, and the paper gets only {reported[worst]}×",
+        f"The bytes predict too much at {worst.split()[0]}, and too little at {best.split('<br>')[1]}",
         [bars("", series, colours, theme.axis("times as fast as dense"), ".1f", upright=True, height=200)],
         f"{theme.schematic(f'{COUNTED}, with a budget of {USUAL_BUDGET_TOKENS:,} tokens.')}<br>"
         + theme.reported(f"{paper.SPEED_UP.source}. The figure for batch 8 is approximate."),
@@ -102,16 +102,16 @@ def breakdown_picture(record: Record[list[DecodeRow]], machine: str, budget: int
         tokens(row.context): [(name, 1000 * row.stages[stage], colour) for stage, (name, colour) in STAGES.items()]
         for row in rows
     }
-    ends = [f"{row.dense / row.step:.1f}× as fast as dense" for row in rows]
-    chart = pieced_bars(pieces, ends, "microseconds", 210)
+    ends = [f"sparse {1000 * row.step:,.0f}, dense {1000 * row.dense:,.0f}" for row in rows]
+    chart = pieced_bars(pieces, ends, "microseconds, each stage timed alone", 210)
     chart.y |= theme.axis("context (tokens)")
     chart.key = dict(STAGES.values())
     last = rows[-1]
     title = f"At {tokens(last.context)} tokens, scoring and Top-K take {1 - last.share('attend'):.0%} of the time"
     if last.noise is not None and last.noise > timing.NOISY:
         title = f"These times can be off by {last.noise:.0%}, which is too noisy. Time them again"
-    code = "plain PyTorch" if record.settings.get("backend") == "reference" else "our kernels"
-    code += f" (teachkit {record.versions['teachkit']})"
+    kernels = record.settings.get("kernels", "our kernels")
+    code = "plain PyTorch" if record.settings.get("backend") == "reference" else kernels
     stamp = theme.measured(f"{last.shape}'s shape, random values, {record.settings['dtype']}, {code}.")
     settings = f"One layer's attention ({machine}), at batch {batch} and a budget of {budget:,} tokens."
     return Picture(title, [chart], stamp, settings, with_room(chart))

@@ -1,7 +1,6 @@
 """The ideas inside the kernels: an online softmax, masked loads, tiles of queries, and bisection in place of a sort."""
 
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,93 +10,90 @@ from teachkit.plots.answers import addresses
 from teachkit.plots.drawing import row
 
 BLOCK = 4
-LOGITS = torch.tensor([[0.0, 1, 0, 1], [1, 2, 0, 1], [1, 3, 2, 1], [0, 1, 2, 0]])  # [tiles, BLOCK]
+LOGITS = torch.tensor([[0.0, 1, 0, 1], [1, 2, 0, 1], [1, 3, 2, 1], [0, 1, 2, 0]])  # [blocks, BLOCK]
 VALUES = torch.tensor([[2.0, 1, 3, 2], [4, 3, 5, 4], [7, 8, 9, 7], [5, 6, 4, 5]])
+GATES = torch.tensor([0.7, 0, 0.2, 1])  # the second block is dropped with its 0.1, and the last is the own block
 QUERIES = 32
 BLOCKS = 32
 SCORE_LIMIT = 64  # the scores of the bisection are whole numbers below this
 
 
-class Sums(NamedTuple):
-    """All that an online softmax carries from one tile to the next."""
-
-    peak: float = -math.inf
-    total: float = 0
-    mixed: float = 0
-
-    def after(self, logits: Tensor, values: Tensor) -> "Sums":
-        peak = max(self.peak, float(logits.max()))
-        shrink = math.exp(self.peak - peak)
-        terms = (logits - peak).exp()
-        return Sums(peak, self.total * shrink + float(terms.sum()), self.mixed * shrink + float(terms @ values))
-
-
-def tiles_of_tokens(logits: Tensor, bars_by_token: Tensor, captions: list[str], held: list[int], name: str) -> Drawing:
-    """`bars_by_token` is [tiles so far, BLOCK]. A tile whose logits are minus infinity is not read."""
-    tape = Drawing(600, 240)
-    for words, y in {name: 100, "logit": 156, "value": 184}.items():
-        tape.text(words, (0, y), theme.GREY, 13, "left")
-    for tile, caption in enumerate(captions):
-        is_read = tile < len(bars_by_token) and logits[tile, 0].isfinite()
+def tape(heights: Tensor, captions: list[str], name: str, across: int) -> Drawing:
+    """The blocks, `across` to a row. `heights` is [blocks so far, BLOCK], and is 0 in a block that is not read."""
+    drawing = Drawing(64 + 134 * across, 250 * len(LOGITS) / across - 10)
+    for block, caption in enumerate(captions):
+        top = 250 * (block // across)
+        if block % across == 0:
+            for words, y in {name: 100, "logit z": 156, "value": 184}.items():
+                drawing.text(words, (0, top + y), theme.GREY, 13, "left")
+        is_read = block < len(heights) and heights[block].any()
         ink = theme.INK if is_read else theme.LIGHT
-        colour = theme.METHOD if is_read and tile in held else theme.GREY
-        frame = tape.box(Box(132 + 134 * tile, 104, 128, 200), fill=None, border=theme.tint(colour, 0.6))
-        tape.text(f"<b>tile {tile + 1}</b><br>{caption}", (frame.x, 224), colour, 13)
-        for place, box in enumerate(row(BLOCK, frame.x - 60, 156, 27, 24)):
-            tape.box(box, f"{(logits if is_read else LOGITS)[tile, place]:g}", ink=ink)
-            tape.box(box._replace(y=184), f"{VALUES[tile, place]:g}", ink=ink)
+        colour = theme.METHOD if is_read and block == len(heights) - 1 else theme.GREY
+        frame = Box(132 + 134 * (block % across), top + 104, 128, 200)
+        drawing.box(frame, fill=None, border=theme.tint(colour, 0.6))
+        drawing.text(f"<b>block {block + 1}</b><br>{caption}", (frame.x, top + 224), colour, 13)
+        for place, box in enumerate(row(BLOCK, frame.x - 60, top + 156, 27, 24)):
+            drawing.box(box, f"{LOGITS[block, place]:g}", ink=ink)
+            drawing.box(box._replace(y=top + 184), f"{VALUES[block, place]:g}", ink=ink)
             if is_read:
-                amount = float(bars_by_token[tile, place])
-                height = 112 * amount / max(float(bars_by_token.max()), 0.4)
-                tape.box(Box(box.x, 140 - height / 2, 23, height), fill=colour, radius=0)
-                tape.text(f"{amount:.2f}".removeprefix("0"), (box.x, 131 - height), colour, 12)
-    return tape
+                height = 112 * float(heights[block, place]) / max(float(heights.max()), 0.4)
+                drawing.box(Box(box.x, top + 140 - height / 2, 23, height), fill=colour, radius=0)
+                drawing.text(f"{heights[block, place]:.2f}".removeprefix("0"), (box.x, top + 131 - height), colour, 12)
+    return drawing
 
 
-def arithmetic(old: Sums, new: Sums) -> Drawing:
+def merging(terms: Tensor, gate: float) -> Drawing:
+    """The last block joins the earlier ones. `terms` is gate × exp(logit), [blocks so far, BLOCK]."""
+    table = [["", "sum of e<sup>z</sup>", "share", "output"]]
+    for name, part in {"earlier": slice(-1), f"block {len(terms)}": slice(-1, None), "merged": slice(None)}.items():
+        total = terms[part].sum()
+        output = f"{(terms * VALUES[: len(terms)])[part].sum() / total:.2f}" if total else "none"
+        table.append([name, f"{total:.1f}", f"{total / terms.sum():.0%}", output])
+    if 0 < gate < 1:
+        table[2][1] = f"{gate:.2g} × {terms[-1].sum() / gate:.1f}"
     sheet = Drawing(300, 180)
-    shrink = math.exp(old.peak - new.peak)
-    sheet.text(f"<b>shrink</b> = exp({old.peak:g} − {new.peak:g}) = {shrink:.2f}", (10, 30), anchor="left")
-    for y, name, before, now in [(66, "total", old.total, new.total), (102, "mixed", old.mixed, new.mixed)]:
-        added = theme.coloured(f"{now - before * shrink:.2f}", theme.METHOD)
-        sheet.text(f"<b>{name}</b> = {before:.2f} × {shrink:.2f} + {added} = {now:.2f}", (10, y), anchor="left")
-    sheet.text(f"<b>output</b> = mixed / total = {new.mixed / new.total:.2f}", (10, 156), anchor="left")
+    for line, colour in enumerate([theme.GREY, theme.GREY, theme.METHOD, theme.INK]):
+        for words, x in zip(table[line], (62, 166, 230, 296), strict=True):
+            sheet.text(words, (x, 40 + 38 * line), colour, 15, "right", bold=line == 3)
+    sheet.line((0, 135), (300, 135), width=1)
+    return sheet
+
+
+def arithmetic(logits: Tensor, old_peak: float, peak: float) -> Drawing:
+    """The running sums, as the last block of `logits` is added."""
+    sheet = Drawing(300, 200)
+    shrink = math.exp(old_peak - peak)
+    sheet.text(f"<b>shrink</b> = exp(old peak − new peak)<br>= {shrink:.2f}", (10, 30), anchor="left")
+    for y, name, values in [(84, "total", torch.ones(BLOCK)), (138, "mixed", VALUES[: len(logits)])]:
+        old = ((logits - old_peak).exp() * values)[:-1].sum()
+        added = ((logits - peak).exp() * values)[-1].sum()
+        numbers = f"{old:.2f} × {shrink:.2f} + {added:.2f} = {old * shrink + added:.2f}"
+        sheet.text(f"<b>{name}</b> = old {name} × shrink + this block's<br>= {numbers}", (10, y), anchor="left")
     return sheet
 
 
 def online_picture(tiles: int, log_gate: float, sums: bool, sparse: bool) -> Picture:
-    """After the first `tiles` tiles. `sums` shows the arithmetic, and `sparse` drops a tile."""
-    log_gates = torch.tensor([0, -math.inf if sparse else 0, log_gate, 0])
-    logits = LOGITS + log_gates[:, None]
-    old = new = Sums()
-    for tile in range(tiles):
-        old, new = new, new.after(logits[tile], VALUES[tile])
-    terms = (logits[:tiles] - new.peak).exp()
-    stamp = theme.schematic("one query and 16 tokens. Each value is one number.")
-    held = [tiles - 1]
-    captions = ["finished with"] * (tiles - 1) + ["held now"] + ["not yet loaded"] * (len(logits) - tiles)
-    if sparse:
-        held = list(range(tiles))
-        captions = [f"log-gate {each:g} added" if each.isfinite() else "never loaded" for each in log_gates]
+    """After the first `tiles` blocks. `sums` shows a kernel's running sums, and `sparse` applies `GATES`."""
+    gates = GATES if sparse else torch.tensor([1, 1, math.exp(log_gate), 1])
+    logits = (LOGITS + gates.log()[:, None])[:tiles]
+    captions = ["finished with"] * (tiles - 1) + ["held now"] + ["not yet loaded"] * (len(LOGITS) - tiles)
+    if sparse or log_gate:
+        captions = [f"gate {gate:.2g}" if gate else "dropped" for gate in gates]
     if sums:
-        title = f"Tile {tiles} leaves the peak at {new.peak:g}, so it simply adds to the sums"
-        if new.peak > old.peak:
-            title = f"Tile {tiles} raises the peak to {new.peak:g}, so the old sums must shrink"
-        tape = tiles_of_tokens(logits, terms, captions, held, "exp(logit<br>− peak)")
-        return Picture(title, [tape, arithmetic(old, new)], stamp)
-
-    output = new.mixed / new.total
-    whole = float(logits.flatten().softmax(0) @ VALUES.flatten())
-    outputs = Drawing(300, 180)
-    for y, words, number in [(60, "one tile at a time", output), (150, "all at once", whole)]:
-        outputs.text(f"output, {words}", (150, y - 30), theme.GREY)
-        outputs.text(f"{number:.2f}", (150, y), size=32, bold=True)
-    title = f"After {tiles} of the 4 tiles, the output is {output:.2f}, and all the tokens at once give {whole:.2f}"
-    if sparse:
-        title = f"With a log-gate of {log_gate:g}, tile 3 gets {terms[2:3].sum() / new.total:.0%} of the attention"
-    return Picture(
-        title, [tiles_of_tokens(logits, terms / new.total, captions, held, "weight<br>so far"), outputs], stamp
-    )
+        old_peak = max(logits[:-1].flatten().tolist(), default=-math.inf)
+        peak = float(logits.max())
+        name, heights, sheet = "exp(z −<br>peak)", (logits - peak).exp(), arithmetic(logits, old_peak, peak)
+        title = f"Block {tiles} leaves the peak at {peak:.2g}, so it simply adds to the sums"
+        if peak > old_peak:
+            title = f"Block {tiles} raises the peak to {peak:.2g}, so the old sums must shrink"
+    else:
+        terms = logits.exp()
+        name, heights, sheet = "weight<br>so far", terms / terms.sum(), merging(terms, float(gates[tiles - 1]))
+        output = (heights * VALUES[:tiles]).sum()
+        gated = f", with its gate of {gates[tiles - 1]:.2g}," if 0 < gates[tiles - 1] < 1 else ""
+        title = f"Block {tiles}{gated} takes {heights[-1].sum():.0%} of the weight so far. The output is {output:.2f}"
+    wide, narrow = ([tape(heights, captions, name, across), sheet] for across in (4, 2))
+    return Picture(title, wide, theme.schematic("one query and 16 tokens. Sums are rounded."), narrow=narrow)
 
 
 def loads_picture(program: int, dim: int) -> Picture:
@@ -116,8 +112,10 @@ def loads_picture(program: int, dim: int) -> Picture:
         for each in token:
             loads.text(f"token {each}", (220, 32 + 21 * each), theme.METHOD if each < time else theme.GREY, 13, "right")
         stores = addresses("It stores one logit for each token", {"out": (3, BLOCK)}, {"out": set(token)})
+        padding = [str(each) for each in token if each >= time]
+        stores.words = [words._replace(text="−∞") if words.text in padding else words for words in stores.words]
     title = f"Program {program} looks after tokens {token[0]} to {token[-1]}"
-    title += f", and its mask leaves out {time} and {time + 1}" if tile - real else ""
+    title += f", and loads nothing for {time} and {time + 1}" if tile - real else ""
     values = f"token = {list(token)}, and exists = {[each < time for each in token]}."
     stamp = theme.schematic(
         f"time = {time} and BLOCK = {BLOCK}. A cell's number is its address, counted from its tensor's start."
@@ -143,11 +141,9 @@ def tiles_picture(tile: int, top_k: int, agreement: float) -> Picture:
     work = {"dense": 1.0, "the tiles": float(computed.mean()), "the chosen blocks": float(chosen.mean())}
     shades = dict(zip(work, (theme.DENSE, wasted, theme.METHOD), strict=True))
     return Picture(
-        f"A query chooses {top_k / BLOCKS:.1%} of the blocks, and its tile computes {computed.mean():.0%} of them",
+        f"A query chooses {top_k / BLOCKS:.1%} of the blocks, and its tile computes {computed.mean():.1%}",
         [grid, bars("Work, as a share of dense", work, shades, theme.HIDDEN, ".1%", width=0.8)],
-        theme.schematic(
-            f"random scores, of which the agreement is the shared part. {QUERIES} queries of 4,096 are drawn."
-        ),
+        theme.schematic(f"random scores. The work is counted over 4,096 queries, and {QUERIES} are drawn."),
         f"top_k = {top_k}, a tile has {theme.count(tile, 'query', 'queries')}, and their agreement is {agreement:g}.",
     )
 
@@ -156,10 +152,10 @@ def bisection_picture(round_number: int, top_k: int, draw: int) -> Picture:
     """Top-K without a sort: guess a cut-off, count the scores that reach it, halve the range. `draw` is a seed."""
     scores = torch.randint(SCORE_LIMIT, [16], generator=torch.Generator().manual_seed(draw)).tolist()
     low, high = 0, SCORE_LIMIT  # the cut-off is at least `low`, and below `high`
-    for number in range(1, round_number + 1):
+    for _ in range(round_number):
         guess = (low + high) // 2
         reached = sum(score >= guess for score in scores)
-        title = f"Round {number}: {theme.count(reached, 'score reaches', 'scores reach')} the guess of {guess}. "
+        title = f"{theme.count(reached, 'score reaches', 'scores reach')} the guess of {guess}. "
         if reached == top_k:
             break
         low, high = (guess, high) if reached > top_k else (low, guess)
@@ -171,7 +167,7 @@ def bisection_picture(round_number: int, top_k: int, draw: int) -> Picture:
         title += f"We want {top_k}, so guess {'higher' if reached > top_k else 'lower'}"
     colours = {str(block): theme.METHOD if score >= guess else theme.LIGHT for block, score in enumerate(scores)}
     heights = theme.axis("score", range=[0, SCORE_LIMIT + 8], showgrid=False)
-    chart = bars("", dict(zip(colours, scores, strict=True)), colours, heights, upright=True, height=170)
-    chart.x |= theme.axis("block", range=[-0.5, 16.7])
+    chart = bars("", dict(zip(colours, scores, strict=True)), colours, heights, None, upright=True, height=170)
+    chart.x |= theme.axis("block")
     chart.rule(y=guess, colour=theme.INK)
     return Picture(title, [chart], theme.schematic(f"random whole numbers below {SCORE_LIMIT}, and top_k = {top_k}."))
