@@ -111,7 +111,11 @@ def copying() -> Study:
         Method(
             "lstm-truncated-at-20", "LSTM, truncated at 20", baseline(EXACT.but(**truncated), long.but(**truncated))
         ),
-        Method("sab-1-1", "SAB (1, 1)", baseline(EXACT.but(**smallest), EXACT_LONG.but(**smallest))),
+        Method(
+            "sab-1-1",
+            "SAB (1, 1)",
+            seeds(EXACT.but(**smallest), 5) + at_delays(EXACT_LONG.but(**smallest), LONG_DELAYS, 1),
+        ),
         Method("sab-5-5", "SAB (5, 5)", seeds(EXACT, 10) + at_delays(EXACT_LONG, LONG_DELAYS, 3)),
         AS_WRITTEN,
         Method(
@@ -162,9 +166,9 @@ def sweep() -> Study:
 
 def ablations() -> Study:
     methods = []
-    for k, count in {1: 3, 5: 10, 10: 3}.items():
+    for k, count in {1: 5, 5: 10, 10: 3}.items():
         recipe = EXACT.but(k_trunc=k, k_top=k)
-        without = seeds(recipe.but(model="sab-no-mental-updates"), 3)
+        without = seeds(recipe.but(model="sab-no-mental-updates"), 5 if k == 1 else 3)
         methods.append(Method(f"sab-{k}-{k}", f"SAB ({k}, {k})", seeds(recipe, count)))
         methods.append(Method(f"sab-{k}-{k}-no-mental-updates", f"SAB ({k}, {k}), no mental updates", without))
     dense = attention(EXACT, "attention-truncated")
