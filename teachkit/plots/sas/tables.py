@@ -80,7 +80,8 @@ def ablations_picture(record: results.GateRecord, source: Source = "both") -> Pi
     heading = f"The paper: GPQA accuracy (%). Dense gets {sas.ABLATIONS.rows['dense']['GPQA']}."
     paper = bars(heading, stated, LOOKS, axis(""), digits=".1f", reported=True)
     worst = min(stated, key=lambda name: stated[name])
-    title = f"Change one thing about the gate, and accuracy can fall from {next(iter(stated.values()))}% to {stated[worst]}%"
+    start = next(iter(stated.values()))
+    title = f"Change one thing about the gate, and accuracy can fall from {start}% to {stated[worst]}%"
     if source != "paper":
         tested = results.losses(record)
         ours = {name: tested[key].loss for name, (_, _, key) in VARIANTS.items() if key in tested}
