@@ -23,7 +23,7 @@ def check_table(explorer, table):
 
 def check_ablation(explorer, variant):
     (run,) = (row for row in records.load("sas-ablations")["values"] if row["label"] == variant)
-    assert list(explorer.figure.data[-1].y) == [row["loss"] for row in run["history"]]
+    assert list(explorer.figure.data[-1].y) == [row["loss"] for row in run["training"]["history"]]
 
 
 def check_results(explorer, view, length, trained_at, top_k):

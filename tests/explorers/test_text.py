@@ -121,7 +121,7 @@ sys.addaudithook(refuse)
 from teachkit import explorers, sas
 for make in (explorers.transformer_attention, explorers.real_text):
     explorer = make()
-    explorer.set(text="One, two, three,")
+    explorer.set(text="One, two, three, and")
     assert explorer.figure, explorer.picture.problem.value
 assert not attempts, attempts
 assert "four" in explorer.picture.canvas.json
