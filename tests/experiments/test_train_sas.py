@@ -279,6 +279,22 @@ def test_an_own_selector_trains_and_is_tested_beside_the_baselines(tmp_path):
         evaluate(LearnedMeanKey)
 
 
+def test_two_trained_selectors_of_ones_own_share_a_table(tmp_path):
+    class LearnedMaxKey(LearnedMeanKey):
+        def summarise(self, k, rotary=None):
+            return self.whole_blocks(sas.rotate(k.detach(), rotary)).amax(3)
+
+    classes = {"mean": LearnedMeanKey, "max": LearnedMaxKey}
+    for name, method in classes.items():
+        train(preset(steps=2), tmp_path / name, progress=False, method=method)
+    both = evaluate(tmp_path / "mean", size=4, beside=[tmp_path / "max"], method=list(classes.values()))
+    for name, method in classes.items():
+        assert both[name] == evaluate(tmp_path / name, size=4, method=method)[name]
+    assert both["mean"] != both["max"]
+    with pytest.raises(ValueError, match="method=LearnedMaxKey"):
+        evaluate(tmp_path / "mean", beside=[tmp_path / "max"], method=LearnedMeanKey)
+
+
 @pytest.mark.parametrize(
     ("changes", "arguments"),
     [

@@ -20,13 +20,14 @@ from teachkit.sas.hf import files, methods
 from teachkit.sas.selector import Selector
 
 Given = str | Path | type[Selector]  # gates, the key of a baseline, or a selector class that needs no training
+Classes = type[Selector] | Sequence[type[Selector]]
 TIGHT_SHARE = 8  # where the default budget reads everything, one that reads an eighth is tested too
 
 
 class Candidate:
     """Something to test, with what its folder says of it."""
 
-    def __init__(self, given: Given, own_class: type[Selector] | None) -> None:
+    def __init__(self, given: Given, own_classes: Classes | None) -> None:
         self.name = given.__name__ if isinstance(given, type) else Path(given).name or str(given)
         self.gates: str | Path | None = None
         self.backbone: str | None = None
@@ -38,8 +39,7 @@ class Candidate:
             self.gates = given
             self.is_joint = description["joint"]
             self.backbone = str(self.file(files.BACKBONE)) if self.is_joint else description["backbone"]["name"]
-            needs_class = description["settings"]["method"].startswith(methods.OWN)
-            self.options = {"gates": given, "method": own_class if needs_class else None}
+            self.options = {"gates": given, "method": class_for(description["settings"]["method"], own_classes)}
 
     def file(self, name: str) -> Path:
         return files.folder_of(self.gates or "") / name
@@ -65,6 +65,18 @@ class Candidate:
             self.options["pinned"] = leader.pinned
         with self.sparsified():
             pass
+
+
+def class_for(key: str, own_classes: Classes | None) -> type[Selector] | None:
+    """The user's class that some gates name, if they name one."""
+    if not key.startswith(methods.OWN):
+        return None
+    listed = own_classes if isinstance(own_classes, list | tuple) else [own_classes]
+    for each in listed:
+        if isinstance(each, type) and methods.method_of(each).key == key:
+            return each
+    name = key.removeprefix(methods.OWN)
+    raise ValueError(f"these gates are for your own selector {name}: in Python, pass method={name}, or a list with it")
 
 
 class Evaluation(dict[str, Any]):
@@ -118,7 +130,7 @@ def evaluate(
     size: int | None = None,
     *,
     beside: Sequence[Given] = (),
-    method: type[Selector] | None = None,
+    method: Classes | None = None,
     model: str | None = None,
     block_size: int | None = None,
     dense_layers: Sequence[int] | None = None,
@@ -130,7 +142,8 @@ def evaluate(
 ) -> Evaluation:
     """One measure on `size` test sequences of `length` tokens, at each `top_k`.
 
-    Those `beside` the source get its block size, budgets and dense layers. `method` is the class that gates need.
+    Those `beside` the source get its block size, budgets and dense layers.
+    `method` is the class that the gates need, or a list of the classes if they need several.
     """
     measure = measure or ("loss" if data is None else "tradeoff")
     top_ks = [top_k] if isinstance(top_k, int) else list(top_k or [])
