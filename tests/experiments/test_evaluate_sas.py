@@ -131,8 +131,8 @@ def test_a_layers_lookup_score_is_transformers_own_attention_on_the_needle(folde
 
 
 def test_the_chosen_layers_and_their_control():
-    lookups = Lookups([0.0, 0.0, 0.0, 0.5, 0.0, 0.1, 0.0, 0.2], tokens=[100])
-    assert (lookups.chosen, lookups.control) == ([3, 7], [1, 5])
+    lookups = Lookups([0.0, 0.0, 0.0, 0.5, 0.0, 0.1, 0.0, 0.2, 0.0, 0.0], tokens=[100])
+    assert (lookups.chosen, lookups.control) == ([3, 7], [2, 8])
 
 
 @pytest.mark.parametrize(

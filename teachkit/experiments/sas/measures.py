@@ -31,7 +31,7 @@ LAST_QUERIES = slice(-64, None)  # coverage counts these, which have the most bl
 
 
 def prepare(
-    measure: str, source: Source, size: int, cap: int = CAP, by_passage: bool = False
+    measure: str, source: Source, size: int, cap: int = CAP, by_passage: bool = False, needle_texts: int | None = None
 ) -> Callable[["Handle"], Result]:
     """A measure with its sequences, ready for any number of methods.
 
@@ -45,7 +45,7 @@ def prepare(
     if measure == "tradeoff":
         quizzes = None
         with suppress(needles.TooShortError):
-            quizzes = needles.quizzes(source, min(size, SIZES["needles"]))
+            quizzes = needles.quizzes(source, needle_texts or min(size, SIZES["needles"]))
         return partial(tradeoff, sequences=source.full_sequences(size), quizzes=quizzes)
     if measure == "needles":
         return partial(needles.find_needles, tests=needles.quizzes(source, size))

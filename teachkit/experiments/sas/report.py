@@ -135,7 +135,8 @@ def dense_layers(stored: Stored) -> str:
     sections = []
     for trial in dict.fromkeys(each._replace(text="") for each in results.trials_of(record, "tradeoff")):
         pooled = results.tradeoffs(record, trial.length)
-        sections.append(section(trial, {row_label(record, run): pooled[run.method] for run in record.values}))
+        runs = [run for run in record.values if run.method in pooled]
+        sections.append(section(trial, {row_label(record, run): pooled[run.method] for run in runs}))
     return "\n\n".join([*sections, every_trial(stored)])
 
 

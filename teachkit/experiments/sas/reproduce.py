@@ -75,7 +75,7 @@ class Entry:
             source = backbones.load_source(self.study.base.model, self.job.data, length)
             if text and isinstance(source, Corpus):
                 keep_only(text, source)
-            test = measures.prepare(measure, source, planned.size, by_passage=True)
+            test = measures.prepare(measure, source, planned.size, by_passage=True, needle_texts=planned.needle_texts)
             with self.handle.using(top_k=top_k):
                 values = asdict(test(self.handle))
             records.save(records.make(measure, planned.trial._asdict(), values, self.job.device), path)
@@ -91,9 +91,9 @@ def keep_only(text: str, corpus: Corpus) -> None:
 
 
 def ship(run: Path, folder: Path) -> None:
-    """Writes a run's gates as the package ships them: in float16, with a default budget that suits long text."""
+    """Writes a run's gates as the package ships them: in float16, with a default that suits long text."""
     state, description = files.read(run)
-    description["settings"]["top_k"] = studies.SHIPPED_TOP_K
+    description["settings"] |= {"top_k": studies.SHIPPED_TOP_K, "dense_layers": studies.SHIPPED_DENSE_LAYERS}
     halves = {name: tensor.half() for name, tensor in state.items()}
     storage.save_tensors(folder / files.OURS, "gates", halves, description)
 

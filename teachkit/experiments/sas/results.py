@@ -41,7 +41,7 @@ CONTROL_DENSE = "other-layers-dense"
 RIVALS = ((SAS, DISTILLATION), (SAS_4096, DISTILLATION_4096))  # pairs that saw the same sequences
 
 Z = 1.96  # for a 95% interval
-LAYERS_FOR_EACH_DENSE_ONE = 4
+LAYERS_FOR_EACH_DENSE_ONE = 5
 
 
 @dataclass(frozen=True)
@@ -108,12 +108,12 @@ class Tradeoff(Losses):
     def pooled(parts: Sequence["Tradeoff"]) -> "Tradeoff":
         """One method's results on several kinds of text, as one."""
         found = [text for part in parts if part.needles for text in part.needles.found]
-        tokens = [length for part in parts for length in part.tokens]
+        needle_tokens = [length for part in parts if part.needles for length in part.needles.tokens]
         return Tradeoff(
             losses=[loss for part in parts for loss in part.losses],
             accuracies=[accuracy for part in parts for accuracy in part.accuracies],
-            tokens=tokens,
-            needles=Needles(found, tokens[: len(found)]) if found else None,
+            tokens=[length for part in parts for length in part.tokens],
+            needles=Needles(found, needle_tokens) if found else None,
             keys_read=parts[0].keys_read,
         )
 
@@ -129,7 +129,7 @@ class Lookups:
 
     @property
     def chosen(self) -> list[int]:
-        """The layers to keep dense: the quarter of them that score highest."""
+        """The layers to keep dense: the fifth of them that score highest."""
         ranked = sorted(range(len(self.scores)), key=lambda layer: -self.scores[layer])
         return sorted(ranked[: max(1, len(ranked) // LAYERS_FOR_EACH_DENSE_ONE)])
 

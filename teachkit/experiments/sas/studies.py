@@ -1,6 +1,5 @@
 """SAS's studies. Each is data: what to train, what to compare it with, and what to measure on which of them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,13 +9,15 @@ from teachkit.experiments.sas.results import Lookups, Trial
 from teachkit.sas.hf import methods
 
 Untrained = dict[str, Any]  # the arguments of `sparsify` for a method that the study does not train
-SHIPPED_TOP_K = 255  # the shipped gates' default budget: the smallest tried that keeps the needles at 8,192 tokens
+SHIPPED_DENSE_LAYERS = [7, 17, 18, 20, 21, 23]  # those that the study "dense-layers" chooses
+SHIPPED_TOP_K = 63  # with those layers, the largest that reads at most 30% of the keys at 8,192 tokens
 
 
 class Planned(NamedTuple):
     trial: Trial
     size: int  # test sequences
     methods: tuple[str, ...] | None = None  # None is every method
+    needle_texts: int | None = None  # for a tradeoff, whose needles vary more than its losses
 
 
 @dataclass(frozen=True)
@@ -108,12 +109,8 @@ SHIPPED = GateStudy(
     trained=[],
     plan=[
         *(Planned(Trial("loss", 1024, top_k), 8, GATES) for top_k in (2, 7)),  # to compare with the GPU's record
-        *(Planned(Trial("needles", 2048, top_k, text), 8) for top_k in (15, SHIPPED_TOP_K) for text in TEXTS),
-        *(
-            Planned(Trial("needles", 8192, top_k, text), 8, SAS_AND_DENSE)
-            for top_k in (15, SHIPPED_TOP_K)
-            for text in TEXTS
-        ),
+        *(Planned(Trial("needles", 2048, top_k, text), 8) for top_k in (15, 255) for text in TEXTS),
+        *(Planned(Trial("needles", 8192, top_k, text), 8, SAS_AND_DENSE) for top_k in (15, 255) for text in TEXTS),
         Planned(Trial("needles", 8192, 127, "code"), 8, SAS_AND_DENSE),  # the paper's budget of 2,048 tokens
         Planned(Trial("coverage", 1024, 7), 32, GATES),
         Planned(Trial("generation", 256, 3), 32),
@@ -160,23 +157,23 @@ ON_RECALL = GateStudy(
 LOOKUPS = Planned(Trial("lookups", 1024, top_k=1), 4, (results.DENSE,))  # dense attention reads all, at any top_k
 
 
-def dense_layers(
-    lookups: Lookups | None = None,
-    lengths: Sequence[int] = (2048,),
-    texts: Sequence[str] = TEXTS,
-    top_k: int = 15,
-    size: int = 4,
-) -> GateStudy:
-    """The shipped selectors with the layers that `lookups` chose. Without it, the part that comes before the choice."""
+def dense_layers(lookups: Lookups | None = None) -> GateStudy:
+    """The test of the shipped default, with the layers that `lookups` chose. Without it, the part before the choice."""
     gates = {"gates": AT_SCALE.ships[results.SAS_4096]}
     untrained = baselines(results.DENSE) | {results.ALL_SPARSE: gates}
     if lookups:
         untrained[results.CHOSEN_DENSE] = gates | {"dense_layers": lookups.chosen}
         untrained[results.CONTROL_DENSE] = gates | {"dense_layers": lookups.control}
-    tests = [Planned(Trial("tradeoff", length, top_k, text), size) for length in lengths for text in texts]
+    default_and_dense = (results.CHOSEN_DENSE, results.DENSE)
+    methods_at = {2048: default_and_dense, 4096: default_and_dense, 6144: default_and_dense, 8192: None}
+    tests = [
+        Planned(Trial("tradeoff", length, SHIPPED_TOP_K, text), 2, compared, needle_texts=8)
+        for length, compared in methods_at.items()
+        for text in TEXTS
+    ]
     return GateStudy(
         title="The few layers that fetch distant facts, kept dense",
-        base=SAS_4096.but(precision="float32", top_k=top_k),
+        base=SAS_4096.but(precision="bfloat16", top_k=SHIPPED_TOP_K),
         untrained=untrained,
         trained=[],
         plan=[LOOKUPS, *tests],
