@@ -10,7 +10,7 @@ from teachkit.experiments import paired, records, registry
 from teachkit.experiments.sas import measures, results, studies
 from teachkit.experiments.sas.claims import claims
 from teachkit.experiments.sas.recipes import GateRecipe, preset
-from teachkit.experiments.sas.results import Needles, Trial
+from teachkit.experiments.sas.results import Trial
 from teachkit.experiments.sas.studies import Planned
 from teachkit.experiments.verdicts import Verdict
 from teachkit.sas.hf import files
@@ -34,7 +34,7 @@ def test_the_shipped_gates_open_and_all_assets_are_small():
     for name in files.SHIPPED:
         state, description = files.read(name)
         expected = {"method": "attngate", "block_size": 16, "top_k": studies.SHIPPED_TOP_K, "pinned": True}
-        assert description["settings"] == expected | {"dense_layers": []}
+        assert description["settings"] == expected | {"dense_layers": studies.SHIPPED_DENSE_LAYERS}
         assert (description["backbone"]["name"], len(state)) == ("HuggingFaceTB/SmolLM2-135M", 4 * 30)
     assert sum(path.stat().st_size for path in storage.ASSETS.rglob("*")) < 20e6
 
@@ -47,24 +47,34 @@ def test_the_shipped_gates_on_a_cpu_give_the_losses_of_the_gpus_record(top_k):
         assert on_cpu[method].losses == pytest.approx(on_gpu[method].losses[: on_cpu[method].count], abs=0.02)
 
 
-def test_the_default_budget_finds_needles_within_ten_points_of_dense():
-    record = results.load("smollm2-135m")
-    trials = [trial for trial in results.trials_of(record, "needles") if trial.top_k == studies.SHIPPED_TOP_K]
-    assert {(8192, "prose"), (8192, "code")} <= {(trial.length, trial.text) for trial in trials}
-    for trial in trials:
-        found = results.only(record, trial, Needles)
-        assert found[results.DENSE].share.value > 0.5
-        assert min(each.share.value for each in found.values()) >= found[results.DENSE].share.value - 0.1
+@pytest.mark.xfail(strict=True, reason="the record is being measured")
+@pytest.mark.parametrize("text", studies.TEXTS)
+@pytest.mark.parametrize("length", [2048, 4096, 6144, 8192])
+def test_the_shipped_default_stays_close_to_dense_attention(length, text):
+    trial = Trial("tradeoff", length, studies.SHIPPED_TOP_K, text)
+    found = results.only(results.load("dense-layers"), trial, results.Tradeoff)
+    dense, default = found[results.DENSE], found[results.CHOSEN_DENSE]
+    assert dense.needles.share.value > 0.5
+    assert default.needles.share.value >= dense.needles.share.value - 0.1
+    assert default.loss <= dense.loss + 0.1
 
 
+@pytest.mark.parametrize(("length", "most"), [(4000, 0.45), (8192, 0.30)])
+def test_the_shipped_default_is_sparse(length, most):
+    dense = len(studies.SHIPPED_DENSE_LAYERS)
+    assert dense * length + (30 - dense) * 16 * (studies.SHIPPED_TOP_K + 1) <= most * 30 * length
+
+
+@pytest.mark.xfail(strict=True, reason="the record is being measured")
 def test_the_dense_layers_record_is_its_studys_and_the_chosen_layers_beat_the_control():
     record = results.load("dense-layers")
     lookups = results.lookups(record)
     assert results.trials_of(record) == [each.trial for each in studies.dense_layers().plan]
+    assert lookups.chosen == studies.SHIPPED_DENSE_LAYERS
     assert [run.dense_layers for run in record.values] == [[], [], lookups.chosen, lookups.control]
-    found = results.tradeoffs(record, 2048)
+    found = results.tradeoffs(record, 8192)
     chosen, control = found[results.CHOSEN_DENSE], found[results.CONTROL_DENSE]
-    assert chosen.keys_read == control.keys_read == pytest.approx((7 + 23 * 256 / 2048) / 30, abs=1e-4)
+    assert chosen.keys_read == control.keys_read == pytest.approx((6 + 24 * 1024 / 8192) / 30, abs=1e-4)
     assert paired.difference(chosen.needles.by_text, control.needles.by_text).interval[0] > 0
 
 

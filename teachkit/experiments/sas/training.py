@@ -144,6 +144,7 @@ def prepare(
             gates=gates,
             method=method or recipe.method,
             pinned=recipe.pinned,
+            dense_layers=() if gates in files.SHIPPED else None,  # theirs are for inference: every selector trains
             same_weights=same_weights,
         )
     if method is not None and not list(handle.parameters()):
