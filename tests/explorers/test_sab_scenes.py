@@ -186,7 +186,7 @@ def test_training_turns_wrong_answers_into_right_ones():
 
 
 def check_released(explorer, **_):
-    assert "5 memories" in title(explorer)
+    assert "5 different reads with the paper's scorer, and 1 with" in title(explorer)
     assert len({tuple(row_of(explorer, f"answer {answer}", panel=1)) for answer in (1, 3, 5, 7, 9)}) == 1
 
 

@@ -46,10 +46,10 @@ def check_dials(explorer, method, **setting):
     assert f"answers {mean(accuracies):.0%} of" in title(explorer)
 
 
-def check_why(explorer, view):
+def check_why(explorer):
     losses = {name: mean(each) for name, each in records.load("why-sas-wins")["values"]["losses"].items()}
     share = (losses["distillation"] - losses["sinks-barred"]) / (losses["distillation"] - losses["sas"])
-    assert (f"{share:.0%} of SAS's lead" in title(explorer)) == (view == "gains")
+    assert f"{share:.0%} of SAS's lead" in title(explorer)
 
 
 def check_needles(explorer, length):

@@ -35,9 +35,8 @@ def selector_results() -> Explorer:
 
 @registered
 def why_sas_wins() -> Explorer:
-    """What each selector reads where the sinks are, and what each change to distillation gains."""
-    views = {"reads": why_plots.sinks_picture, "gains": why_plots.gains_picture}
-    return Explorer(lambda view: views[view](why.recorded()), {"view": choice("view", views, "reads")})
+    """Where SAS's lead comes from, and what distillation gains if it may not read the sinks."""
+    return Explorer(lambda: why_plots.gains_picture(why.recorded()), {})
 
 
 @registered

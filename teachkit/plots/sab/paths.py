@@ -93,7 +93,7 @@ class Lanes(Drawing):
             x, y = min(tops, key=lambda top: top[1])
             kind = "read" if hop == Hop.READ else "jump"
             words = f"a {kind}, with weight" if len(own) == 1 else f"the thickest {kind} has weight"
-            self.text(f"{words} {own[-1].weight:.2f}", (x, y - 11), colour, bold=True)
+            self.text(f"{words} {own[-1].weight:.3g}", (x, y - 11), colour, bold=True)
         for edge in of_the_output(trace, trace.thresholds):
             if edge.gradient and hop >= Hop.JUMP:
                 x, y = self.jump(edge, -1, colour=colour, dash="dash")
@@ -131,7 +131,7 @@ def finding(traces: Traces, hop: Hop, landing: int) -> str:
     if hop == Hop.READ or not landing:
         return f"Step {now} reads {reads}"
     if hop == Hop.ONWARD:
-        return f"Step {now} reads {reads}, and sends credit to {reached} in all"
+        return f"Step {now} reads {reads}, and {reached} get credit, counting step {now} itself"
     jumped, walked = (amount(trace.credit[landing - 1]) for trace in traces[:2])
     return f"Step {now} sends step {landing} a credit of {jumped} with jumps, and {walked} by walking alone"
 

@@ -11,6 +11,7 @@ from teachkit.plots import Picture, lines, theme
 from teachkit.plots.line_chart import name_the_end
 from teachkit.plots.sab.answering import Answering
 from teachkit.plots.sab.attention import weights_table
+from teachkit.plots.sab.tape import percent
 from teachkit.plots.theme import PERCENT, axis, log_axis
 
 Weights = Mapping[int, Sequence[float]]  # by answer
@@ -70,8 +71,8 @@ def seed_picture(run: Result) -> Picture:
 
 
 def queries_picture(run: Answering, trained: Weights, released: Weights, stamp: str) -> Picture:
-    ours, theirs = (len({row.index(max(row)) for row in rows.values()}) for rows in (trained, released))
-    title = f"Five queries pick out {ours} memories with the paper's scorer, and {theirs} with the released one"
+    ours, theirs = (len({tuple(map(percent, row)) for row in rows.values()}) for rows in (trained, released))
+    title = f"Five queries give {ours} different reads with the paper's scorer, and {theirs} with the released one"
     scorers = {"The paper's scorer, trained": trained, "The released scorer, with random weights": released}
     tables = [weights_table(name, run, rows, 34) for name, rows in scorers.items()]
     return Picture(title, tables, stamp, "Each row has the weights that one answer's query gives to the memories.")

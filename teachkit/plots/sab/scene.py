@@ -10,7 +10,7 @@ from teachkit.plots.sab.tape import PILE, ROW, draw_answers, draw_digits, draw_m
 Rivals = Mapping[str, list[int]]
 COLOURS = {FULL: theme.DENSE, TRUNCATED: theme.RIVAL}
 QUESTION = "Can a network remember ten digits for {:,} steps?"
-FETCHING = ANSWERS[::2]  # the answers that fetch a new pair of digits
+FOLLOWED = 7  # the answer that the lessons follow
 ORDINALS = {1: "1st", 2: "2nd", 3: "3rd"}
 TALLEST = 110  # pixels: a bar that holds all the weight
 
@@ -88,7 +88,7 @@ def arc_colour(weight: float) -> str:
 
 def later(run: Answering, answer: int) -> int:
     """How many memories this answer has, besides those of the digits."""
-    return run.steps[(answer or 7) - 1].weights.shape[1] - run.holders
+    return run.steps[(answer or FOLLOWED) - 1].weights.shape[1] - run.holders
 
 
 def caption(run: Answering, answer: int) -> str:
@@ -100,29 +100,24 @@ def caption(run: Answering, answer: int) -> str:
     return f"{name} gives {percent(float(weights.max()))} of its weight to a memory from {age:,} steps ago"
 
 
-def on_blanks(run: Answering) -> float:
-    return mean(run.pooled(answer)[-1] for answer in FETCHING)
-
-
 def leak_picture(dense: Answering, sparse: Answering, stamp: str) -> Picture:
-    title = (
-        f"At delay {dense.delay:,}, full attention gives {percent(on_blanks(dense))} of its weight to blanks, "
-        f"and SAB gives {percent(on_blanks(sparse))}"
-    )
+    followed = [percent(run.pooled(FOLLOWED)[-1]) for run in (dense, sparse)]
+    overall = [percent(mean(run.pooled(answer)[-1] for answer in ANSWERS)) for run in (dense, sparse)]
+    title = "At delay {:,}, full attention gives {} of its weight to blanks, and SAB {}".format(dense.delay, *followed)
+    subtitle = "The bars are the {}th answer's weights. Over all ten answers, blanks get {} and {}."
     panels = [leak(dense, "Full attention reads all", theme.DENSE), leak(sparse, "SAB reads a few", theme.METHOD)]
-    return Picture(title, panels, stamp, "A bar is a memory's weight, averaged over answers 1, 3, 5, 7 and 9.")
+    return Picture(title, panels, stamp, subtitle.format(FOLLOWED, *overall))
 
 
 def leak(run: Answering, heading: str, colour: str) -> Drawing:
     drawing = Drawing(450, 255, theme.coloured(heading, colour))
-    weights = [mean(column) for column in zip(*map(run.pooled, FETCHING), strict=True)]
     memories = draw_memories(drawing, run, [0.1] * run.holders, left=0, y=148, colour=colour)
     pile = draw_pile(drawing, Box(ROW + PILE / 2 - 8, 148, PILE - 26, 24), theme.tint(theme.SINK, 0.35))
-    for box, weight in zip([*memories, pile], weights, strict=True):
+    for box, weight in zip([*memories, pile], run.pooled(FOLLOWED), strict=True):
         ink = theme.SINK if box is pile else colour
         height = TALLEST * weight
         drawing.box(Box(box.x, 128 - height / 2, box.width - 8, height), fill=ink, radius=0)
         drawing.text(percent(weight), (box.x, 118 - height), ink, bold=box is pile)
-    drawing.text(f"{later(run, 7):,} more<br>memories,<br>of blanks", (pile.x, 190), theme.SINK, 13)
-    draw_answers(drawing, "Its answers", run.said, run.digits, left=0, y=208)
+    drawing.text(f"{later(run, FOLLOWED):,} more<br>memories,<br>of blanks", (pile.x, 190), theme.SINK, 13)
+    draw_answers(drawing, "Its answers", run.said, run.digits, left=0, y=208, chosen=FOLLOWED)
     return drawing

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from operator import sub
 from statistics import mean
 from typing import NamedTuple
 
@@ -32,11 +31,8 @@ def copying_title(record: Results) -> str:
 
 
 def ablations_title(record: Results) -> str:
-    gains = []
-    for k in (1, 5, 10):
-        both = (mean_accuracy(runs_of(record, f"sab-{k}-{k}{each}")) for each in ("", "-no-mental-updates"))
-        gains.append(f"{100 * sub(*both):+.1f}".replace("-", "−"))
-    return "In our runs, mental updates change the accuracy by {}, {} and {} points".format(*gains)
+    ours = [mean_accuracy(runs_of(record, method)) for method in ("sab-5-5", "full-attention-truncated-at-5")]
+    return "With cuts every 5 steps, our SAB gets {:.1%}, and reading every memory gets {:.1%}".format(*ours)
 
 
 def language_title(record: Results) -> str:

@@ -96,18 +96,22 @@ def rows_at(record: Record[list[Row]], budget_tokens: int, batch: int = 1) -> li
     return [row for row in rows if row.budget_tokens == budget_tokens]
 
 
+def stages_of(row: DecodeRow) -> list[Piece]:
+    """Each stage was timed alone, and the whole step can take longer than their sum."""
+    pieces = [(name, 1000 * row.stages[stage], colour) for stage, (name, colour) in STAGES.items()]
+    return [*pieces, ("other", max(0, 1000 * row.step - sum(time for _, time, _ in pieces)), theme.LIGHT)]
+
+
 def breakdown_picture(record: Record[list[DecodeRow]], machine: str, budget: int, batch: int = 1) -> Picture:
     rows = rows_at(record, budget, batch)
-    pieces = {
-        tokens(row.context): [(name, 1000 * row.stages[stage], colour) for stage, (name, colour) in STAGES.items()]
-        for row in rows
-    }
-    ends = [f"sparse {1000 * row.step:,.0f}, dense {1000 * row.dense:,.0f}" for row in rows]
-    chart = pieced_bars(pieces, ends, "microseconds, each stage timed alone", 210)
+    pieces = {tokens(row.context): stages_of(row) for row in rows}
+    ends = [f"<b>{1000 * row.step:,.0f}</b>, against {1000 * row.dense:,.0f} for dense" for row in rows]
+    chart = pieced_bars(pieces, ends, "microseconds for one sparse step", 210)
     chart.y |= theme.axis("context (tokens)")
-    chart.key = dict(STAGES.values())
+    chart.key = {name: colour for name, _, colour in stages_of(rows[0])}
     last = rows[-1]
-    title = f"At {tokens(last.context)} tokens, scoring and Top-K take {1 - last.share('attend'):.0%} of the time"
+    choosing = 1 - last.share("attend")
+    title = f"At {tokens(last.context)} tokens, scoring and Top-K take {choosing:.0%} of the three stages' time"
     if last.noise is not None and last.noise > timing.NOISY:
         title = f"These times can be off by {last.noise:.0%}, which is too noisy. Time them again"
     kernels = record.settings.get("kernels", "our kernels")

@@ -21,6 +21,7 @@ LOGITS = (1.0, 2.0, 1.0, 1.0, 0.0)  # block 2 draws the most attention. The last
 VALUES = ((0.7, 2.4), (1.7, 0.45), (4.8, 2.95), (6.1, 0.7), (2.2, 2.95))
 USELESS = (0.3, 1.1)  # another value for block 4
 WANTED = torch.tensor([0.96, 0.28], dtype=torch.float64)  # the loss falls by 1 for each unit that the output moves so
+GATE_NAMES = {"hard": "hard Top-K", "softmax": "SAS's gate"}
 SCALE = 68  # pixels for a unit
 WIDTH, HEIGHT = 525, 300
 
@@ -58,6 +59,10 @@ def values_with(is_useful: bool) -> Tensor:
 
 def example(scores: Sequence[float], gate: Gate, scope: str = "sparse", top_k: int = 3, useful: bool = True) -> Outcome:
     return one_query(scores, gate, scope, top_k, LOGITS, values_with(useful), WANTED)
+
+
+def signed(pull: float) -> str:
+    return f"{pull:+.2f}".replace("-", "−") if pull else "0"
 
 
 def on_the_page(value: Tensor) -> Point:
@@ -120,7 +125,7 @@ def tracks(scores: Sequence[float], outcome: Outcome, with_loss: bool) -> Drawin
             drawing.disc((x, y), 13, str(block + 1), fill=theme.METHOD, ink=theme.PAPER, bold=True)
         drawing.text(f"{score:g}", (x + 17, y), theme.GREY, 12, "left")
         if with_loss:
-            drawing.text(f"{pull:+.2f}".replace("-", "−") if pull else "0", (x, 272), theme.GRADIENT, bold=True)
+            drawing.text(signed(pull), (x, 272), theme.GRADIENT, bold=True)
         for level in LEVELS:
             drawing.target(Box(x, height_of(level), 60, 12.5), "", **{f"score_{block + 1}": level})
     if with_loss:
@@ -148,22 +153,19 @@ def geometry_picture(
 ) -> Picture:
     """`useful` says whether block 4's value lies where the loss wants the output."""
     outcome = example(scores, gate, scope, top_k, useful)
-    name = (
-        "your gate" if callable(gate) else {"hard": "hard Top-K", "softmax": "SAS's gate"}.get(gate, f"the {gate} gate")
-    )
-    reads = (
-        "every block is read (full scope)"
-        if scope == "full" and gate != "hard"
-        else f"the best {top_k} blocks are read"
-    )
+    title = what_training_does(outcome.pull) if with_loss else "A gate changes a block's weight"
+    if gate == "outer":
+        title = f"The outer gate gives {1 - outcome.weights.sum():.0%} of the weight to nothing. {title}"
+    if not useful:
+        pulls = [signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k))]
+        title = "Block 4's score moves by {} with this useless value, and by {} with the useful one".format(*pulls)
+    name = "your gate" if callable(gate) else GATE_NAMES.get(gate, f"the {gate} gate")
+    reads_all = scope == "full" and gate != "hard"
+    reads = "every block is read (full scope)" if reads_all else f"the best {top_k} blocks are read"
     subtitle = f"With {name}, where {reads}. The output is the centre of mass of the values."
-    stamp = theme.schematic(
-        "values with two numbers each. A disc's area is its attention weight. Block 2 has the largest logit."
-    )
+    stamp = theme.schematic("a disc is a value, and its area is its attention weight. Block 2 has the largest logit.")
     panels = [plane(outcome, values_with(useful), gate == "outer", with_loss), tracks(scores, outcome, with_loss)]
-    return Picture(
-        what_training_does(outcome.pull) if with_loss else "A gate changes a block's weight", panels, stamp, subtitle
-    )
+    return Picture(title, panels, stamp, subtitle)
 
 
 def straight_through_picture() -> Picture:
@@ -180,6 +182,4 @@ def straight_through_picture() -> Picture:
     chart = lines("", series, {"soft gates": theme.METHOD}, *axes, height=180)
     hard, soft = (max(each.values()) for each in series.values())
     title = f"Straight-through's gradient climbs to {hard:.0f}, while with soft gates it never passes {soft:.1f}"
-    return Picture(
-        title, [chart], theme.schematic("the same four blocks, with full scope. Block 4 has the lowest score.")
-    )
+    return Picture(title, [chart], theme.schematic("the same four blocks, with full scope."))

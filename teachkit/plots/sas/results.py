@@ -59,25 +59,12 @@ def budget_picture(record: GateRecord, length: int = 1024, trained_at: int = 102
 
     budgets = theme.log_axis("top_k: blocks read", top_ks)
     nats = axis("nats", rangemode="tozero")
-    cost = lines(
-        "Loss above dense attention's",
-        above_dense,
-        COLOURS,
-        budgets,
-        nats,
-        markers=True,
-        dashes={"newest blocks": "dot"},
-    )
+    dashes = {"newest blocks": "dot"}
+    cost = lines("Loss above dense attention's", above_dense, COLOURS, budgets, nats, markers=True, dashes=dashes)
     ends = [0, *(end for gain in gains.values() for end in gain.interval or [gain.value])]
     span = [min(ends) - 0.005, max(ends) + 0.005]
-    lead = lines(
-        "SAS's lead over distillation",
-        {"": {top_k: gain.value for top_k, gain in gains.items()}},
-        {"": theme.METHOD},
-        budgets,
-        axis("nats", range=span),
-        markers=True,
-    )
+    leads = {"": {top_k: gain.value for top_k, gain in gains.items()}}
+    lead = lines("SAS's lead over distillation", leads, {"": theme.METHOD}, budgets, axis("nats", range=span), True)
     lead.traces[0]["error_y"] = whiskers(list(gains.values()))
     lead.rule(y=0, words="level")
     seeds = theme.count(len(results.runs_of(record, sas)), "seed", "seeds")
@@ -124,9 +111,12 @@ def mass_picture(record: GateRecord, top_k: int = 3) -> Picture:
     }
     chart = lines("Share of dense attention in the blocks that are read", mass, COLOURS, axis("layer"), theme.PERCENT)
     chart.band(SINK_LAYERS[0] - 0.5, SINK_LAYERS[-1] + 0.5, "the layers with sinks")
-    sas, distillation = (mean(mass[name].values()) for name in ("SAS", "distillation"))
-    title = f"At top_k {top_k}, SAS's blocks hold {sas:.0%} of the attention, and distillation's {distillation:.0%}"
-    return Picture(title, [chart], coverage_stamp(record, coverage["SAS"]))
+    sas, distillation = (mean(mass[name][layer] for layer in SINK_LAYERS) for name in ("SAS", "distillation"))
+    title = f"In the layers with sinks, SAS's blocks hold {sas:.0%} of the attention, "
+    title += f"and distillation's {distillation:.0%}"
+    overall = [mean(mass[name].values()) for name in ("SAS", "distillation")]
+    subtitle = "At top_k {}. Over all the layers, they hold {:.0%} and {:.0%}.".format(top_k, *overall)
+    return Picture(title, [chart], coverage_stamp(record, coverage["SAS"]), subtitle)
 
 
 def recall_picture(record: GateRecord) -> Picture:

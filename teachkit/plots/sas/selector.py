@@ -33,15 +33,12 @@ def summaries_picture(angle: int) -> Picture:
     mean = on_the_page(KEYS["B"].mean(0))
     plane.text("B's mean", (mean[0], mean[1] + 16), size=13)
     plane.text("B's maximum and minimum make this box", (right, bottom + 14), theme.GREY, 13, "right")
-    plane.text(
-        "× is A's mean",
-        (on_the_page(KEYS["A"].amax(0))[0] + 16, on_the_page(KEYS["A"].mean(0))[1]),
-        size=13,
-        anchor="left",
-    )
-    plane.disc(on_the_page(0 * query), 3, fill=theme.DENSE)
-    plane.text("(0, 0)", (on_the_page(0 * query)[0] - 8, on_the_page(0 * query)[1]), theme.DENSE, 12, "right")
-    plane.arrow(on_the_page(0 * query), on_the_page(1.5 * query), colour=theme.DENSE, width=3)
+    x, y = on_the_page(KEYS["A"].mean(0))
+    plane.text("× is A's mean", (x + 45, y), size=13, anchor="left")
+    x, y = on_the_page(0 * query)
+    plane.disc((x, y), 3, fill=theme.DENSE)
+    plane.text("(0, 0)", (x - 8, y), theme.DENSE, 12, "right")
+    plane.arrow((x, y), on_the_page(1.5 * query), colour=theme.DENSE, width=3)
     plane.text("query", on_the_page(2 * query), theme.DENSE, bold=True)
 
     logits = {
@@ -55,16 +52,10 @@ def summaries_picture(angle: int) -> Picture:
     for x, block in zip((260, 345), KEYS, strict=True):
         table.text(f"block {block}", (x, 50), COLOURS[block], bold=True)
         for y, (name, each), winner in zip((90, 130, 170), logits.items(), winners, strict=True):
-            ink = theme.WRONG if block == winner != winners[0] else theme.INK
+            wins = block == winner
+            ink = theme.WRONG if wins and winner != winners[0] else theme.INK
             cell = f"{each[block]:.1f}".replace("-", "−")
-            table.box(
-                Box(x, y, 60, 30),
-                cell,
-                fill=None,
-                border=ink if block == winner else None,
-                ink=ink,
-                bold=block == winner,
-            )
+            table.box(Box(x, y, 60, 30), cell, fill=None, border=ink if wins else None, ink=ink, bold=wins)
             table.text(name if block == "A" else "", (0, y), anchor="left")
     truth, by_mean, by_box = winners
     title = f"The best key is in block {truth}. The mean says {by_mean}, and the box says {by_box}"
@@ -89,6 +80,20 @@ def grid(drawing: Drawing, numbers: Tensor, x: float, y: float, name: str, colou
     return whole
 
 
+def projection(drawing: Drawing, y: float, verb: str, matrices: dict[str, Tensor]) -> Box:
+    """One row of AttnGate. `matrices` names its input, what the verb makes of that, the weight and the product."""
+    colours = (theme.GREY, theme.GREY, theme.METHOD, theme.GREY)
+    start, middle, _, end = (
+        grid(drawing, numbers, x, y, name, colour)
+        for (name, numbers), x, colour in zip(matrices.items(), (60, 280, 480, 620), colours, strict=True)
+    )
+    drawing.arrow(start.right(), middle.left())
+    drawing.text(verb, ((start.right()[0] + middle.left()[0]) / 2, y - 12), theme.GREY, 13)
+    drawing.text("×", (410, y), size=18)
+    drawing.text("=", (547, y), size=18)
+    return end
+
+
 def attn_gate_picture() -> Picture:
     """AttnGate's score for one block and one head group."""
     pooled = torch.cat([BLOCK.amax(0), BLOCK.amin(0), BLOCK.mean(0)])[None]
@@ -97,34 +102,12 @@ def attn_gate_picture() -> Picture:
     gate_query = joined @ QUERY_WEIGHT
     score = summary @ gate_query.T / summary.shape[1] ** 0.5
 
+    keys = {"a block's keys": BLOCK, "max       min       mean": pooled}
+    keys |= {"W<sub>k</sub>, learned": KEY_WEIGHT, "summary": summary}
+    queries = {"a group's queries": QUERIES, "head 0    head 1": joined}
+    queries |= {"W<sub>q</sub>, learned": QUERY_WEIGHT, "gate query": gate_query}
     drawing = Drawing(900, 275)
-    ends = []
-    for y, start, verb, middle, weight, end in (
-        (
-            85,
-            (BLOCK, "a block's keys"),
-            "pool",
-            (pooled, "max       min       mean"),
-            (KEY_WEIGHT, "k"),
-            (summary, "summary"),
-        ),
-        (
-            228,
-            (QUERIES, "a group's queries"),
-            "join",
-            (joined, "head 0    head 1"),
-            (QUERY_WEIGHT, "q"),
-            (gate_query, "gate query"),
-        ),
-    ):
-        first = grid(drawing, start[0], 60, y, start[1])
-        second = grid(drawing, middle[0], 280, y, middle[1])
-        drawing.arrow(first.right(), second.left())
-        drawing.text(verb, ((first.right()[0] + second.left()[0]) / 2, y - 12), theme.GREY, 13)
-        drawing.text("×", (410, y), size=18)
-        learned = grid(drawing, weight[0], 480, y, f"W<sub>{weight[1]}</sub>, learned", theme.METHOD)
-        drawing.text("=", (learned.right()[0] + 35, y), size=18)
-        ends.append(grid(drawing, end[0], 620, y, end[1]))
+    ends = [projection(drawing, 85, "pool", keys), projection(drawing, 228, "join", queries)]
     result = grid(drawing, score, 850, 156, "score", theme.METHOD)
     product = drawing.box(Box(745, 156, 96, 44), "dot product<br>÷ √dim", fill=None, border=theme.LIGHT, size=13)
     drawing.arrow(ends[0].right(), (product.x, ends[0].y), product.top())

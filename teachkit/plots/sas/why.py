@@ -1,39 +1,11 @@
 """Why SAS wins on SmolLM2, and what a few dense layers do for distant facts."""
 
 from teachkit.experiments.sas import results, why
-from teachkit.experiments.sas.example import SINK_LAYERS
 from teachkit.experiments.sas.results import GateRecord
 from teachkit.experiments.sas.why import Why
-from teachkit.plots import Chart, Picture, bars, lines, theme
-from teachkit.plots.sas.results import COLOURS, in_words, whiskers
+from teachkit.plots import Chart, Picture, bars, theme
+from teachkit.plots.sas.results import in_words, whiskers
 from teachkit.plots.theme import axis
-
-METHODS = {"distillation": "distillation", "SAS": "sas"}
-SPAN = f"layers {SINK_LAYERS[0]} to {SINK_LAYERS[-1]}"
-
-
-def stamp_of(study: Why) -> str:
-    return f"SmolLM2-135M at top_k 2, on {len(study.losses['sas'])} texts of {why.LENGTH:,} tokens."
-
-
-def sinks_picture(study: Why) -> Picture:
-    """Where the sinks are, and what each selector does with its one free block there."""
-    on_sinks = {"": {layer: each.on_sinks for layer, each in enumerate(study.reads["distillation"])}}
-    shares = axis("", tickformat=".0%", range=[-0.02, 0.6])
-    where = lines(
-        "Dense attention on sinks outside block 0", on_sinks, {"": theme.SINK}, axis("layer"), shares, markers=True
-    )
-    where.band(SINK_LAYERS[0] - 0.5, SINK_LAYERS[-1] + 0.5, SPAN)
-    kinds = {"chosen for<br>a sink": "sink", "just before<br>the own block": "previous"}
-    series = {
-        name: {words: study.in_sink_layers(method, kind) for words, kind in kinds.items()}
-        for name, method in METHODS.items()
-    }
-    what = bars(f"The free block, in {SPAN}", series, COLOURS, axis("", tickformat=".0%"), digits=".0%", height=240)
-    distillation, sas = (study.in_sink_layers(method, "sink") for method in METHODS.values())
-    title = f"In {SPAN}, distillation spends {distillation:.0%} of its choices on a sink, and SAS {sas:.0%}"
-    stamp = theme.measured(f"{stamp_of(study)} A block is chosen for a sink if its most attended token is one.")
-    return Picture(title, [where, what], stamp)
 
 
 def gains_picture(study: Why) -> Picture:
@@ -47,7 +19,8 @@ def gains_picture(study: Why) -> Picture:
             trace["error_x"] = whiskers([gains[trace["name"]]])
     share = study.gain("sinks-barred").value / study.gain("sas").value
     title = f"Barring distillation from the sinks gives it {share:.0%} of SAS's lead"
-    return Picture(title, [chart], theme.measured(f"{stamp_of(study)} Whiskers are 95% intervals."))
+    texts = f"{len(study.losses['sas'])} texts of {why.LENGTH:,} tokens"
+    return Picture(title, [chart], theme.measured(f"SmolLM2-135M at top_k 2, on {texts}. Whiskers are 95% intervals."))
 
 
 def needles_picture(record: GateRecord, length: int) -> Picture:
