@@ -1,39 +1,42 @@
 """The explorers of threshold normalization."""
 
-from typing import Any
-
 from teachkit.explorers.explorer import Explorer, Presets, Stored, Values, choice, registered, slider
 from teachkit.explorers.sab.subject import SHIPPED
-from teachkit.explorers.scores import MOST, NAMES, chosen_scores, score_controls, spare_scores, with_scores
 from teachkit.plots import Picture, theme
 from teachkit.plots.sab.answering import ANSWERS, DIGITS, answering, shipped
 from teachkit.plots.sab.step import STEP_DELAY
 from teachkit.plots.sab.threshold import RULES, THRESHOLD, Scored, overtaking_picture, real_picture, threshold_picture
+
+SCORES = {"score_1": 4, "score_2": 3, "score_3": 1, "score_4": 0, "score_5": -1, "score_6": -1}
+LEVELS = [(f"{tenths / 10:g}", tenths / 10) for tenths in range(-30, 61)]
 
 
 @registered
 def threshold() -> Explorer:
     """How a few scores become read weights, and which of the scores get a gradient."""
 
-    def plot(k_top: int, rule: str, view: str, **scores: Any) -> Picture:
+    def plot(count: int, k_top: int, rule: str, view: str, **scores: float) -> Picture:
+        chosen = list(scores.values())[:count]
         if view == "overtaking":
-            return overtaking_picture(chosen_scores(scores), k_top)
-        return threshold_picture(chosen_scores(scores), k_top, rule, with_gradient=view == "gradients")
+            return overtaking_picture(chosen, k_top)
+        return threshold_picture(chosen, k_top, rule, with_gradient=view == "gradients")
 
     def unused(values: Values) -> list[str]:
-        return [*spare_scores(values), *(["score_3", "rule"] if values["view"] == "overtaking" else [])]
+        spare = list(SCORES)[values["count"] :]
+        return [*spare, "score_3", "rule"] if values["view"] == "overtaking" else spare
 
-    controls = score_controls("memories", 4, 3, 1, 0)
-    controls["k_top"] = slider("k_top", range(1, MOST + 1), 2)
+    controls = {name: slider(name.replace("_", " "), LEVELS, score) for name, score in SCORES.items()}
+    controls["count"] = slider("memories", range(1, len(SCORES) + 1), 4)
+    controls["k_top"] = slider("k_top", range(1, len(SCORES) + 1), 2)
     controls["rule"] = choice("rule", RULES, THRESHOLD)
     controls["view"] = choice("show", ["weights", "gradients", "overtaking"], "gradients")
     presets: Presets = {
         "k_top = 1": {"k_top": 1},
-        "All tied": with_scores(2, 2, 2, 2),
-        "Too few memories": with_scores(4, 3, 1) | {"k_top": 5},
-        "Nearly tied": with_scores(1.3, 1.2, 1, 0),
+        "All tied": dict.fromkeys(SCORES, 2),
+        "Too few memories": {"count": 3, "k_top": 5},
+        "Nearly tied": {"score_1": 1.3, "score_2": 1.2},
     }
-    stored = Stored(groups=[(name,) for name in NAMES[:4]] + [("k_top", "rule", "view")])
+    stored = Stored(groups=[(name,) for name in list(SCORES)[:4]] + [("k_top", "rule", "view")])
     return Explorer(plot, controls, presets, unused=unused, stored=stored)
 
 

@@ -66,6 +66,11 @@ def decode_breakdown() -> Explorer:
 
 
 @registered
+def cache_size() -> Explorer:
+    return Explorer(decode.size_picture, {})
+
+
+@registered
 def bytes_moved() -> Explorer:
     """What a decode step reads, dense and sparse."""
     contexts = [8192 << doublings for doublings in range(7)]

@@ -115,11 +115,6 @@ def kv_cache() -> Explorer:
 
 
 @registered
-def cache_size() -> Explorer:
-    return Explorer(cache_plots.size_picture, {})
-
-
-@registered
 def head_groups() -> Explorer:
     controls = {"layer": slider("layer", range(30), LOOK_UP["layer"])}
     return Explorer(lambda layer: cache_plots.groups_picture(example.recorded(), layer, token_before("341")), controls)

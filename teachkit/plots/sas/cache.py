@@ -1,10 +1,9 @@
-"""The KV cache: what a decode step reads of it, who shares it, and how large it grows."""
+"""The KV cache: what a decode step reads of it, and who shares it."""
 
 from teachkit.experiments.sas.example import BLOCK_SIZE, GROUP, TOP_K, Example
 from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.plots.drawing import row
 from teachkit.plots.sas.story import word
-from teachkit.sas import traffic
 
 SHOWN_TOKENS = 10  # the last is still to be written
 PROMPT = 4  # tokens
@@ -24,13 +23,8 @@ def cache_picture(example: Example, step: int) -> Picture:
     for place, weight in enumerate(weights):
         is_new = place == token
         drawing.text(word(example.pieces[place]), words[place].centre, bold=is_new, size=13)
-        drawing.box(
-            entries[place],
-            "key, value",
-            fill=theme.tint(theme.DENSE, 0.18),
-            border=theme.INK if is_new else None,
-            size=13,
-        )
+        border = theme.INK if is_new else None
+        drawing.box(entries[place], "key, value", theme.tint(theme.DENSE, 0.18), border, size=13)
         drawing.text(f"{weight:.0%}", (words[place].x, 92), theme.DENSE, 13)
         drawing.line((words[place].x, 104), query.top(), colour=theme.DENSE, width=0.8 + 7 * weight)
     drawing.box(query, "query", fill=None, border=theme.INK)
@@ -41,42 +35,14 @@ def cache_picture(example: Example, step: int) -> Picture:
     return Picture(title, [drawing], theme.measured(f"SmolLM2-135M on the story, layer {LAYER}, head {HEAD}."))
 
 
-def size_picture() -> Picture:
-    """The bytes of one decode step of Qwen3-4B."""
-    drawing = Drawing(520, 170)
-    scale = 4.2  # pixels for a GB
-    for number, thousands in enumerate((1, 8, 64, 512)):
-        y = 40 + 36 * number
-        read = traffic.bytes_per_step(1024 * thousands, batch=1, budget_tokens=None)
-        weights = read["weights"] / 1e9
-        cache = read["K and V"] / 1e9
-        share = cache / (cache + weights)
-        drawing.text(f"{thousands}K tokens", (84, y), anchor="right")
-        left = drawing.box(
-            Box(94 + scale * weights / 2, y, scale * weights, 24), f"{weights:.0f}", theme.LIGHT, radius=0, size=13
-        )
-        right = drawing.box(Box(left.right()[0] + scale * cache / 2, y, scale * cache, 24), fill=theme.DENSE, radius=0)
-        drawing.text(f"{cache:.1f} GB", (right.right()[0] + 6, y), theme.DENSE, anchor="left", bold=True)
-    drawing.text("weights", (left.right()[0], 12), theme.GREY, anchor="right")
-    drawing.text("KV cache", (left.right()[0] + 6, 12), theme.DENSE, anchor="left", bold=True)
-    title = f"At {thousands}K tokens, the cache is {share:.0%} of what a decode step reads"
-    return Picture(
-        title, [drawing], theme.schematic("worked out from the sizes of Qwen3-4B, in 16-bit numbers. K is 1,024.")
-    )
-
-
 def groups_picture(example: Example, layer: int, token: int) -> Picture:
     """One layer's heads, the caches that they share, and the blocks that each group chose."""
     chosen = example.read_by("sas")[layer, :, token]  # [kv_heads, TOP_K]
     own = token // BLOCK_SIZE
     drawing = Drawing(800, 215)
     drawing.text("query heads", (150, 10), theme.GREY)
-    drawing.text(
-        f"their shared cache, and {theme.coloured('the block that they chose', theme.METHOD)}",
-        (290, 10),
-        theme.GREY,
-        anchor="left",
-    )
+    chose = theme.coloured("the block that they chose", theme.METHOD)
+    drawing.text(f"their shared cache, and {chose}", (290, 10), theme.GREY, anchor="left")
     for group, blocks in enumerate(chosen):
         y = 55 + 62 * group
         drawing.text(f"group {group}", (0, y), anchor="left", bold=True)

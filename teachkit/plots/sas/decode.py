@@ -44,6 +44,21 @@ def with_room(chart: Chart) -> list[Chart]:
     return [replace(chart, x=chart.x | {"range": [0, 1.8 * chart.x["range"][1]]})]
 
 
+def size_picture() -> Picture:
+    """The bytes of one dense step, as the text grows."""
+    rows = {}
+    ends = []
+    for context in (1024, 8 * 1024, 64 * 1024, 512 * 1024):
+        read = bytes_per_step(context, batch=1, budget_tokens=None)
+        weights = read["weights"] / 1e9
+        cache = read["K and V"] / 1e9
+        rows[f"{tokens(context)} tokens"] = [("weights", weights, theme.LIGHT), ("KV cache", cache, theme.DENSE)]
+        ends.append(theme.coloured(f"{cache:.1f} GB of cache", theme.DENSE))
+    chart = pieced_bars(rows, ends, "gigabytes read in one decode step", 150)
+    title = f"At {tokens(context)} tokens, the cache is {cache / (cache + weights):.0%} of what a decode step reads"
+    return Picture(title, [chart], theme.schematic(f"{COUNTED}. K is 1,024."), narrow=with_room(chart))
+
+
 def traffic_picture(context: int, batch: int, budget: int, bandwidth: float) -> Picture:
     """The bytes that one step reads, and their time at `bandwidth` GB/s."""
     rows = {}

@@ -66,15 +66,8 @@ def dials_picture(dials: Dials, outcomes: dict[str, list[Outcome]]) -> Picture:
     first, second = outcomes
     colours = {name: colour_of(name) for name in outcomes}
     scale = theme.axis("", range=[0, 1.3], **theme.ticks([0, 0.5, 1], ["0", "50%", "100%"]))
-    chart = bars(
-        f"Right answers. A guess gets 1 in {toy.ANSWERS}.",
-        accuracies,
-        colours,
-        scale,
-        digits=".0%",
-        width=0.6,
-        height=130,
-    )
+    heading = f"Right answers. A guess gets 1 in {toy.ANSWERS}."
+    chart = bars(heading, accuracies, colours, scale, digits=".0%", width=0.6, height=130)
     title = f"{first[0].upper()}{first[1:]} answers {mean(accuracies[first]):.0%} of new questions rightly, "
     title += f"and {second} {mean(accuracies[second]):.0%}"
     subtitle = (
@@ -95,13 +88,8 @@ def collapse_picture(gates: dict[str, list[list[float]]]) -> Picture:
     for method, heading in (("sigmoid", "Sigmoid gates"), ("full-scope", "Softmax gates")):
         curves = [dict(enumerate(block)) for block in zip(*gates[method], strict=True)]
         series = {"the fact's block": curves.pop(fact)}
-        chart = lines(
-            heading,
-            series,
-            {"the fact's block": theme.DENSE},
-            theme.axis("training step"),
-            theme.axis("gate", range=[0, 1.05]),
-        )
+        axes = theme.axis("training step"), theme.axis("gate", range=[0, 1.05])
+        chart = lines(heading, series, dict.fromkeys(series, theme.DENSE), *axes)
         look = {"type": "scatter", "mode": "lines", "line": theme.stroke(theme.LIGHT, 1), "hoverinfo": "skip"}
         chart.traces[:0] = [look | {"x": list(curve), "y": list(curve.values())} for curve in curves]
         chart.label("the other 15", 130, curves[0][130], theme.GREY, yshift=-14 if method == "sigmoid" else 30)
