@@ -47,7 +47,7 @@ def question(dials: Dials, readers: dict[str, Outcome], cell: int = 31) -> Drawi
         drawing.text(f"{name}<br>reads", (0, y), colour, 13, "left", bold=True)
         drawing.line((LEFT, y), (columns[-1].right()[0], y), colour=theme.LIGHT, width=1)
         for block in sas.top_blocks(torch.tensor(outcome.shown), dials.top_k).tolist():
-            drawing.box(Box(columns[block].x, y, cell, 24), "▲", colour, ink=theme.PAPER, size=11, radius=3)
+            drawing.box(Box(columns[block].x, y, cell, 24), "▲", colour, ink=theme.PAPER, size=13, radius=3)
     return drawing
 
 
