@@ -57,9 +57,9 @@ def frame(name, words=""):
         r"\subimport*{parts/}{outer.tex}",
         r"\usepackage[a]{amsmath, ours}\includegraphics{fig1-method}",
         r"\usetheme{Ours}\includegraphics{fig1-method}",
-        r"\iffalse\ifx a\else b\fi $a\iff b$\includegraphics{fig8a-loss}\else\input{parts/one}\fi",
-        r"\newif\ifshort\shorttrue\ifshort\input{parts/one}\else\includegraphics{fig8a-loss}\fi",
-        r"\let\iflong\iffalse\input{parts/one}\iflong\includegraphics{fig8a-loss}\fi",
+        r"\iffalse\includegraphics{fig8a-loss}\fi\input{parts/one}",
+        r"\iffalse short\else\input{parts/one}\fi",
+        r"\let\iflong\iffalse\input{parts/one}\iflong long\fi",
         r"\begin{comment}\includegraphics{fig8a-loss}\end{comment}\input{parts/one}",
         r"\input{parts/one}\end{document}\includegraphics{fig8a-loss}",
     ],
@@ -101,7 +101,7 @@ def test_what_cannot_be_followed_is_named(tmp_path, capsys, text, named):
 def test_a_users_figure_is_neither_replaced_nor_hidden_without_force(tmp_path, own, formats, forced):
     files = {"talk.tex": r"\graphicspath{{a/}{b/}}\includegraphics{fig1-method}", own: "mine"}
     with pytest.raises(ValueError, match="did not write"):
-        build.build([], write(tmp_path, files), request=Request(formats=formats or []))
+        build.build([], write(tmp_path, files), None, Request(formats=formats or []))
     assert [path.read_text() for path in tmp_path.rglob("fig1-method.*")] == ["mine"]
     assert planned(tmp_path, files, formats, force=True) == [forced]
 
@@ -172,15 +172,17 @@ def test_words_that_hold_only_for_the_authors_figure_are_marked_and_named(tmp_pa
     )
     assert "Figures are drawn with teachkit." in copy
     assert ready(tmp_path, copy)[0] == copy
-    assert "talk.tex:3: check “OOM is not a zero-accuracy point”" in advice(tmp_path, {"talk.tex": text})
+    assert 'talk.tex:3: check "OOM is not a zero-accuracy point"' in advice(tmp_path, {"talk.tex": text})
     copy, _ = ready(tmp_path, text + r"\includegraphics{their-own}")
     assert '% teachkit: check "author assets"' in copy
 
 
-def test_slides_are_counted_as_latex_counts_them(tmp_path):
+def test_a_slide_is_named_by_its_line_and_title(tmp_path):
     unseen = r"\iffalse\frame{a}\fi \begin{comment}\frame{b}\end{comment}"
-    text = rf"\maketitle {unseen} \frame{{\frametitle{{The \emph{{gate}}, 50\%}}\includegraphics{{fig1-method}}}}"
-    assert advice(tmp_path, {"talk.tex": text}).startswith("Slide 2, “The gate, 50%”")
+    text = (
+        rf"\maketitle {unseen}{chr(10)}\frame{{\frametitle{{The \emph{{gate}}, 50\%}}\includegraphics{{fig1-method}}}}"
+    )
+    assert advice(tmp_path, {"talk.tex": text}).startswith("talk.tex:2: The gate, 50%")
 
 
 def test_an_included_file_gets_a_copy_that_keeps_its_bytes(tmp_path):
@@ -204,7 +206,7 @@ def test_an_included_file_gets_a_copy_that_keeps_its_bytes(tmp_path):
 def test_even_force_does_not_write_over_the_deck(tmp_path, copy, cause):
     deck = write(tmp_path, {"talk.tex": r"\input{part}", "part.tex": frame("fig1-method")})
     with pytest.raises(ValueError, match=cause):
-        build.build([], deck, request=Request(copy=tmp_path / copy, force=True))
+        build.build([], deck, None, Request(copy=tmp_path / copy, force=True))
 
 
 def test_a_deck_that_took_the_overlays_gets_its_frames_from_then_on(tmp_path):

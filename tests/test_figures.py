@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from teachkit.experiments import records
 from teachkit.figures.catalogue import SLIDES
-from teachkit.figures.data import SHIPPED
 from teachkit.figures.figure import Figure
 from teachkit.figures.request import Request
 from teachkit.plots import export
@@ -87,7 +87,7 @@ def test_a_failed_export_leaves_the_old_file(teachkit, tmp_path, monkeypatch):
 
 
 def test_remeasure_draws_from_a_new_record(teachkit, tmp_path, monkeypatch):
-    fresh = SHIPPED("bench-decode") | {"hardware": "Abacus"}
+    fresh = records.load("bench-decode") | {"hardware": "Abacus"}
     monkeypatch.setattr("teachkit.experiments.bench.studies.in_full", lambda device, results: fresh)
     teachkit("figures fig7c-breakdown --remeasure --format html")
     assert "Abacus" in (tmp_path / "figures/sas/fig7c-breakdown.html").read_text(encoding="utf-8")

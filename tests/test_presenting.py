@@ -13,7 +13,6 @@ from pypdf import PdfReader
 from teachkit import explorers, sab, storage
 from teachkit.experiments import records
 from teachkit.figures.catalogue import SLIDES
-from teachkit.figures.data import SHIPPED, Data
 from teachkit.figures.figure import Figure, Target
 from teachkit.figures.request import Request
 from teachkit.figures.style import Style, parse_size
@@ -42,7 +41,7 @@ def stamp(figure):
 
 
 def changed(name, change):
-    record = copy.deepcopy(SHIPPED(name))
+    record = copy.deepcopy(records.load(name))
     for row in record["values"]:
         change(row)
     return record
@@ -53,7 +52,10 @@ def swapping(first, second):
 
 
 def figure_of(name, record=None, **request):
-    return Figure(name, Request(**request), record and Data(Path("a/b.json"), record))
+    figure = Figure(name, Request(**request))
+    if record:
+        figure.subject = figure.slide.read(record)
+    return figure
 
 
 def bar_lengths(figure):
@@ -68,7 +70,7 @@ def bar_lengths(figure):
         ("fig6-generation", [19418, 16960, 0.2167, 0.0667]),
         ("fig7a-latency", [2.4, 4.6, 5.6]),
         ("fig7b-budget", [2.4, 13]),
-        ("fig7c-breakdown", [0.21, 0.9, 0.79, 0.1]),
+        ("fig7c-breakdown", [0.21, 0.79, 0.9, 0.1]),
         ("fig8a-loss", [54.4, 17.0, 18.8]),
     ],
 )
@@ -90,11 +92,11 @@ def test_a_source_is_chosen_for_one_figure_and_the_stamp_left_off(teachkit, draw
 
 
 def test_a_group_leaves_out_what_has_no_such_source_and_a_deck_keeps_it(teachkit, drawn, tmp_path):
-    assert "sab/attention-map" in teachkit("figures sab --source paper").partition("Left out")[2]
+    assert "sab/attention-map is left out" in teachkit("figures sab --source paper")
     assert "transfer-accuracy.pdf" in drawn
     assert "attention-map.pdf" not in drawn
     (tmp_path / "a.tex").write_text(r"\includegraphics{fig8b-grad}")
-    assert "sas/fig8b-grad keeps its default" in teachkit("figures --deck a.tex --source paper")
+    assert "sas/fig8b-grad shows our measurement, since it cannot" in teachkit("figures --deck a.tex --source paper")
     assert "Measured" in stamp(drawn["fig8b-grad.pdf"])
 
 
@@ -102,21 +104,26 @@ def test_verdicts_and_titles_follow_their_records():
     swapped = changed("sas-at-scale", swapping("distillation-then-sas", "distillation"))
     assert figure_of("sas/fig5b-recall").source() == "schematic"
     assert figure_of("sas/fig5b-recall").picture("schematic").stamp.endswith("Our measurement differs.")
-    assert "lower, unlike" in figure_of("sas/fig5b-recall").measured()[0]
+    assert "lower, unlike" in figure_of("sas/fig5b-recall").finding
     assert figure_of("sas/fig5b-recall", swapped).source(ours_follows=True) == "ours"
-    assert "higher, as in" in figure_of("sas/fig5b-recall", swapped).measured()[0]
-    assert "In the middle and late layers" in figure_of("sas/fig5a-mass").doubt
-    assert "lower loss, and less mass mainly in early layers" in figure_of("sas/fig5a-mass").measured()[0]
-    assert "higher loss" in figure_of("sas/fig5a-mass", swapped).measured()[0]
+    assert "higher, as in" in figure_of("sas/fig5b-recall", swapped).finding
+    assert figure_of("sas/fig5a-mass").differs
+    assert "lower loss, and less mass mainly in early layers" in figure_of("sas/fig5a-mass").finding
+    assert "higher loss" in figure_of("sas/fig5a-mass", swapped).finding
     swapped = changed("sas-ablations", swapping("softmax-gate-full-scope", "straight-through"))
-    assert figure_of("sas/fig8b-grad", swapped).doubt
+    assert figure_of("sas/fig8b-grad", swapped).differs
     tied = changed("transfer", lambda row: row["transfer"].update({"5000": 0.4}))
-    assert "keeps 40%" in figure_of("sab/transfer-accuracy", tied).measured()[0]
+    assert "keeps 40%" in figure_of("sab/transfer-accuracy", tied).finding
+
+
+@pytest.mark.parametrize("name", [name for name in IN_A_SLOT if SLIDES[name].sources == ["ours"]])
+def test_a_measurement_with_no_schematic_to_fall_back_on_bears_the_paper_out(name):
+    assert not figure_of(name).differs
 
 
 def test_the_jump_has_gaps_and_grows_with_the_delay():
-    assert not figure_of("sab/fig-02-backward").doubt
-    assert figure_of("sab/fig-02-backward", settings={"k_trunc": 40}).doubt
+    assert not figure_of("sab/fig-02-backward").differs
+    assert figure_of("sab/fig-02-backward", settings={"k_trunc": 40}).differs
     for delay in (11, 201):
         (drawing,) = figure_of("sab/fig-02-backward", settings={"delay": delay}).picture("ours").panels
         assert f"<b>a jump of {delay + 17 - 8} steps</b>" in [
@@ -149,7 +156,7 @@ def test_ones_own_record_is_drawn_and_named_as_text(teachkit, drawn, tmp_path):
     records.save(record | {"hardware": "<b>Abacus"}, tmp_path / "lab" / "mine.json")
     printed = teachkit("figures fig7c-breakdown fig7a-latency --run lab/mine.json")
     assert "Drawn from lab/mine.json:\n  sas/fig7c-breakdown\n" in printed
-    assert set(drawn["fig7c-breakdown.pdf"].data[0].y) == {0.25}
+    assert drawn["fig7c-breakdown.pdf"].data[0].x == (0.25, 0.25, 0.5)
     assert "&lt;b&gt;Abacus" in stamp(drawn["fig7c-breakdown.pdf"])
     assert "lab/mine.json" in stamp(drawn["fig7c-breakdown.pdf"])
     assert "mine.json" not in stamp(drawn["fig7a-latency.pdf"])
@@ -158,8 +165,8 @@ def test_ones_own_record_is_drawn_and_named_as_text(teachkit, drawn, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("fig5b-recall --source paper", "we have none of the paper's numbers"),
-        ("table-gpqa --source ours", "we have no run"),
+        ("fig5b-recall --source paper", "cannot show the paper's numbers"),
+        ("table-gpqa --source ours", "cannot show our measurement"),
         ("sab --source theirs", "got 'theirs'"),
         ("sab --size big", "such as 12x6cm"),
         ("sab --size 0x5cm", "got '0x5cm'"),
@@ -172,7 +179,7 @@ def test_ones_own_record_is_drawn_and_named_as_text(teachkit, drawn, tmp_path):
         ("explorer/remembers --run lstm", "takes no --run"),
         ("view.json --source paper", "leave out --source"),
         ("sab --run nowhere", "nowhere does not exist"),
-        ("sab --run .", "has no model.safetensors"),
+        ("sab --run .", "model.safetensors does not exist"),
         ("sab --run lstm", "must hold a SAB"),
         ("attention-map --run text", "are drawn from a SAB model of copying"),
         ("sab --source fig7a-latency=ours", "not one of the figures to write"),
@@ -185,7 +192,7 @@ def test_ones_own_record_is_drawn_and_named_as_text(teachkit, drawn, tmp_path):
 def test_bad_input_names_its_cause_and_writes_nothing(teachkit, drawn, tmp_path, arguments, cause):
     sab.save(sab.LSTM(10, 4, 10), tmp_path / "lstm")
     save(sab.SAB(27, 4, 27), tmp_path / "text")
-    records.save(SHIPPED("sas-at-scale") | {"values": []}, tmp_path / "empty.json")
+    records.save(records.load("sas-at-scale") | {"values": []}, tmp_path / "empty.json")
     assert cause in teachkit(f"figures {arguments}")
     assert not drawn
 

@@ -23,11 +23,11 @@ if __name__ == "__main__":
         default = Target(figure, figure.source())
         targets |= {FOLDER / f"{name}.{suffix}": default for suffix in ("pdf", "png")}
         parts += [f"## {name}", f"![{name}]({name}.png)"]
-        if figure.slide.has_frames:
+        if figure.has_frames:
             targets[FOLDER / f"{name}.gif"] = default._replace(frames=FRAMES)
             parts.append(f"Also as four frames, and as [an animation]({name}.gif).")
         if default.source != "ours" and "ours" in figure.slide.sources and figure.slide.slot:
             targets[FOLDER / f"{name}{OURS}.png"] = Target(figure, "ours", shares_a_slide=1)
-            parts += [f"With `--source ours`: {figure.measured()[0]}.", f"![{name}, ours]({name}{OURS}.png)"]
+            parts += [f"With `--source ours`: {figure.finding}.", f"![{name}, ours]({name}{OURS}.png)"]
     write(targets, request)
     (FOLDER / "README.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")

@@ -1,6 +1,7 @@
 """The command that writes slide figures."""
 
 import os
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
@@ -41,7 +42,7 @@ def figures(
     """Write slide figures. With no names and no deck, list them."""
     from teachkit.experiments.settings import parse_settings
     from teachkit.figures import build, catalogue
-    from teachkit.figures.data import SHIPPED, remeasured
+    from teachkit.figures.data import remeasure as measure_again
     from teachkit.figures.request import Request
     from teachkit.figures.style import Style
 
@@ -56,7 +57,7 @@ def figures(
         runs=runs or [],
         frames=frames,
         animation=animation,
-        load=remeasured(results, data) if remeasure else SHIPPED,
+        remeasure=cache(partial(measure_again, results=results, data=data)) if remeasure else None,
         force=force,
         copy=write,
         our_slides=our_slides,

@@ -24,11 +24,11 @@ WRAPPER = re.compile(r"\\(?!textbf|textit|emph|caption)[A-Za-z]+\{$")  # such as
 
 def opening(figure: Figure, source: str) -> str:
     if source == "schematic":
-        return "An illustration with no data, in place of" if figure.slide.check else "Schematic after"
+        return "An illustration with no data, in place of" if "ours" in figure.slide.views else "Schematic after"
     if source == "paper":
         return f"Numbers from {figure.slide.numbers}, in place of" if figure.slide.numbers else "Numbers from"
     if source == "ours":
-        how = figure.measured()[1].partition(";")[0].removesuffix(".")  # the presenter's own words give the rest
+        how = figure.method.partition(";")[0].removesuffix(".")  # the presenter's own words give the rest
         return f"{MEASURED} ({how}), in place of"
     return ""
 
@@ -53,7 +53,7 @@ def corrections(frame: Frame, sources: Mapping[Figure, str], has_others: bool) -
 
 
 def warnings(frame: Frame, sources: Mapping[Figure, str], has_others: bool) -> list[tuple[Passage, str]]:
-    """The words that only the presenter can mend, each with its reason."""
+    """The words that only the presenter can mend, and what to say of each."""
     patterns = {UNTRUE: "is no longer true"}
     if has_others:
         patterns[r"\bauthor (assets|images)\b"] = "is not true of teachkit's figures"
@@ -62,21 +62,22 @@ def warnings(frame: Frame, sources: Mapping[Figure, str], has_others: bool) -> l
         if source == "ours" and (settings := figure.settings):
             changed = ", ".join(f"{name}={value}" for name, value in settings.items())
             patterns[r"(?<=\$)[^$]*=\d+(?=\$)"] = f"may not hold for a figure with {changed}"
-    return [(passage, reason) for pattern, reason in patterns.items() for passage in frame.find(pattern)]
+    found = [(passage, reason) for pattern, reason in patterns.items() for passage in frame.find(pattern)]
+    return [(passage, f'check "{" ".join(passage.words.split())}", which {reason}.') for passage, reason in found]
 
 
-def our_slide(after: Frame, figures: list[Figure], references: list[Path]) -> str:
+def our_slide(after: Frame, references: Mapping[Figure, Path]) -> str:
     """A frame with our measurements side by side. Its credit has the markup of the one on the frame before."""
-    how = " ".join(dict.fromkeys(figure.measured()[1] for figure in figures))
+    how = " ".join(dict.fromkeys(figure.method for figure in references))
     credit = as_latex(f"{MEASURED}: {how}")
     wrappers = [WRAPPER.search(each.file.code, each.line_start.start, each.start) for each in after.find(OPENING)]
     size = rf"width={0.99 / len(references):.2f}\linewidth,height=0.72\textheight,keepaspectratio"
     lines = [
         "",
         "",
-        rf"\begin{{frame}}{{{as_latex(figures[0].measured()[0])}}}",
+        rf"\begin{{frame}}{{{as_latex(next(iter(references)).finding)}}}",
         r"\centering",
-        *(rf"\includegraphics[{size}]{{{reference.as_posix()}}}" for reference in references),
+        *(rf"\includegraphics[{size}]{{{reference.as_posix()}}}" for reference in references.values()),
         r"\par\raggedright",
         f"{wrappers[0][0]}{credit}}}" if wrappers and wrappers[0] else rf"{{\scriptsize {credit}\par}}",
         r"\end{frame}",

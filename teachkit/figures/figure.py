@@ -6,18 +6,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import unescape
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 
 from teachkit import checks
-from teachkit.figures.catalogue import SLIDES, expand
-from teachkit.figures.data import Data, own_runs
-from teachkit.figures.request import STILL, Request
-from teachkit.figures.slide import FRAME_COUNT, WHOLE_SLIDE, Slide
+from teachkit.experiments import records
+from teachkit.figures import data
+from teachkit.figures.catalogue import SLIDES, SOURCES, WHOLE_SLIDE, expand
+from teachkit.figures.request import FRAMES, STILL, Request
 from teachkit.figures.style import PIXELS, Size
 from teachkit.plots import Drawing, Picture, export, theme
 from teachkit.plots.arrange import EDGE, WIDTH
+from teachkit.plots.slides import Finding
 
 NARROW = 520  # pixels
 ROOM_FOR_A_STAMP = 22  # pixels
@@ -27,31 +29,47 @@ ROOM_FOR_A_STAMP = 22  # pixels
 class Figure:
     name: str
     request: Request
-    run: Data | None = None  # the presenter's own
+    run: Path | None = None  # the presenter's own model or record
 
-    @property
-    def slide(self) -> Slide:
-        return SLIDES[self.name]
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {name: value for name, value in self.request.settings.items() if name in self.slide.defaults}
+    def __post_init__(self) -> None:
+        self.slide = SLIDES[self.name]
+        self.has_frames = "frame" in self.slide.defaults
+        self.settings = {name: value for name, value in self.request.settings.items() if name in self.slide.defaults}
+        self.own_record = None if self.slide.data in data.MODELS else self.run
+        asked = self.request.sources
+        named = [source for name, source in asked.items() if name != "all" and self.name in expand(name)]
+        self.asked_source = named[-1] if named else asked.get("all")
 
     @cached_property
     def subject(self) -> Any:
-        slide = self.slide
-        data = self.run or Data(slide.record or slide.model, self.request.load(slide.record) if slide.record else {})
-        return self.call(slide.measure, data)
+        name = self.slide.data
+        if name in data.MODELS:
+            return self.call(self.slide.read, self.run or name)
+        record = self.request.remeasure(name) if self.request.remeasure else records.load(self.run or name)
+        return self.call(self.slide.read, record)
 
     @cached_property
-    def doubt(self) -> str:
-        return self.call(self.slide.check, self.subject) if self.slide.check else ""
+    def ours(self) -> Picture:
+        return self.picture("ours", frame=FRAMES[-1])
 
     @property
-    def asked_source(self) -> str | None:
-        sources = self.request.sources
-        named = [source for name, source in sources.items() if name != "all" and self.name in expand(name)]
-        return named[-1] if named else sources.get("all")
+    def finding(self) -> str:
+        return plain_text(self.ours.title)
+
+    @property
+    def method(self) -> str:
+        return plain_text(self.ours.stamp).partition(": ")[2]
+
+    @property
+    def differs(self) -> bool:
+        """Whether our measurement fails to bear the paper out."""
+        return "ours" in self.slide.views and isinstance(self.ours, Finding) and not self.ours.agrees
+
+    @property
+    def obstacle(self) -> str:
+        """Why the figure cannot show the source that was asked for. Asked for both, it shows what it has."""
+        source = self.asked_source or "both"
+        return "" if source in ("both", *self.slide.sources) else f"it cannot show {SOURCES[source]}"
 
     def source(self, ours_follows: bool = False) -> str:
         """The paper's numbers; or else ours, if they bear the paper out; or else a schematic.
@@ -61,38 +79,42 @@ class Figure:
         sources = self.slide.sources
         if self.asked_source in sources:
             return self.asked_source
-        chose_ours = self.run or self.request.remeasures or self.settings.keys() - {"frame"}
+        chose_ours = self.run or self.request.remeasure or self.settings.keys() - {"frame"}
         if "ours" in sources and chose_ours and not ours_follows:
             return "ours"
-        return "schematic" if sources[0] == "ours" and "schematic" in sources and self.doubt else sources[0]
+        return "schematic" if sources[0] == "ours" and "schematic" in sources and self.differs else sources[0]
+
+    def shows(self, source: str) -> str:
+        """What the presenter is told of it."""
+        words = f"{self.name} shows {SOURCES[source]}{self.obstacle and f', since {self.obstacle}'}."
+        if source != "paper" and self.differs:
+            words += f" Our measurement does not bear the paper out: “{self.finding}”."
+        return words
 
     def call(self, function: Callable[..., Any], *subject: Any, **given: Any) -> Any:
-        given = self.slide.defaults | self.settings | given
         wanted = inspect.signature(function).parameters
         try:
-            return function(*subject, **{name: value for name, value in given.items() if name in wanted})
+            return function(
+                *subject, **{name: each for name, each in (self.settings | given).items() if name in wanted}
+            )
         except (LookupError, TypeError, AttributeError, ValueError) as error:
-            if not (self.run and self.run.record):
+            if not self.own_record:
                 raise
-            raise ValueError(f"{self.name} cannot be drawn from {self.run.location}: {error!r}") from None
+            raise ValueError(f"{self.name} cannot be drawn from {self.run}: {error!r}") from None
 
     def picture(self, source: str, room: tuple[float, float] = (636, 248), **frame: int) -> Picture:
         if source not in self.slide.views:
             paper, ours = (self.picture(each, room) for each in ("paper", "ours"))
             panels = [*headed("The paper", paper), *headed("Ours", ours)]
             return Picture(ours.title, panels, f"{paper.stamp}<br>{ours.stamp}")
-        subject = [self.subject] if source in ("ours", "both") and self.slide.kind else []
+        subject = [self.subject] if source in ("ours", "both") and self.slide.data else []
         picture: Picture = self.call(self.slide.views[source], *subject, room=room, **frame)
-        if source == "schematic" and self.doubt:
+        if source == "schematic" and self.differs:
             return replace(picture, stamp=f"{picture.stamp} Our measurement differs.")
-        if subject and self.run and self.run.record:
-            return replace(picture, stamp=f"{picture.stamp} From {theme.plain(self.run.name)}.")
+        if subject and self.own_record:
+            name = "/".join(self.own_record.resolve().parts[-2:])  # the folder says which hardware made it
+            return replace(picture, stamp=f"{picture.stamp} From {theme.plain(name)}.")
         return picture
-
-    def measured(self) -> tuple[str, str]:
-        """What our measurement found and how it was made, in plain text."""
-        picture = self.picture("ours")
-        return plain_text(picture.title), plain_text(picture.stamp).partition(": ")[2]
 
 
 def headed(whose: str, picture: Picture) -> list[Any]:
@@ -134,16 +156,12 @@ class Target(NamedTuple):
 
 def figures_of(names: list[str], request: Request) -> dict[str, Figure]:
     """Refuses a setting, a source or a run that none of these figures can use."""
-    figures = {name: Figure(name, request) for name in names}
     known = sorted({setting for name in names for setting in SLIDES[name].defaults})
     for setting in request.settings:
         checks.one_of(known or ["(these figures have none)"], setting=setting)
-    checks.at_least(1, frame=request.settings.get("frame", 1))
-    checks.between(1, FRAME_COUNT, frame=request.settings.get("frame", 1))
+    checks.one_of([str(frame) for frame in FRAMES], frame=repr(request.settings.get("frame", 1)))
     for name in request.sources:
-        if not figures.keys() & expand(name):
+        if not set(names) & set(expand(name)):
             raise ValueError(f"--source names {name}, which is not one of the figures to write")
-    runs = own_runs(request.runs, [figure.slide.kind for figure in figures.values() if figure.slide.kind])
-    for figure in figures.values():
-        figure.run = runs.get(figure.slide.kind)
-    return figures
+    runs = data.own_runs(request.runs, [SLIDES[name].kind for name in names])
+    return {name: Figure(name, request, runs.get(SLIDES[name].kind)) for name in names}

@@ -2,22 +2,16 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from teachkit import checks
 from teachkit.experiments.records import Load
-from teachkit.figures.data import SHIPPED
-from teachkit.figures.slide import FRAME_COUNT, SOURCES
+from teachkit.figures.catalogue import SOURCES
 from teachkit.figures.style import Style
 from teachkit.plots import export
 
-FRAMES = tuple(range(1, FRAME_COUNT + 1))
+FRAMES = (1, 2, 3, 4)  # of a figure that has frames
 STILL = ()
-
-
-class Written(NamedTuple):
-    files: list[Path]
-    report: list[str]  # paragraphs for the presenter
 
 
 @dataclass(frozen=True)
@@ -29,37 +23,36 @@ class Request:
     runs: list[Path] = field(default_factory=list)
     frames: bool = False
     animation: bool = False
-    load: Load = SHIPPED
+    remeasure: Load | None = None  # makes a record anew
     force: bool = False
     copy: Path | None = None  # where to write an edited copy of the deck
     our_slides: bool = True  # whether the copy gets a slide for each of our measurements
 
     def __post_init__(self) -> None:
-        if "gif" in self.formats:
-            raise ValueError(f"format must be one of {', '.join(export.FORMATS)}, got 'gif': --animation writes a GIF")
         for each in self.formats:
             checks.one_of(export.FORMATS, format=each)
         for source in self.sources.values():
             checks.one_of(SOURCES, source=source)
-        if self.runs and self.remeasures:
+        if self.runs and self.remeasure:
             raise ValueError("--run and --remeasure each choose the data: give one of them")
-
-    @property
-    def remeasures(self) -> bool:
-        return self.load is not SHIPPED
 
     @property
     def in_frames(self) -> bool:
         return self.frames or self.animation
 
-    def framed_files(self, stills: list[Path]) -> dict[Path, tuple[int, ...]]:
-        """The numbered files and the animation that go with a figure's files, and the frames that each one shows."""
+    def files(self, stills: list[Path]) -> dict[Path, tuple[int, ...]]:
+        """A figure's files, or its numbered files and its animation, with the frames that each one shows."""
         files: dict[Path, tuple[int, ...]] = {}
         if self.frames:
-            files |= {path.with_stem(f"{path.stem}-{frame}"): (frame,) for path in stills for frame in FRAMES}
+            files |= {numbered(path, frame): (frame,) for path in stills for frame in FRAMES}
         if self.animation:
             files[stills[0].with_suffix(".gif")] = FRAMES
-        return files
+        return files or dict.fromkeys(stills, STILL)
+
+    def advice(self, stills: list[Path]) -> list[str]:
+        """For the first of a figure's files that LaTeX can read."""
+        readable = [path for path in stills if self.frames and path.suffix in (".pdf", ".png")]
+        return [f"To show the frames of {path.stem} in a Beamer frame:\n{overlays(path)}" for path in readable[:1]]
 
     def check(self, paths: list[Path]) -> None:
         """Refuses what cannot be written, before any time goes into measuring or drawing."""
@@ -68,17 +61,14 @@ class Request:
             self.style.require_font()
 
 
+def numbered(still: Path, frame: int) -> Path:
+    return still.with_stem(f"{still.stem}-{frame}")
+
+
 def overlays(still: Path, options: str = r"[width=\linewidth,height=0.7\textheight,keepaspectratio]") -> str:
     """The LaTeX that shows a figure's frames in turn. The comment signs keep spaces from shifting them."""
     lines = []
     for frame in FRAMES:
-        shown_on = f"{frame}-|handout:1" if frame == FRAME_COUNT else f"{frame}|handout:0"
-        path = still.with_stem(f"{still.stem}-{frame}").as_posix()
-        lines.append(rf"\includegraphics<{shown_on}>{options}{{{path}}}")
+        shown_on = f"{frame}-|handout:1" if frame == FRAMES[-1] else f"{frame}|handout:0"
+        lines.append(rf"\includegraphics<{shown_on}>{options}{{{numbered(still, frame).as_posix()}}}")
     return "%\n".join(lines)
-
-
-def overlay_advice(stills: list[Path]) -> list[str]:
-    """For the first of a figure's files that LaTeX can read."""
-    readable = [path for path in stills if path.suffix in (".pdf", ".png")]
-    return [f"To show the frames of {path.stem} in a Beamer frame:\n{overlays(path)}" for path in readable[:1]]

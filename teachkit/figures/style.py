@@ -19,7 +19,6 @@ PIXELS = 1.6  # of the canvas for each point, so that its text is as large as th
 TIGHTEST = 0.8  # the smallest canvas on which a figure's text has room, as a share of its usual one
 PNG_DPI = 300
 PNG_LONGEST = 6000  # pixels
-PLOTLY_MARGIN = 80  # pixels, where a figure sets none
 DARK_SLIDE = "#1c1c1c"
 FAINT = "rgba(128,128,128,0.2)"  # on a slide of any colour
 GENERIC_FONTS = ("serif", "sans-serif", "monospace")
@@ -82,10 +81,6 @@ class Style:
         """As CSS names it."""
         return self.font if self.font is None or self.font in GENERIC_FONTS else f"'{self.font}'"
 
-    @property
-    def resizes(self) -> bool:
-        return self.size is not None or self.font_size is not None
-
     def require_font(self) -> None:
         """Left to itself, the browser would take another font without a word."""
         if self.font_family and not export.has_font(self.font_family):
@@ -114,14 +109,14 @@ class Style:
         self, name: str, pictures: Sequence[Picture | go.Figure], stamped: bool = True, width: float = WIDTH
     ) -> list[go.Figure]:
         """The frames of a figure that has no slot, on one canvas. A finished go.Figure keeps its layout."""
-        finished = [each.layout for each in pictures if isinstance(each, go.Figure)]
-        width = (finished and finished[0].width) or width
+        finished = [each for each in pictures if isinstance(each, go.Figure)]
+        width = (finished and finished[0].layout.width) or width
         height = max(
             arrange(each, width, font=self.font_family, stamped=stamped).layout.height or 450 for each in pictures
         )
         canvas, page = self.measure(name, Size(width, height), 1 if finished else TIGHTEST)
-        if finished:
-            pictures = [padded(each, canvas.width - width, canvas.height - height) for each in pictures]
+        for margin in (each.layout.margin for each in finished if canvas != (width, height)):
+            margin.update(r=(margin.r or 0) + canvas.width - width, b=(margin.b or 0) + canvas.height - height)
         return [self.arranged(each, canvas, page, True, stamped) for each in pictures]
 
     def arranged(
@@ -135,17 +130,8 @@ class Style:
         if self.background.startswith("transparent"):
             figure.update_layout(paper_bgcolor=theme.CLEAR, plot_bgcolor=theme.CLEAR)
             figure.update_xaxes(gridcolor=FAINT).update_yaxes(gridcolor=FAINT)
-        if self.resizes:
+        if self.size or self.font_size:
             in_pixels = self.size and parse_size(self.size)[1] == "px"
             dpi = 96 if in_pixels else min(PNG_DPI, 72 * PNG_LONGEST / max(page))
             export.set_page(figure, *page.times(1 / 72), dpi)
         return figure
-
-
-def padded(figure: go.Figure, right: float, below: float) -> go.Figure:
-    padded = go.Figure(figure)
-    for side, more in {"r": right, "b": below}.items():
-        if more:
-            margin = padded.layout.margin[side]
-            padded.layout.margin[side] = more + (PLOTLY_MARGIN if margin is None else margin)
-    return padded

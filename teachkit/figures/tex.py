@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 UNREAD = re.compile(
     r"\\begin\{(verbatim\*?|comment|lstlisting|minted)\}.*?\\end\{\1\}|\\verb\*?([^a-zA-Z]).*?\2"
-    r"|\\[\\%{}]|%[^\r\n]*|(?<=\\end\{document\}).*",
+    r"|\\iffalse\b(?:(?!\\if|\\else).)*?\\fi\b"  # of a switch that has more to it, both branches are read
+    r"|\\[\\%{}]|%[^\r\n]*|\\endinput\b.*|(?<=\\end\{document\}).*",
     re.DOTALL,
 )
 OPTION = re.compile(r"\s+|\*|<[^<>]*>|#\d")
@@ -21,9 +22,6 @@ class File:
         self.path = path
         self.text = path.read_bytes().decode(errors="surrogateescape")  # commands are ASCII in any of its encodings
         self.code = UNREAD.sub(lambda found: " " * len(found[0]), self.text)
-
-    def skip(self, start: int, end: int) -> None:
-        self.code = self.code[:start] + " " * (end - start) + self.code[end:]
 
     def edited(self, edits: Iterable["Edit"]) -> bytes:
         newline = "\r\n" if "\r\n" in self.text else "\n"

@@ -6,81 +6,62 @@ from pathlib import Path
 import plotly.graph_objects as go
 import plotly.io
 
-from teachkit import checks
-from teachkit.explorers import EXPLORERS, Explorer, named
+from teachkit.explorers import EXPLORERS, named
 from teachkit.figures import data
-from teachkit.figures.request import FRAMES, STILL, Request, Written, overlay_advice
+from teachkit.figures.request import FRAMES, Request
 from teachkit.plots import Picture, export, theme
 
-OF_A_MODEL = ("gradient_paths", "attention_maps")
+Views = tuple[list[Path], list[Picture | go.Figure]]  # the files of a still, and one picture or a picture a frame
+
+OF_A_MODEL = ("explorer/gradient_paths", "explorer/attention_maps")
 
 
-def write_saved_views(sources: list[Path], out: Path | None, request: Request) -> Written:
-    """By default, the files go beside the JSON."""
-    given: dict[str, object] = {"--set": request.settings, "--source": request.sources, "--run": request.runs}
-    given |= {"--frames": request.frames, "--animation": request.animation, "--no-stamp": not request.style.stamp}
-    for option, value in given.items():
-        if value:
-            raise ValueError(f"a saved view is one finished picture: leave out {option}")
-    figures = {}
-    for source in sources:
-        try:
-            figure = plotly.io.from_json(source.read_bytes())
-        except ValueError:
-            figure = go.Figure()
-        if figure.layout.width is None:
-            raise ValueError(f"{source} is not a view that an explorer's Save figure button wrote")
-        (styled,) = request.style.with_its_title(source.name, [figure])
-        for suffix in request.formats or export.DEFAULT_FORMATS:
-            figures[(out or source.parent) / f"{source.stem}.{suffix}"] = styled
-    request.check(list(figures))
-    export.write(figures, request.force)
-    return Written(list(figures), [])
-
-
-def write_explorers(names: list[str], folder: Path, request: Request) -> Written:
+def write(names: list[str], out: Path | None, request: Request) -> tuple[list[Path], list[str]]:
     if request.sources:
         raise ValueError("an explorer shows the numbers that it shows in its lesson: leave out --source")
-    for name in names:
-        checks.one_of(EXPLORERS, explorer=name)
-        if request.in_frames and name != "gradient_paths":
-            raise ValueError(f"explorer/{name} has no frames: of the explorers, only gradient_paths has")
-        if request.runs and name not in OF_A_MODEL:
-            raise ValueError(
-                f"explorer/{name} takes no --run: only {' and '.join(OF_A_MODEL)} do, "
-                "and the slide figures that `teachkit figures` lists with a run"
-            )
-    run = data.own_runs(request.runs, [data.MODEL]).get(data.MODEL)
     figures: dict[Path, export.Picture] = {}
     report = []
     for name in names:
-        explorer = of_a_run(name, run, request) if run else named(name, request.settings)
-        files = explorer.files(folder, request.formats)
-        stills = [path for path in files if path.suffix != ".json"]
-        shown = request.framed_files(stills) or dict.fromkeys(stills, STILL)
-        views = [view_of(explorer, run, hops=hop) for hop in FRAMES] if request.in_frames else [view_of(explorer, run)]
-        styled = request.style.with_its_title(f"explorer/{name}", views, request.style.stamp)
-        figures |= {} if request.in_frames else files
-        for path, frames in shown.items():
+        if request.in_frames and name != "explorer/gradient_paths":
+            raise ValueError(f"{name} has no frames: of the explorers, only gradient_paths has")
+        if request.runs and name not in OF_A_MODEL:
+            raise ValueError(f"{name} takes no --run: of the explorers, only {' and '.join(OF_A_MODEL)} do")
+        stills, views = (saved if name.endswith(".json") else drawn)(name, out, request)
+        styled = request.style.with_its_title(name, views, request.style.stamp)
+        for path, frames in request.files(stills).items():
             figures[path] = styled if len(frames) > 1 else styled[frames[0] - 1 if frames else 0]
-        report += overlay_advice(stills) if request.frames else []
+        report += request.advice(stills)
     request.check(list(figures))
     export.write(figures, request.force)
-    return Written(list(figures), report)
+    return list(figures), report
 
 
-def of_a_run(name: str, run: data.Data, request: Request) -> Explorer:
-    if run.task() not in ("copying", "adding"):
-        raise ValueError(f"explorer/{name} shows copying or adding: draw {run.location} with fig-02-backward")
-    explorer = EXPLORERS[name](run.model())
-    explorer.set(**request.settings)
-    return explorer
+def saved(name: str, out: Path | None, request: Request) -> Views:
+    """By default, the files go beside the JSON."""
+    if request.settings or not request.style.stamp:
+        raise ValueError("a saved view is one finished picture: leave out --set and --no-stamp")
+    path = Path(name).expanduser()
+    try:
+        figure = plotly.io.from_json(path.read_bytes())
+    except ValueError:
+        figure = go.Figure()
+    if figure.layout.width is None:
+        raise ValueError(f"{path} is not a view that an explorer's Save figure button wrote")
+    suffixes = request.formats or export.DEFAULT_FORMATS
+    return [(out or path.parent) / f"{path.stem}.{suffix}" for suffix in suffixes], [figure]
 
 
-def view_of(explorer: Explorer, run: data.Data | None, **values: int) -> Picture | go.Figure:
-    """In a notebook, the stamp calls the presenter's model "your SAB"."""
-    explorer.set(**values)
-    view = explorer.drawn
-    if run and isinstance(view, Picture):
-        return replace(view, stamp=view.stamp.replace("your SAB", theme.plain(run.model_name), 1))
-    return view or explorer.picture.as_on_screen()
+def drawn(name: str, out: Path | None, request: Request) -> Views:
+    name = name.removeprefix("explorer/")
+    run = data.own_runs(request.runs, [data.MODEL]).get(data.MODEL)
+    if run and data.task_of(run) not in ("copying", "adding"):
+        raise ValueError(f"explorer/{name} shows copying or adding: draw {run} with fig-02-backward")
+    explorer = EXPLORERS[name](data.load(run)).at(**request.settings) if run else named(name, request.settings)
+    stills = [path for path in explorer.files(out or "figures", request.formats) if path.suffix != ".json"]
+    views = []
+    for changes in [{"hops": frame} for frame in FRAMES] if request.in_frames else [{}]:
+        view = explorer.at(**changes).drawn or explorer.picture.as_on_screen()
+        if run and isinstance(view, Picture):  # in a notebook, the stamp says "your SAB"
+            view = replace(view, stamp=view.stamp.replace("your SAB", theme.plain(data.name_of(run)), 1))
+        views.append(view)
+    return stills, views

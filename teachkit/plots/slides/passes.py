@@ -1,21 +1,17 @@
 """SAB's forward and backward pass, from a real trace. The colours are those of the paper's Figs. 1 and 2."""
 
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import NamedTuple
 
-from teachkit.plots import Box, Drawing, Picture, theme
+from teachkit.plots import Box, Drawing, theme
+from teachkit.plots.slides import Finding
 from teachkit.sab.credit import Edge, Trace
 
 RED = theme.WRONG
 BLUE = theme.DENSE
 PITCH = 19  # pixels that a step needs
 AROUND = 2  # steps that are drawn on each side of those that matter, when not all fit
-CAPTIONS = (
-    "Forward: step {now} reads {reads}",
-    "Backward: along the chain, credit stops at the nearest cut",
-    "Credit also jumps, to each step that step {now} read",
-    "These jumps and local replays reach {reached}",
-)
+GAP = 3  # places that stand for a stretch that is left out
 
 
 class Traced(NamedTuple):
@@ -30,121 +26,101 @@ def reads_of(trace: Trace) -> list[Edge]:
     return sorted(reads, key=lambda edge: edge.weight)
 
 
-def segments_of(trace: Trace) -> dict[int, list[int]]:
-    """The steps that credit runs back through, from the output and from each step that it read."""
-    starts = [trace.output_step, *(edge.source for edge in reads_of(trace) if edge.gradient)]
-    return {start: [step for step in trace.local_steps(start) if step in trace.reached] for start in starts}
-
-
-def skipped(trace: Trace) -> int:
-    """How many steps lie in the gaps between the segments."""
-    steps = {step for segment in segments_of(trace).values() for step in segment}
-    return trace.output_step - min(steps) + 1 - len(steps) if steps else 0
-
-
 class Timeline(Drawing):
-    """The steps up to the output in a row. If they do not all fit, long stretches that do not matter are left out."""
+    """The steps up to the output in a row. If they do not all fit, long stretches far from `reads` are left out."""
 
-    def __init__(self, trace: Trace, room: tuple[float, float]) -> None:
+    def __init__(self, trace: Trace, reads: list[Edge], room: tuple[float, float]) -> None:
         super().__init__(*room)
         self.trace = trace
         self.level = self.height - 52
         steps = range(1, trace.output_step + 1)
-        ends = {trace.output_step, *(edge.source for edge in reads_of(trace))}
-        matter = {1, *ends, *(trace.local_steps(end)[0] for end in ends)}
+        ends = {1, trace.output_step, *(edge.source for edge in reads)}
+        matter = {*ends, *(trace.local_steps(end)[0] for end in ends)}
         fits = PITCH * len(steps) <= self.width
 
-        places: list[int | range] = []
+        places: list[int | str] = []  # a step, or words
         for is_near, run in groupby(steps, lambda step: fits or any(abs(step - each) <= AROUND for each in matter)):
             stretch = list(run)
-            places += stretch if is_near or len(stretch) < 6 else [range(stretch[0], stretch[-1] + 1)]
-        widths = [3 if isinstance(place, range) else 1 for place in places]
-        pitch = (self.width - 24) / sum(widths)
-        self.nodes: dict[int, Box] = {}
-        self.line((12 + pitch / 2, self.level), (self.width - 12 - pitch / 2, self.level), colour=theme.LIGHT)
+            places += stretch if is_near or len(stretch) < 2 * GAP else ["", f"{len(stretch):,}<br>more", ""]
+        self.pitch = (self.width - 24) / len(places)
+        self.x = {place: 12 + self.pitch * (number + 0.5) for number, place in enumerate(places) if place in steps}
+        self.line((self.x[1], self.level), (self.x[steps[-1]], self.level), colour=theme.LIGHT)
         for number, place in enumerate(places):
-            x = 12 + pitch * (sum(widths[:number]) + widths[number] / 2)
-            if isinstance(place, range):
-                self.box(
-                    Box(x, self.level, 3 * pitch, 12), f"{len(place):,}<br>more", theme.PAPER, None, theme.GREY, 13
-                )
-            else:
-                side = min(15, 0.62 * pitch)
-                self.nodes[place] = Box(x, self.level, side, side)
+            if isinstance(place, str):
+                self.text(place, (12 + self.pitch * (number + 0.5), self.level + 20), theme.GREY, 13)
+        for step in ends:
+            self.under(step, f"{step:,}")
+        self.under(trace.output_step, "output", line=1)
 
     def jump(self, start: int, end: int, colour: str, width: float, head: bool = True) -> tuple[float, float]:
         """An arc between two steps. Longer ones stand higher."""
-        first, last = self.nodes[start].top(), self.nodes[end].top()
-        longest = self.nodes[self.trace.output_step].x - self.nodes[1].x
-        rise = (self.level - 48) * (abs(first[0] - last[0]) / longest) ** 0.8
-        return self.arc(first, last, rise, head, colour=colour, width=width)
+        rise = (self.level - 44) * (abs(self.x[start] - self.x[end]) / self.width) ** 0.8
+        return self.arc(
+            (self.x[start], self.level - 8), (self.x[end], self.level - 8), rise, head, colour=colour, width=width
+        )
 
     def under(self, step: int, words: str, colour: str = theme.INK, line: int = 0) -> None:
-        self.text(words, (self.nodes[step].x, self.level + 22 + 18 * line), colour, 13)
+        self.text(words, (self.x[step], self.level + 22 + 18 * line), colour, 13)
 
     def finish(self, caption: str, fills: dict[int, str]) -> None:
-        now = self.trace.output_step
-        for step, node in self.nodes.items():
-            corner = 1 if step in self.trace.stored and step < now else node.width
-            node = node if step in fills else Box(*node.centre, 0.65 * node.width, 0.65 * node.height)
-            self.box(node, fill=fills.get(step, theme.PAPER), border=fills.get(step, theme.GREY), radius=corner)
-        for step in {1, now, *(edge.source for edge in reads_of(self.trace))}:
-            self.under(step, f"{step:,}")
-        self.under(now, "output", line=1)
-        self.text(caption, (0, 10), size=14, anchor="left", bold=True)
+        """A step that was stored is a square."""
+        for step, x in self.x.items():
+            side = min(15, 0.62 * self.pitch) * (1 if step in fills else 0.65)
+            corner = 1 if step in self.trace.stored and step < self.trace.output_step else side
+            fill, border = (fills[step], None) if step in fills else (theme.PAPER, theme.GREY)
+            self.box(Box(x, self.level, side, side), fill=fill, border=border, radius=corner)
+        self.text(caption, (0, 10), anchor="left", bold=True)
 
 
-def forward_picture(traced: Traced, room: tuple[float, float]) -> Picture:
+def forward_picture(traced: Traced, room: tuple[float, float]) -> Finding:
     trace, example, budgets = traced
     now = trace.output_step
     reads = reads_of(trace)
     scored = [step for step in trace.stored if step < now]
-    timeline = Timeline(trace, room)
-    for step in timeline.nodes.keys() & scored:
+    timeline = Timeline(trace, reads, room)
+    for step in timeline.x.keys() & scored:
         timeline.jump(step, now, theme.tint(theme.GREY, 0.6), 1, head=False)
     for edge in reads:
         timeline.jump(edge.source, now, RED, 2 + 2.5 * edge.weight)
         timeline.under(edge.source, f"{edge.weight:.2f}" if edge.weight >= 0.005 else "&lt;0.01", RED, line=1)
     if (first := min((edge.source for edge in reads), default=0)) > 4:
-        timeline.text("weight:", (timeline.nodes[first].x - 24, timeline.level + 40), RED, 13, "right")
+        timeline.text("weight:", (timeline.x[first] - 24, timeline.level + 40), RED, 13, "right")
     title = f"Step {now:,} scores {len(scored):,} memories (squares), and reads {len(reads)} of them"
     timeline.finish(title, {edge.source: RED for edge in reads} | {now: theme.INK})
-    return Picture(title, [timeline], theme.measured(f"{example}; {budgets}."))
+    return Finding(title, [timeline], theme.measured(f"{example}; {budgets}."), agrees=0 < len(reads) < len(scored))
 
 
-def backward_picture(traced: Traced, room: tuple[float, float], frame: int = len(CAPTIONS)) -> Picture:
-    """The output's own jumps and their local segments. What those steps pass on by their own reads is not drawn."""
+def backward_picture(traced: Traced, room: tuple[float, float], frame: int = 4) -> Finding:
+    """The jump along the output's heaviest read, and the local steps at each end of it."""
     trace, example, budgets = traced
     now = trace.output_step
-    reads = reads_of(trace)
-    timeline = Timeline(trace, room)
-    for edge in reads:
-        if frame >= 3 and edge.gradient:
-            x, y = timeline.jump(now, edge.source, BLUE, 1.6 + 3 * edge.weight)
-            if edge == reads[-1]:
-                timeline.text(f"a jump of {now - edge.source:,} steps", (x, y - 13), BLUE, 13, bold=True)
-        else:
-            timeline.jump(edge.source, now, theme.GREY, 1.2 + 2 * edge.weight)
+    if not reads_of(trace):
+        raise ValueError(f"step {now} reads no memory, so it has no jump: choose another output_step")
+    read = reads_of(trace)[-1]
+    timeline = Timeline(trace, [read], room)
+    if frame < 3:
+        timeline.jump(read.source, now, theme.GREY, 2)
+    else:
+        x, y = timeline.jump(now, read.source, BLUE, 4)
+        timeline.text(f"a jump of {now - read.source:,} steps", (x, y - 14), BLUE, bold=True)
 
-    credited = {now, *(edge.source for edge in reads if frame >= 3 and edge.gradient)}
-    for start, segment in segments_of(trace).items():
-        if segment and frame >= (2 if start == now else 4):
-            credited.update(segment)
-            nodes = [timeline.nodes[step] for step in segment if step in timeline.nodes]
-            for earlier, later in pairwise(nodes):
-                timeline.line(earlier.centre, later.centre, colour=BLUE, width=5)
-            if segment[0] in trace.cuts:
-                cross(timeline, (nodes[0].x - 0.88 * nodes[0].width, timeline.level))
-    if frame == 4 and reads:
-        timeline.under(reads[-1].source, "<b>local replay</b>", BLUE, line=1)
-    counts = {"reads": theme.count(len(reads), "memory", "memories")}
-    counts["reached"] = f"{len(credited)} of {now:,} steps"
-    title = CAPTIONS[frame - 1].format(now=f"{now:,}", **counts)
-    timeline.finish(title, dict.fromkeys(credited, BLUE))
-    return Picture(title, [timeline], theme.measured(f"{example}, first jumps only; {budgets}."))
-
-
-def cross(drawing: Drawing, at: tuple[float, float]) -> None:
-    x, y = at
-    for tilt in (-6, 6):
-        drawing.line((x - 4, y - tilt), (x + 4, y + tilt), colour=RED, width=2.2)
+    fills = {now: theme.INK, read.source: BLUE if frame >= 3 else theme.GREY}
+    for start in [now] * (frame >= 2) + [read.source] * (frame == 4):
+        segment = [step for step in trace.local_steps(start) if step in trace.reached] or [start]
+        fills |= dict.fromkeys(segment, BLUE)
+        first = timeline.x.get(segment[0], timeline.x[start])
+        timeline.line((first, timeline.level), (timeline.x[start], timeline.level), colour=BLUE, width=5)
+        if segment[0] in trace.cuts:
+            timeline.text("×", (first - 0.6 * timeline.pitch, timeline.level - 2), RED, 24, bold=True)
+    if frame == 4:
+        timeline.under(read.source, "<b>local replay</b>", BLUE, line=1)
+    skipped = max(0, trace.local_steps(now)[0] - read.source - 1)
+    captions = (
+        f"Forward: step {now:,} gives most weight to the memory of step {read.source:,}",
+        "Backward: along the chain, credit stops at the nearest cut",
+        "Credit also jumps, back along the read",
+        f"Credit skips {skipped:,} steps, and then goes on locally to the next cut",
+    )
+    timeline.finish(captions[frame - 1], fills)
+    stamp = theme.measured(f"{example}, heaviest jump only; {budgets}.")
+    return Finding(captions[frame - 1], [timeline], stamp, agrees=skipped > 0 and read.gradient > 0)

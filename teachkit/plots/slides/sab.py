@@ -10,6 +10,7 @@ from teachkit.experiments.sab.results import Results, runs_of
 from teachkit.papers import sab as paper
 from teachkit.plots import Box, Drawing, Picture, lines, theme
 from teachkit.plots.sab.reproduction import CHANCE, transfer_picture
+from teachkit.plots.slides import Finding
 from teachkit.sab import Copying
 
 TRAINING_DELAY = 100
@@ -26,15 +27,12 @@ def reported_transfer() -> Picture:
     delays = [TRAINING_DELAY, 200, 500, 1000, 2000, far]
     x = theme.log_axis("test delay", delays, [f"{each:,}" for each in delays]) | {"range": [1.9, np.log10(2 * far)]}
     y = theme.axis("accuracy", range=[0, 1], tickformat=".0%", dtick=0.25)
-    times = f"{far // TRAINING_DELAY} times"
     chart = lines("", {"": {far: percent / 100}}, {"": theme.METHOD}, x, y)
     chart.traces[0]["marker"] = {"size": 15, "color": theme.METHOD}
     chart.label(theme.coloured(f"SAB: {percent:.0f}%", theme.METHOD), far, percent / 100, yshift=22)
     chart.rule(x=TRAINING_DELAY, words="\xa0trained at this delay only", colour=theme.INK)
-    chart.rule(y=CHANCE)
-    chart.label(f"chance: {CHANCE:.1%}", 320, CHANCE, theme.GREY, yshift=10)
-    chart.label(f"at {times} the<br>training delay", far, percent / 100, theme.METHOD, yshift=-28)
-    title = f"SAB keeps {percent:.0f}% accuracy at {times} its training delay"
+    chart.rule(y=CHANCE, words=f"chance: {CHANCE:.1%}")
+    title = f"SAB keeps {percent:.0f}% accuracy at {far // TRAINING_DELAY} times its training delay"
     return Picture(title, [chart], theme.reported(paper.TRANSFER.source))
 
 
@@ -57,45 +55,38 @@ class Snapshots(NamedTuple):
     stamp: str
 
 
-def early_share(attention: Tensor, k_att: int) -> float:
-    """The mean weight that an answer gives to the steps that showed the symbols."""
-    return float(attention[:, : Copying.SYMBOLS // k_att].sum(1).mean())
-
-
-def snapshots_picture(snapshots: Snapshots, room: tuple[float, float]) -> Picture:
+def snapshots_picture(snapshots: Snapshots, room: tuple[float, float]) -> Finding:
     """A map for each stage. The first ten steps are drawn wider."""
     maps, k_att, stamp = snapshots
     drawing = Drawing(*room)
     answers, memories = next(iter(maps.values())).shape
     last = k_att * memories
-    left = 20
-    edge = left + EARLY_WIDTH * (drawing.width - left)
+    edge = EARLY_WIDTH * drawing.width
     pitch = (drawing.height - 36) / len(maps)
     row = (pitch - 22) / answers
 
     def x_of(step: float) -> float:
-        return float(np.interp(step, [0, Copying.SYMBOLS, last], [left, edge, drawing.width]))
+        return float(np.interp(step, [0, Copying.SYMBOLS, last], [0, edge, drawing.width]))
 
+    shares = [float(each[:, : Copying.SYMBOLS // k_att].sum(1).mean()) for each in maps.values()]
     for number, (stage, attention) in enumerate(maps.items()):
         top = number * pitch + 20
-        drawing.text(f"<b>{'abc'[number]}</b>  {stage}", (left, top - 10), size=13, anchor="left")
-        share = f"{early_share(attention, k_att):.0%} on the first 10"
-        drawing.text(share, (drawing.width, top - 10), theme.METHOD, 13, "right")
-        drawing.box(span(left, drawing.width, top, answers * row), fill=MAP_PAPER, border=theme.LIGHT, radius=0)
+        drawing.text(f"<b>{'abc'[number]}</b>  {stage}", (0, top - 10), size=13, anchor="left")
+        drawing.text(f"{shares[number]:.0%} on steps 1 to 10", (drawing.width, top - 10), theme.METHOD, 13, "right")
+        drawing.box(span(0, drawing.width, top, answers * row), fill=MAP_PAPER, border=theme.LIGHT, radius=0)
         for answer, memory in (attention > VISIBLE).nonzero().tolist():
             cell = span(x_of(k_att * memory), x_of(k_att * (memory + 1)), top + answer * row, row)
             shade = theme.tint(MAP_INK, float(attention[answer, memory]) ** 0.7)
             drawing.box(cell._replace(width=max(cell.width, 3)), fill=shade, radius=0)
-        drawing.box(span(left, edge, top, answers * row), fill=None, border=theme.METHOD, radius=0, width=2)
-        for answer in (1, answers):
-            drawing.text(
-                str(answer), (left - 4, top + (5 if answer == 1 else answers * row - 5)), theme.GREY, 12, "right"
-            )
+        drawing.box(span(0, edge, top, answers * row), fill=None, border=theme.METHOD, radius=0, width=2)
 
     foot = drawing.height - 27
-    drawing.text("steps 1 to 10<br>(stretched)", ((left + edge) / 2, foot + 9), theme.METHOD, 13)
+    drawing.text("steps 1 to 10<br>(stretched)", (edge / 2, foot + 9), theme.METHOD, 13)
     drawing.text(f"steps 11 to {last:,}", ((edge + drawing.width) / 2, foot), theme.GREY, 13)
-    return Picture("Where the answers look, as training goes on", [drawing], stamp)
+    title = f"The first ten steps' share of attention goes from {shares[0]:.0%} to {shares[-1]:.0%}"
+    if len(maps) == 1:
+        title = "This run has no snapshots: train with --set 'snapshot_at=[0,300,3000]'"
+    return Finding(title, [drawing], stamp, agrees=shares[-1] > max(shares[0], 0.5))
 
 
 def span(left: float, right: float, top: float, height: float) -> Box:

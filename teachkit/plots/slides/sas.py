@@ -1,6 +1,6 @@
 """The slides of SAS's results, but for those of decode speed."""
 
-from dataclasses import replace
+from functools import partial
 from statistics import mean, median
 
 import numpy as np
@@ -9,73 +9,58 @@ from teachkit.experiments import paired, records
 from teachkit.experiments.sas import report, results
 from teachkit.experiments.sas.results import GateRecord, Generation, Run
 from teachkit.papers import sas as paper
-from teachkit.plots import Chart, Picture, bars, lines, theme
+from teachkit.plots import Picture, bars, lines, theme
 from teachkit.plots.sas import results as lessons
 from teachkit.plots.sas.results import COLOURS, model_name
+from teachkit.plots.slides import Finding
 
 RIVALS = {"distillation": results.DISTILLATION, "SAS": results.SAS}
 ACTIVATIONS = {"softmax": results.FULL_SCOPE, "sigmoid": results.SIGMOID, "raw logits": results.RAW}
-GATE_COLOURS = {"softmax": theme.METHOD}
 THIRDS = ("early", "middle", "late")
 WINDOW = 10  # steps in a running median
-CLEARLY_LESS = 0.05  # of the attention mass
-UNSCALED = theme.BARE | {"showticklabels": False}  # for bars that carry their values
+CLEARLY_LESS = 0.05  # of the attention mass, in the median layer of a third
+MUCH_LARGER = 3  # times
+
+columns = partial(bars, colours=COLOURS, axis=theme.BARE | {"showticklabels": False}, upright=True)
 
 
-def thirds_with_less_mass(record: GateRecord, top_k: int) -> list[str]:
-    """The thirds of the layers in whose median layer SAS's blocks hold clearly less mass than distillation's."""
-    mass = {name: np.mean([seed.mass for seed in seeds], 0) for name, seeds in lessons.covered(record, top_k).items()}
+def mass_picture(record: GateRecord, top_k: int = 3) -> Finding:
+    coverage = lessons.covered(record, top_k)
+    mass = {name: np.mean([seed.mass for seed in seeds], 0) for name, seeds in coverage.items()}  # [layers]
     gaps = np.array_split(mass["distillation"] - mass["SAS"], len(THIRDS))
-    return [third for third, gap in zip(THIRDS, gaps, strict=True) if np.median(gap) >= CLEARLY_LESS]
-
-
-def losses_above_dense(record: GateRecord, top_k: int) -> dict[str, float]:
+    less = tuple(third for third, gap in zip(THIRDS, gaps, strict=True) if np.median(gap) >= CLEARLY_LESS)
     tested = results.losses(record, top_k=top_k)
-    return {name: tested[key].loss - tested[results.DENSE].loss for name, key in RIVALS.items()}
+    loss = {name: tested[key].loss - tested[results.DENSE].loss for name, key in RIVALS.items()}
+    is_better = loss["SAS"] < loss["distillation"]
 
-
-def mass_picture(record: GateRecord, top_k: int = 3) -> Picture:
-    """The lesson's mass by layer, and the loss beside it."""
-    (mass,) = lessons.mass_picture(record, top_k).panels
-    assert isinstance(mass, Chart)
-    loss = losses_above_dense(record, top_k)
-    cost = bars(
-        "Test loss above dense<br>(nats; lower is better)", loss, COLOURS, UNSCALED, ".3f", upright=True, width=0.5
-    )
-    less = thirds_with_less_mass(record, top_k)
+    by_layer = {name: dict(enumerate(each.tolist())) for name, each in mass.items()}
+    charts = [
+        lines("Dense attention's mass in the blocks read", by_layer, COLOURS, theme.axis("layer"), theme.PERCENT),
+        columns("Test loss above dense<br>(nats; lower is better)", loss, digits=".3f", width=0.5),
+    ]
     where = f"less mass mainly in {' and '.join(less)} layers" if less else "about as much mass"
-    where = "less mass throughout" if len(less) == len(THIRDS) else where
-    title = f"Our SAS: {'lower' if loss['SAS'] < loss['distillation'] else 'higher'} loss, and {where}"
-    seeds = theme.count(len(results.runs_of(record, results.SAS)), "seed", "seeds")
-    stamp = theme.measured(f"{model_name(record)} reading {top_k} blocks, mean of {seeds}.")
-    return Picture(title, [replace(mass, notes=[], shapes=[]), cost], stamp)
-
-
-def budgets_with_more_recall(record: GateRecord) -> list[bool]:
-    coverage = [lessons.covered(record, top_k) for top_k in lessons.coverage_top_ks(record)]
-    return [mean(s.recall for s in row["SAS"]) > mean(s.recall for s in row["distillation"]) for row in coverage]
-
-
-def recall_picture(record: GateRecord) -> Picture:
-    higher = budgets_with_more_recall(record)
-    outcome = (
-        "higher, as in the paper"
-        if all(higher)
-        else "not always higher"
-        if any(higher)
-        else "lower, unlike the paper's"
+    title = (
+        f"Our SAS: {'lower' if is_better else 'higher'} loss, and {'less mass throughout' if less == THIRDS else where}"
     )
-    return replace(lessons.recall_picture(record), title=f"Our SAS's union recall is {outcome}")
+    seeds = theme.count(len(coverage["SAS"]), "seed", "seeds")
+    stamp = theme.measured(f"{model_name(record)} reading {top_k} blocks, mean of {seeds}.")
+    return Finding(title, charts, stamp, agrees=is_better and less == THIRDS)
+
+
+def recall_picture(record: GateRecord) -> Finding:
+    coverage = [lessons.covered(record, top_k) for top_k in lessons.coverage_top_ks(record)]
+    higher = [mean(s.recall for s in row["SAS"]) > mean(s.recall for s in row["distillation"]) for row in coverage]
+    shortfall = "not always higher" if any(higher) else "lower, unlike the paper's"
+    title = f"Our SAS's union recall is {'higher, as in the paper' if all(higher) else shortfall}"
+    lesson = lessons.recall_picture(record)
+    return Finding(title, lesson.panels, lesson.stamp, agrees=all(higher))
 
 
 def reported_generation() -> Picture:
-    def chart(heading: str, column: str, scale: float, digits: str) -> Chart:
-        values = {name: scale * row[column] for name, row in paper.GENERATION.rows.items()}
-        return bars(heading, values, COLOURS, UNSCALED, digits, upright=True)
-
+    stated = paper.GENERATION.rows.items()
     charts = [
-        chart("AIME25: tokens written", "tokens", 1, ",.0f"),
-        chart("AIME25: cut off at the cap", "capped", 0.01, ".2%"),
+        columns("AIME25: tokens written", {name: row["tokens"] for name, row in stated}, digits=",.0f"),
+        columns("AIME25: cut off at the cap", {name: row["capped"] / 100 for name, row in stated}, digits=".2%"),
     ]
     return Picture("How long the model writes", charts, theme.reported(paper.GENERATION.source))
 
@@ -83,15 +68,14 @@ def reported_generation() -> Picture:
 def measured_generation(record: GateRecord) -> Picture:
     """Too few outputs reach the cap to compare, so the lengths are compared prompt by prompt."""
     written = results.only(record, results.trials_of(record, "generation")[0], Generation)
-    sas, distilled = written[results.SAS_4096], written[results.DISTILLATION_4096]
-    gaps = [ours - theirs for ours, theirs in zip(sas.lengths, distilled.lengths, strict=True)]
-    counts = {"shorter": sum(gap < 0 for gap in gaps), "as long": gaps.count(0), "longer": sum(gap > 0 for gap in gaps)}
-    means = {"distillation": mean(distilled.lengths), "SAS": mean(sas.lengths)}
+    sas, distilled = written[results.SAS_4096].lengths, written[results.DISTILLATION_4096].lengths
+    gaps = np.subtract(sas, distilled)
+    counts = {"shorter": int(sum(gaps < 0)), "as long": int(sum(gaps == 0)), "longer": int(sum(gaps > 0))}
     charts = [
-        bars("Mean tokens written", means, COLOURS, UNSCALED, ".1f", upright=True),
-        bars(f"Of {sas.count} prompts, SAS's output is", counts, None, UNSCALED, ".0f", upright=True),
+        columns("Mean tokens written", {"distillation": mean(distilled), "SAS": mean(sas)}, digits=".1f"),
+        columns(f"Of {len(sas)} prompts, SAS's output is", counts, digits=".0f"),
     ]
-    _, high = paired.difference(sas.lengths, distilled.lengths).interval or (0, 0)
+    _, high = paired.difference(sas, distilled).interval or (0, 0)
     title = f"Our small test {'also shows' if high < 0 else 'does not show'} shorter outputs"
     how = f"{model_name(record)} finishing a line of text, which is no test of reasoning."
     return Picture(title, charts, theme.measured(how))
@@ -101,72 +85,49 @@ def reported_ranking() -> Picture:
     stated = {records.slug(name): row["GPQA"] for name, row in paper.ABLATIONS.rows.items()}
     accuracy = {name: stated[key] for name, key in ACTIVATIONS.items()}
     heading = "GPQA accuracy (%) with hard Top-K: higher is better"
-    chart = bars(heading, accuracy, GATE_COLOURS, UNSCALED, ".1f")
+    chart = columns(heading, accuracy, colours={"softmax": theme.METHOD}, digits=".1f", upright=False)
     return Picture("How well each kind of gate learns to rank", [chart], theme.reported(paper.ABLATIONS.source))
 
 
-def finished(record: GateRecord, method: str) -> list[Run]:
-    return [run for run in results.runs_of(record, method) if not run.diverged]
-
-
-def short_runs(record: GateRecord, methods: list[str]) -> str:
-    runs = [run for method in methods for run in results.runs_of(record, method)]
-    seeds = theme.count(len(results.runs_of(record, results.FULL_SCOPE)), "seed", "seeds")
-    diverged = sum(run.diverged for run in runs)
-    failures = f"; {diverged} of {len(runs)} runs diverged" if diverged else ""
-    return theme.measured(f"{model_name(record)}, {record.settings['steps']} training steps, {seeds}{failures}.")
+def finished(record: GateRecord, methods: dict[str, str]) -> tuple[dict[str, list[Run]], str]:
+    """Each named method's runs that did not diverge, and a stamp that counts the others."""
+    runs = {name: results.runs_of(record, key) for name, key in methods.items()}
+    seeds = theme.count(len(runs["softmax"]), "seed", "seeds")
+    diverged = [run.diverged for each in runs.values() for run in each]
+    failures = f"; {sum(diverged)} of {len(diverged)} runs diverged" if any(diverged) else ""
+    stamp = theme.measured(f"{model_name(record)}, {record.settings['steps']} training steps, {seeds}{failures}.")
+    return {name: [run for run in each if not run.diverged] for name, each in runs.items()}, stamp
 
 
 def measured_ranking(record: GateRecord) -> Picture:
     """The loss of the other gates, less that of softmax gates."""
+    runs, stamp = finished(record, ACTIVATIONS)
     tested = results.losses(record)
-    trained = {name: key for name, key in ACTIVATIONS.items() if finished(record, key)}
-    training = {name: mean(map(report.final_training_loss, finished(record, key))) for name, key in trained.items()}
-    others = [name for name in trained if name != "softmax"]
-    gated = {name: training[name] - training["softmax"] for name in others}
-    hard = {name: tested[trained[name]].loss - tested[results.FULL_SCOPE].loss for name in others}
+    training = {name: mean(map(report.final_training_loss, each)) for name, each in runs.items() if each}
+    gated = {name: loss - training["softmax"] for name, loss in training.items() if name != "softmax"}
+    hard = {name: tested[ACTIVATIONS[name]].loss - tested[results.FULL_SCOPE].loss for name in gated}
     reach = 1.35 * max(map(abs, [*gated.values(), *hard.values()]))
     marks = theme.ticks([-0.7 * reach, 0, 0.7 * reach], ["↓ better", "softmax", "↑ worse"])
-    scale = theme.BARE | marks | {"range": [-reach, reach]}
-    charts = [
-        bars("Training loss, with the gates", gated, None, scale, "+.2f", upright=True),
-        bars("Test loss, with hard Top-K", hard, None, scale, "+.2f", upright=True),
-    ]
+    change = partial(columns, axis=theme.BARE | marks | {"range": [-reach, reach]}, digits="+.2f")
+    charts = [change("Training loss, with the gates (nats)", gated), change("Test loss, with hard Top-K (nats)", hard)]
     for chart in charts:
         chart.rule(y=0, colour=theme.METHOD)
-    hiding = [name for name in others if gated[name] < 0 < hard[name]]
-    title = (
-        f"Ours: {' and '.join(hiding)} train better, and test worse"
-        if hiding
-        else "Ours: no gate trains better and tests worse"
+    hiding = " and ".join(name for name in gated if gated[name] < 0 < hard[name])
+    return Picture(
+        f"Our {hiding or 'other'} gates {'' if hiding else 'do not '}train better but test worse", charts, stamp
     )
-    return Picture(title, charts, short_runs(record, list(ACTIVATIONS.values())))
 
 
-def gradient_norms(record: GateRecord, method: str) -> list[float]:
-    """At each step, as the mean of the seeds."""
-    return [mean(norms) for norms in zip(*(run.gradient_norms for run in finished(record, method)), strict=True)]
-
-
-def running_median(values: list[float]) -> dict[int, float]:
-    return {step: median(values[step - WINDOW : step]) for step in range(WINDOW, len(values) + 1)}
-
-
-def gradient_ratio(record: GateRecord) -> float:
-    return median(gradient_norms(record, results.STRAIGHT_THROUGH)) / median(gradient_norms(record, results.FULL_SCOPE))
-
-
-def gradients_picture(record: GateRecord) -> Picture:
-    gates = {"binary gate (STE)": results.STRAIGHT_THROUGH, "softmax gate": results.FULL_SCOPE}
-    norms = {name: running_median(gradient_norms(record, key)) for name, key in gates.items()}
-    ratio = f"{gradient_ratio(record):.1f} times"
-    colours = {"binary gate (STE)": theme.INK, "softmax gate": theme.METHOD}
-    scale = theme.log_axis("norm (log scale)", [0.02, 0.06, 0.2, 0.6, 2, 6, 20, 60])
-    chart = lines(
-        f"In our run, the binary gate's median gradient norm is {ratio} softmax's",
-        norms,
-        colours,
-        theme.axis(f"training step (each point is the median of {WINDOW} steps)"),
-        scale,
-    )
-    return Picture(f"Our STE gradients are {ratio} as large", [chart], short_runs(record, list(gates.values())))
+def gradients_picture(record: GateRecord) -> Finding:
+    runs, stamp = finished(record, {"binary (STE)": results.STRAIGHT_THROUGH, "softmax": results.FULL_SCOPE})
+    norms = {name: np.mean([run.gradient_norms for run in each], 0).tolist() for name, each in runs.items()}
+    ratio = median(norms["binary (STE)"]) / median(norms["softmax"])
+    smoothed = {
+        name: {step: median(each[step - WINDOW : step]) for step in range(WINDOW, len(each) + 1)}
+        for name, each in norms.items()
+    }
+    title = f"In our run, STE's median gradient norm is {ratio:.1f} times the softmax gate's"
+    steps = theme.axis(f"training step (each point is the median of {WINDOW} steps)")
+    scale = theme.log_axis("norm (log scale)", [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30])
+    chart = lines(title, smoothed, {"binary (STE)": theme.INK, "softmax": theme.METHOD}, steps, scale)
+    return Finding(title, [chart], stamp, agrees=ratio >= MUCH_LARGER)

@@ -1,6 +1,6 @@
 """The ideas of the SAS paper's figures, drawn with no data."""
 
-from teachkit.plots import Box, Drawing, Picture, theme
+from teachkit.plots import Box, Drawing, Picture, bars, theme
 from teachkit.plots.drawing import row
 
 METHOD_CAPTIONS = (
@@ -9,7 +9,7 @@ METHOD_CAPTIONS = (
     "Gates carry the<br>scores to attention",
     "The gradient returns<br>through the gates",
 )
-BAR_HEIGHTS = (0.2, 1, 0.15, 0.25, 0.12, 0.18, 0.33, 0.22)
+MASSES = (0.2, 1, 0.15, 0.25, 0.12, 0.18, 0.33, 0.22)
 ORACLE = {0, 2, 3, 5, 6, 7}
 CHOICES = {"Mostly the same blocks": [{0, 2}, {0, 2}, {0, 3}], "Different blocks": [{0, 2}, {3, 5}, {6, 7}]}
 
@@ -38,18 +38,10 @@ def method_picture(room: tuple[float, float], frame: int = len(METHOD_CAPTIONS))
         stop = top_k.right()[0] + 12
         drawing.arrow(loss.left(9), attention.right(9), **gradient)
         drawing.arrow(attention.top(-12), (attention.x - 12, top_k.y + 11), (stop + 10, top_k.y + 11), **gradient)
-        for tilt in (-7, 7):
-            drawing.line((stop - 7, top_k.y + 11 - tilt), (stop + 7, top_k.y + 11 + tilt), colour=theme.WRONG, width=3)
+        drawing.text("×", (stop, top_k.y + 8), theme.WRONG, 32, bold=True)
         drawing.text("gradient stops", (top_k.x + 8, top_k.y + 35), theme.WRONG, bold=True)
     if is_gated:
-        gates = box(
-            "gates<br><b>g</b> = softmax(<b>s</b>)",
-            0.5,
-            1,
-            0.23,
-            border=theme.METHOD,
-            fill=theme.tint(theme.METHOD, 0.15),
-        )
+        gates = box("gates<br><b>g</b> = softmax(<b>s</b>)", 0.5, 1, 0.23, theme.METHOD, theme.tint(theme.METHOD, 0.15))
         drawing.arrow(selector.bottom(12), (selector.x + 12, gates.y - 11), gates.left(-11))
         drawing.arrow(gates.right(-11), (attention.x - 12, gates.y - 11), attention.bottom(-12))
     if frame == 4:
@@ -60,30 +52,17 @@ def method_picture(room: tuple[float, float], frame: int = len(METHOD_CAPTIONS))
     return Picture("How the loss reaches the selector", [drawing], theme.schematic("after Fig. 1 of the SAS paper."))
 
 
-def coverage_picture(room: tuple[float, float]) -> Picture:
+def coverage_picture() -> Picture:
     """The block with the most attention need not be the one that helps most."""
-    drawing = Drawing(*room)
-    floor = drawing.height - 22
-    pitch = (drawing.width - 90) / len(BAR_HEIGHTS)
-    picks = {
-        1: (theme.RIVAL, "<b>Distillation reads this block:</b><br>the most mass, but little help"),
-        6: (theme.METHOD, "<b>SAS reads this block:</b><br>less mass, but more help"),
-    }
-    for block, share in enumerate(BAR_HEIGHTS):
-        colour, words = picks.get(block, (theme.LIGHT, ""))
-        height = share * (floor - 4)
-        bar = drawing.box(
-            Box(90 + pitch * (block + 0.5), floor - height / 2, 0.8 * pitch, height), fill=colour, radius=0
-        )
-        if share == 1:
-            drawing.text(words, (bar.right()[0] + 8, 19), colour, anchor="left")
-        else:
-            drawing.text(words, (bar.x, bar.top()[1] - 22), colour)
-    drawing.arrow((84, floor), (84, 2))
-    drawing.line((84, floor), (drawing.width, floor))
-    drawing.text("dense<br>attention's<br>mass", (76, floor / 2), theme.GREY, 13, "right")
-    drawing.text("blocks of the context, in one layer", (45 + drawing.width / 2, floor + 14), theme.GREY, 13)
-    return Picture("More mass need not mean more help", [drawing], theme.schematic("the idea of Fig. 5(a), not data."))
+    masses = {f"block {number}": mass for number, mass in enumerate(MASSES, 1)}
+    colours = dict.fromkeys(masses, theme.LIGHT) | {"block 2": theme.RIVAL, "block 7": theme.METHOD}
+    scale = theme.axis("dense attention's mass", range=[0, 1], showline=True, **theme.ticks([]))
+    chart = bars("", masses, colours, scale, digits=None, upright=True)
+    chart.label(
+        "<b>Distillation reads this block:</b><br>the most mass, but little help", 1.45, 0.85, theme.RIVAL, "left"
+    )
+    chart.label("<b>SAS reads this block:</b><br>less mass, but more help", 6, MASSES[6], theme.METHOD, yshift=22)
+    return Picture("More mass need not mean more help", [chart], theme.schematic("the idea of Fig. 5(a), not data."))
 
 
 def union_picture(room: tuple[float, float]) -> Picture:
