@@ -39,7 +39,7 @@ def evaluate(
     """Test a trained model on held-out data. SAS is tested with hard Top-K, beside the dense model."""
     from teachkit.experiments import sab, sas
     from teachkit.experiments.sab.report import scores
-    from teachkit.experiments.sas.evaluation import is_sas
+    from teachkit.sas.hf import files, methods
 
     sas_options: dict[str, Any] = {
         "measure": measure,
@@ -54,7 +54,7 @@ def evaluate(
     }
     given = {name: value for name, value in sas_options.items() if value is not None}
     lengths: list[int | None] = [*length] if length else [None]
-    if is_sas(source):
+    if source in methods.BASELINES or files.holds_gates(source):
         if figure:
             check_figure(figure, is_one_tradeoff=len(lengths) == 1 and bool(data) and measure in (None, "tradeoff"))
         for each in lengths:

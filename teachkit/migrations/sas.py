@@ -36,6 +36,8 @@ def typed_row(row: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
     own = {name: row.pop(name) for name in ("method", "label", "recipe", "diverged") if name in row}
     own["method"] = BASELINE_KEYS.get(own["method"], own["method"])
     trials = row.pop("trials")
+    for result in trials.values():  # release 0.1 did not store the sequences' lengths
+        result.setdefault("tokens", [0] * len(result.get("losses") or result.get("lengths") or []))
     results = [{"trial": typed_trial(name, result, settings), "result": result} for name, result in trials.items()]
     return own | {"results": results, "training": row}
 

@@ -1,6 +1,7 @@
 """Loads a language model with its data, and makes the tiny one that ships."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from textwrap import shorten
 from typing import Any
@@ -8,12 +9,14 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
-from teachkit import checks, optional, storage
+from teachkit import checks, optional, sas, storage
 from teachkit.data import drawing_from, generator
+from teachkit.experiments import records
 from teachkit.experiments.loop import Training, descend
 from teachkit.experiments.sas.corpus import Batch, Corpus, Recall, Source
 from teachkit.experiments.sas.losses import token_losses, validate
 from teachkit.experiments.sas.recipes import RECALL, RECALL_MODEL
+from teachkit.experiments.study import Job
 from teachkit.sas.hf import backbone
 
 MAIN_FILES = {  # if the Hub's cache has one of these, that part of the model has been downloaded before
@@ -82,6 +85,16 @@ def load_model(name: str, precision: str = "float32", device: torch.device | str
     return model.to(device).eval().requires_grad_(False)
 
 
+@contextmanager
+def sparsified(model: Any, **options: Any) -> Iterator["sas.Handle"]:
+    """`sparsify` for a while, so that several methods can share one model."""
+    handle = sas.sparsify(model, **options)
+    try:
+        yield handle
+    finally:
+        handle.remove()
+
+
 def load_source(
     name: str,
     data: str | Path | None,
@@ -121,8 +134,8 @@ def recall_model() -> Any:
         return transformers().Qwen3ForCausalLM(recall_config())
 
 
-def pretrain_recall(path: Path, steps: int = 1000, batch_size: int = 16) -> dict[str, float]:
-    """Trains "recall-tiny" with dense attention, and returns its test scores."""
+def pretrain_recall(job: Job, steps: int = 1000, batch_size: int = 16) -> records.Stored:
+    """Trains "recall-tiny" with dense attention. The record holds its test scores."""
     model = recall_model()
     task = Recall(RECALL.length)
     held_out = task.held_out("validation", 64)
@@ -143,6 +156,7 @@ def pretrain_recall(path: Path, steps: int = 1000, batch_size: int = 16) -> dict
         clip=1,
     )
     training.run("accuracy", progress=True)
+    path = job.home / f"{RECALL_MODEL}.safetensors"
     storage.save_tensors(path, "model", training.kept, {"settings": {"model": RECALL_MODEL, "steps": steps}})
     model.load_state_dict(storage.under("best", training.kept))
-    return validate(model, task.held_out("test", 256))
+    return records.make(RECALL_MODEL, {}, validate(model, task.held_out("test", 256)))

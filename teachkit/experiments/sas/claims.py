@@ -11,8 +11,7 @@ from teachkit.experiments import paired, records
 from teachkit.experiments.bench import rows as bench_rows
 from teachkit.experiments.bench.rows import DecodeRow, SpeedRow
 from teachkit.experiments.sas import results
-from teachkit.experiments.sas.recipes import budget_tokens
-from teachkit.experiments.sas.results import Coverage, GateRecord, Generation, Needles
+from teachkit.experiments.sas.results import Coverage, GateRecord, Needles
 from teachkit.experiments.verdicts import Claim, Difference, Verdict, tested
 from teachkit.papers import Table
 from teachkit.papers import sas as paper
@@ -31,7 +30,6 @@ def claims(load: records.Load = records.load) -> Iterator[Claim]:
         *quality_claims(results.load("sas-at-scale", load), results.load("sas-laptop", load)),
         *untested_claims(),
         *coverage_claims(shipped),
-        generation_claim(shipped),
         retrieval_claim(shipped),
         *speed_claims(load),
     ]
@@ -134,6 +132,8 @@ def untested_claims() -> Iterator[Claim]:
     yield Claim(15, "SAS gains on LongBench", f"{gain_range(paper.LONGBENCH, ', 2048')} points", untested)
     yield Claim(16, "SAS gains on BFCL", f"{gain_range(paper.BFCL, ', 2048')} points", untested)
     yield Claim(17, "Joint pretraining nearly keeps the score", versus(paper.JOINT, "SAS", "base", "general"), untested)
+    reported = f"{versus(paper.GENERATION, 'SAS', 'distillation', 'capped')} (%)"
+    yield Claim(20, "SAS's reasoning reaches the length cap less often", reported, untested)
     reported = f"GPQA {versus(paper.SCOPE, 'sparse scope', 'full scope', 'GPQA 4B 2048')}"
     yield Claim(28, "After long training, sparse scope is as good as full scope", reported, untested)
 
@@ -148,35 +148,20 @@ def coverage_claims(record: GateRecord) -> Iterator[Claim]:
     found = results.only(record, trial, Coverage)
     sas = found[results.SAS_4096]
     distilled = found[results.DISTILLATION_4096]
-    setting = f"{SHIPPED_GATES}, top_k {trial.top_k}, {sas.count} documents"
+    setting = f"{SHIPPED_GATES}, {sas.count} documents"
 
     claim = "SAS covers less attention mass than distillation"
-    measured = f"{mean(sas.mass):.0%} against {mean(distilled.mass):.0%}"
+    measured = f"{mean(sas.mass):.0%} against {mean(distilled.mass):.0%}, at top_k {trial.top_k}"
     less_mass = tested(
         18, claim, "a plot", measured, setting, in_points(distilled.mass_by_sequence, sas.mass_by_sequence)
     )
     yield replace(less_mass, headline="SAS's blocks hold less of the attention than distillation's")
 
     claim = "SAS has more union recall than distillation"
-    measured = f"{sas.recall:.0%} against {distilled.recall:.0%}"
+    measured = f"{sas.recall:.0%} against {distilled.recall:.0%}, at top_k {trial.top_k}"
     excess = in_points(sas.recall_by_sequence, distilled.recall_by_sequence)
     more_recall = tested(19, claim, "a plot", measured, setting, excess)
     yield replace(more_recall, headline="Between them, SAS's layers read more of the most attended blocks")
-
-
-def generation_claim(record: GateRecord) -> Claim:
-    """A model of this size writes no reasoning traces, so our measure is no test of the claim."""
-    found = results.only(record, results.trials_of(record, "generation")[0], Generation)
-    sas = found[results.SAS_4096]
-    distilled = found[results.DISTILLATION_4096]
-    return Claim(
-        20,
-        "SAS's reasoning reaches the length cap less often",
-        f"{versus(paper.GENERATION, 'SAS', 'distillation', 'capped')} (%)",
-        Verdict.NOT_TESTED,
-        f"{sum(sas.capped)} against {sum(distilled.capped)} of {sas.count} prompts",
-        f"{SHIPPED_GATES}, finishing a line of text",
-    )
 
 
 def retrieval_claim(record: GateRecord) -> Claim:
@@ -186,13 +171,13 @@ def retrieval_claim(record: GateRecord) -> Claim:
     pairs = [results.only(record, trial, Needles) for trial in trials if trial[:3] == tightest[:3]]
     sas = [share for pair in pairs for share in pair[results.SAS_4096].by_text]
     dense = [share for pair in pairs for share in pair[results.DENSE].by_text]
-    tokens_read = budget_tokens(tightest.top_k, record.settings["block_size"])
+    where = f"in {tightest.length:,} tokens, at top_k {tightest.top_k} with every layer sparse"
     claim = tested(
         23,
         "In a context far longer than its budget, SAS retrieves less than dense attention",
         f"RULER at 128K: {versus(paper.RULER, 'SAS', 'dense', '128K')}",
-        f"{mean(sas):.0%} against {mean(dense):.0%} of the needles",
-        f"{SHIPPED_GATES}, reading {tokens_read} of {tightest.length:,} tokens, {len(sas)} texts",
+        f"{mean(sas):.0%} against {mean(dense):.0%} of the needles {where}",
+        f"{SHIPPED_GATES}, {len(sas)} texts",
         in_points(dense, sas),
     )
     return replace(claim, headline="In a long text, SAS misses facts that dense attention finds")

@@ -1,8 +1,8 @@
 """Token sequences to train and test gates on: the user's text or chats, or a made-up recall task."""
 
 import json
+import os
 import zlib
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,30 +38,7 @@ class Batch(NamedTuple):
         return int((self.labels != IGNORED).sum())
 
 
-class Source(ABC):
-    """Where a run's sequences come from."""
-
-    summary = ""  # says what was read
-    has_chats = False
-
-    @abstractmethod
-    def example(self, split: str, index: int, seed: int = 0) -> Batch:
-        """One sequence, without a batch axis. It depends on these arguments alone."""
-
-    @abstractmethod
-    def held_out(self, split: str, size: int) -> list[Batch]:
-        """The first examples of a split. Some may be shorter than the source's length."""
-
-    def full_sequences(self, size: int, split: str = "test") -> list[Batch]:
-        """Up to `size` sequences, each of exactly the source's length."""
-        return self.held_out(split, size)
-
-    def describe(self) -> dict[str, Any]:
-        """What a run stores of its data, to know it again."""
-        return {}
-
-
-class Recall(Source):
+class Recall:
     """A haystack with a token for each key and its value. Then each key is asked for, and its value is the label.
 
     The vocabulary holds the pairs, then the keys, then the values, then the fillers.
@@ -79,6 +56,7 @@ class Recall(Source):
         self.length = length
 
     def example(self, split: str, index: int, seed: int = 0) -> Batch:
+        """One sequence, without a batch axis. It depends on these arguments alone."""
         random = generator(seed, split, index)
         size = self.length - self.KEYS
         keys = torch.randperm(self.KEYS, generator=random)
@@ -94,8 +72,11 @@ class Recall(Source):
         checks.memory(16 * size * self.length, "cpu", f"holding {size:,} sequences of {self.length:,} tokens")
         return [self.example(split, index) for index in range(size)]
 
+    def describe(self) -> dict[str, Any]:
+        return {}
 
-class Corpus(Source):
+
+class Corpus:
     """The user's data. Passages are tokenised when they are drawn, so a large corpus starts at once.
 
     A chat that fits in `budget_tokens` would leave a selector nothing to choose, so the next chats are put after it.
@@ -162,6 +143,7 @@ class Corpus(Source):
         return passage[int(torch.randint(spare + 1, (), generator=random)) :]
 
     def held_out(self, split: str, size: int) -> list[Batch]:
+        """The first examples of a split. Some may be shorter than the length."""
         examples = [self.example(split, index) for index in range(min(size, len(self.passages[split])))]
         labelled = [each for each in examples if each.label_count]
         if not labelled:
@@ -172,7 +154,7 @@ class Corpus(Source):
         return labelled
 
     def full_sequences(self, size: int, split: str = "test") -> list[Batch]:
-        """The documents are joined, and the sequences are taken from them at even steps, with no overlap."""
+        """Up to `size` sequences of exactly the length, taken at even steps from the joined documents."""
         tokens = encode(self.tokenizer, self.joined(split, SPREAD * size * self.length))
         count = min(size, len(tokens) // (self.length + 1))
         if count == 0:
@@ -222,11 +204,15 @@ class Corpus(Source):
         self.documents["test"] = kept
 
     def describe(self) -> dict[str, Any]:
+        """What a run stores of its data, to know it again."""
         checksum = 0
         for passages in self.passages.values():
             for passage in passages:
                 checksum = zlib.crc32(json.dumps(passage).encode(), checksum)
         return {"passages": {split: len(passages) for split, passages in self.passages.items()}, "crc32": checksum}
+
+
+Source = Recall | Corpus  # where a run's sequences come from
 
 
 def encode(tokenizer: Any, text: str) -> Tensor:
@@ -283,13 +269,7 @@ def span_of_turn(tokenizer: Any, chat: Chat, index: int, text: str) -> tuple[int
     """
     marked = [*chat[:index], {"role": "assistant", "content": MARK}]
     with_mark = render(tokenizer, marked + chat[index + 1 :])
-    same_before = shared_start(text, with_mark)
-    same_after = shared_start(text[::-1], with_mark[::-1])
+    same_before = len(os.path.commonprefix([text, with_mark]))
+    same_after = len(os.path.commonprefix([text[::-1], with_mark[::-1]]))
     closing = render(tokenizer, marked).rpartition(MARK)[2]
     return same_before, len(text) - same_after + len(closing)
-
-
-def shared_start(first: str, second: str) -> int:
-    """The number of characters before the first difference."""
-    differences = (place for place, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differences, min(len(first), len(second)))

@@ -1,8 +1,7 @@
 """Tests trained gates, a baseline or a selector class with hard Top-K, beside the dense model."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import product
@@ -15,31 +14,32 @@ from teachkit.experiments.bench import generate
 from teachkit.experiments.sas import backbones, measures, report, training
 from teachkit.experiments.sas.corpus import Corpus, Source
 from teachkit.experiments.sas.recipes import LAPTOP, PRECISIONS, RECALL, RECALL_MODEL, budget_tokens
-from teachkit.experiments.sas.results import DENSE, Result
+from teachkit.experiments.sas.results import DENSE
 from teachkit.sas.hf import files, methods
 from teachkit.sas.selector import Selector
 
 Given = str | Path | type[Selector]  # gates, the key of a baseline, or a selector class that needs no training
-Classes = type[Selector] | Sequence[type[Selector]]
 TIGHT_SHARE = 8  # where the default budget reads everything, one that reads an eighth is tested too
 
 
 class Candidate:
-    """Something to test, with what its folder says of it."""
+    """Something to test, with what its folder says of it. `classes` are the user's selectors, by their keys."""
 
-    def __init__(self, given: Given, own_classes: Classes | None) -> None:
+    def __init__(self, given: Given, classes: dict[str, type[Selector]]) -> None:
         self.name = given.__name__ if isinstance(given, type) else Path(given).name or str(given)
-        self.gates: str | Path | None = None
+        self.gates = None if isinstance(given, type) or given in methods.BASELINES else given
+        self.options: dict[str, Any] = {"method": given}  # of `sparsify`. The model is added last, after all checks.
         self.backbone: str | None = None
         self.is_joint = False
-        self.model: Any = None  # it is loaded last, after all that can be checked without it
-        self.options: dict[str, Any] = {"method": given}  # of `sparsify`
-        if not isinstance(given, type) and given not in methods.BASELINES:
-            _, description = files.read(given)
-            self.gates = given
+        if self.gates:
+            _, description = files.read(self.gates)
+            key = description["settings"]["method"]
+            if key.startswith(methods.OWN) and key not in classes:
+                own = key.removeprefix(methods.OWN)
+                raise ValueError(f"these gates need your selector {own}: in Python, pass method={own}, or a list with it")
+            self.options = {"gates": given, "method": classes.get(key)}
             self.is_joint = description["joint"]
             self.backbone = str(self.file(files.BACKBONE)) if self.is_joint else description["backbone"]["name"]
-            self.options = {"gates": given, "method": class_for(description["settings"]["method"], own_classes)}
 
     def file(self, name: str) -> Path:
         return files.folder_of(self.gates or "") / name
@@ -48,35 +48,13 @@ class Candidate:
         """The settings of one of a run's records, if it is a run."""
         return records.load(self.file(name))["settings"] if self.gates and self.file(name).exists() else {}
 
-    @contextmanager
-    def sparsified(self) -> Iterator["sas.Handle"]:
-        handle = sas.sparsify(self.model, **self.options)
-        try:
-            if isinstance(self.options["method"], type) and not self.gates and list(handle.parameters()):
+    def settle(self, **options: Any) -> "sas.Handle":
+        """Takes more options, and tries them now, so that a refusal comes before any measurement."""
+        self.options |= options
+        with backbones.sparsified(**self.options) as handle:
+            if not self.gates and list(handle.parameters()):
                 raise ValueError(f"{self.name} has untrained parameters: train it with train(..., method={self.name})")
-            yield handle
-        finally:
-            handle.remove()
-
-    def follow(self, leader: "sas.Handle") -> None:
-        """Takes another method's block size, dense layers and pinning. If it cannot, it says so now."""
-        self.options |= {"block_size": leader.block_size, "dense_layers": leader.dense_layers}
-        if not self.gates and not methods.method_of(self.options["method"]).pinning_is_fixed:
-            self.options["pinned"] = leader.pinned
-        with self.sparsified():
-            pass
-
-
-def class_for(key: str, own_classes: Classes | None) -> type[Selector] | None:
-    """The user's class that some gates name, if they name one."""
-    if not key.startswith(methods.OWN):
-        return None
-    listed = own_classes if isinstance(own_classes, list | tuple) else [own_classes]
-    for each in listed:
-        if isinstance(each, type) and methods.method_of(each).key == key:
-            return each
-    name = key.removeprefix(methods.OWN)
-    raise ValueError(f"these gates are for your own selector {name}: in Python, pass method={name}, or a list with it")
+            return handle
 
 
 class Evaluation(dict[str, Any]):
@@ -88,37 +66,11 @@ class Evaluation(dict[str, Any]):
         self.heading = ""
         self.rows: dict[str, tuple[str, int]] = {}  # the method and top_k of each result but the dense one
 
-    def add_sparse(self, candidates: list[Candidate], top_ks: list[int], test: Callable[..., Result]) -> None:
-        if len({DENSE, *(each.name for each in candidates)}) <= len(candidates):
-            for number, each in enumerate(candidates, 1):
-                each.name = f"{number}. {each.name}"
-        for candidate, top_k in product(candidates, top_ks):
-            label = candidate.name if len(top_ks) == 1 else f"{candidate.name}, top_k {top_k}"
-            self.rows[label] = (candidate.name, top_k)
-            with candidate.sparsified() as handle, handle.using(mode="sparse", top_k=top_k):
-                self[label] = test(handle)
-
-    def add_times(self, candidates: list[Candidate], length: int) -> None:
-        """The time that `generate` takes for a token at the end of a text. The dense row's is the stock model's."""
-        by_name = {each.name: each for each in candidates}
-        stopwatch = generate.Stopwatch(length)
-        for _ in range(generate.ROUNDS):
-            stopwatch.time(DENSE, candidates[0].model)
-            for label, (name, top_k) in self.rows.items():
-                with by_name[name].sparsified() as handle, handle.using(mode="decode", top_k=top_k):
-                    if handle.method.key != methods.RETRIEVAL.key:  # which cannot start from a cache that is filled
-                        stopwatch.time(label, handle.model)
-        for label in {label for label, _ in stopwatch.gaps}:
-            self[label] = replace(self[label], milliseconds=stopwatch.fastest(label))
-
     def __repr__(self) -> str:
         return f"{self.heading}\n\n{report.table_of(self)}"
 
     def _repr_markdown_(self) -> str:
         return repr(self)
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(repr(self))
 
 
 def evaluate(
@@ -130,7 +82,7 @@ def evaluate(
     size: int | None = None,
     *,
     beside: Sequence[Given] = (),
-    method: Classes | None = None,
+    method: type[Selector] | Sequence[type[Selector]] | None = None,
     model: str | None = None,
     block_size: int | None = None,
     dense_layers: Sequence[int] | None = None,
@@ -155,7 +107,9 @@ def evaluate(
     checks.at_least(16, length=length, or_none=True)
     for blocks in top_ks:
         checks.at_least(1, top_k=blocks)
-    candidates = [Candidate(each, method) for each in (source, *others)]
+    listed = method if isinstance(method, Sequence) else [method]
+    classes = {methods.method_of(each).key: each for each in listed if isinstance(each, type)}
+    candidates = [Candidate(each, classes) for each in (source, *others)]
     first = candidates[0]
     arguments = {"cap": cap, "method": method, "top_k": top_ks, "block_size": block_size, "dense_layers": dense_layers}
     check_effects(measure, candidates, beside=others, same_weights=not same_weights, **arguments)
@@ -165,33 +119,57 @@ def evaluate(
     length = length or first.settings_in(storage.RESULT_FILE).get("length", recipe.length)
     examples = unseen_source(candidates, model, data, length, column)
     test = measures.prepare(measure, examples, size or measures.SIZES[measure], cap or measures.CAP)
-    if examples.summary:
+    if isinstance(examples, Corpus):
         print(examples.summary, file=sys.stderr)
 
     load = cache(lambda name: backbones.load_model(name, precision, device))
-    for each in candidates:
-        each.model = load(each.backbone if each.is_joint and each is not first else model)
-        each.options["same_weights"] = same_weights
     if isinstance(source, type) or (recipe is RECALL and not first.gates):  # as in training
         first.options |= {"block_size": recipe.block_size, "top_k": recipe.top_k}
     if isinstance(source, type):
         first.options["pinned"] = recipe.pinned
-    first.options |= {"block_size": block_size or first.options.get("block_size"), "dense_layers": dense_layers}
-    with first.sparsified() as handle:
-        top_ks = top_ks or usual_top_ks(handle, length)
+    block_size = block_size or first.options.get("block_size")
+    leader = first.settle(model=load(model), same_weights=same_weights, block_size=block_size, dense_layers=dense_layers)
     for other in candidates[1:]:
-        other.follow(handle)
+        if not other.gates and not methods.method_of(other.options["method"]).pinning_is_fixed:
+            other.options["pinned"] = leader.pinned
+        shared = {"same_weights": same_weights, "block_size": leader.block_size, "dense_layers": leader.dense_layers}
+        other.settle(model=load(other.backbone if other.is_joint else model), **shared)
+    top_ks = top_ks or usual_top_ks(leader, length)
 
     evaluation = Evaluation(model, records.hardware(device))
-    if measure != "lookups":
-        evaluation.add_sparse(candidates, top_ks, test)
+    options = options_by_name(candidates)
+    for name, top_k in product(options, top_ks) if measure != "lookups" else ():
+        label = name if len(top_ks) == 1 else f"{name}, top_k {top_k}"
+        evaluation.rows[label] = (name, top_k)
+        with backbones.sparsified(**options[name]) as handle, handle.using(mode="sparse", top_k=top_k):
+            evaluation[label] = test(handle)
     if measure != "coverage":
-        with first.sparsified() as dense, dense.using(mode="dense"):
-            evaluation[DENSE] = test(dense)
+        with backbones.sparsified(**first.options) as handle, handle.using(mode="dense"):
+            evaluation[DENSE] = test(handle)
     if measure == "tradeoff":
-        evaluation.add_times(candidates, length)
-    evaluation.heading = heading(measure, evaluation, top_ks, handle)
+        add_times(evaluation, options, load(model), length)
+    evaluation.heading = heading(measure, evaluation, top_ks, leader)
     return evaluation
+
+
+def options_by_name(candidates: list[Candidate]) -> dict[str, dict[str, Any]]:
+    """If two would have one name, all are numbered."""
+    if len({DENSE, *(each.name for each in candidates)}) > len(candidates):
+        return {each.name: each.options for each in candidates}
+    return {f"{number}. {each.name}": each.options for number, each in enumerate(candidates, 1)}
+
+
+def add_times(evaluation: Evaluation, options: dict[str, dict[str, Any]], stock: Any, length: int) -> None:
+    """The time that `generate` takes for a token at the end of a text. The dense row's is the stock model's."""
+    stopwatch = generate.Stopwatch(length)
+    for _ in range(generate.ROUNDS):
+        stopwatch.time(DENSE, stock)
+        for label, (name, top_k) in evaluation.rows.items():
+            with backbones.sparsified(**options[name]) as handle, handle.using(mode="decode", top_k=top_k):
+                if handle.method.key != methods.RETRIEVAL.key:  # which cannot start from a cache that is filled
+                    stopwatch.time(label, handle.model)
+    for label in {label for label, _ in stopwatch.gaps}:
+        evaluation[label] = replace(evaluation[label], milliseconds=stopwatch.fastest(label))
 
 
 def check_effects(measure: str, candidates: list[Candidate], **given: Any) -> None:
@@ -235,10 +213,6 @@ def unseen_source(
     if trained_on := set().union(*(training.trained_on(each.gates) for each in candidates)):
         source.leave_out(trained_on)
     return source
-
-
-def is_sas(source: str | Path) -> bool:
-    return source in methods.BASELINES or files.holds_gates(source)
 
 
 def usual_top_ks(handle: "sas.Handle", length: int) -> list[int]:

@@ -2,8 +2,8 @@
 
 import base64
 import lzma
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate, pairwise
@@ -64,9 +64,7 @@ class Predictions:
 class Example:
     pieces: list[str]  # the text of each token
     methods: dict[str, Predictions]  # for "dense", and then for each selector
-    blocks: (
-        np.ndarray
-    )  # what each selector reads, with -1 in empty slots: [selectors, layers, kv_heads, queries, top_k]
+    blocks: np.ndarray  # what each selector reads, with -1 for none: [selectors, layers, kv_heads, queries, top_k]
     sinks: np.ndarray  # whether a token is a sink in the dense model, [layers, kv_heads, tokens]
     codes: np.ndarray  # the dense model's attention weights, as bytes: [mapped, heads, queries, keys]
     steps: np.ndarray  # the last selector's scores there, in SCORE_STEPs: [mapped, kv_heads, queries, blocks]
@@ -102,13 +100,8 @@ def tokenizer() -> Any:
     return backbones.load_part("Tokenizer", SMOLLM2)
 
 
-@contextmanager
-def sparsified(method: str) -> Iterator["sas.Handle"]:
-    handle = sas.sparsify(language_model(), top_k=TOP_K, gates=GATES[method], dense_layers=())
-    try:
-        yield handle
-    finally:
-        handle.remove()
+def sparsified(method: str) -> AbstractContextManager["sas.Handle"]:
+    return backbones.sparsified(language_model(), top_k=TOP_K, gates=GATES[method], dense_layers=())
 
 
 def is_sink(v: Tensor) -> Tensor:

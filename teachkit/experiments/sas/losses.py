@@ -1,6 +1,6 @@
 """The two training signals: the language model's own loss (SAS), and dense attention (SeerAttention-R)."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,12 +8,9 @@ from torch.nn.functional import cross_entropy
 from torch.utils.checkpoint import checkpoint
 from tqdm import tqdm
 
+from teachkit import sas
 from teachkit.experiments.sas.corpus import IGNORED, Batch
 from teachkit.sas.baselines import distillation_loss
-
-if TYPE_CHECKING:
-    from teachkit.sas.hf.handle import Handle
-    from teachkit.sas.hf.layer import Layer
 
 LOGITS = 2**27  # how many exist at a time: all of them would take 20 GB at Qwen3's 32K
 CPU_LOGITS = 2**22  # a CPU is faster with chunks that stay in its cache
@@ -81,7 +78,7 @@ def validate(model: Any, examples: list[Batch]) -> dict[str, float]:
     return {"loss": float(f"{losses.mean():.5g}"), "accuracy": float(f"{accuracies.mean():.5g}")}
 
 
-def predict(handle: "Handle", batch: Batch, weight: float) -> Tensor:
+def predict(handle: "sas.Handle", batch: Batch, weight: float) -> Tensor:
     """SAS's signal: `weight` times the summed next-token loss. Its gradient is added to the parameters'."""
     with handle.using(mode="gated"):
         losses, _ = token_losses(handle.model, batch)
@@ -91,14 +88,14 @@ def predict(handle: "Handle", batch: Batch, weight: float) -> Tensor:
     return loss.detach()
 
 
-def distil(handle: "Handle", batch: Batch, weight: float) -> Tensor:
+def distil(handle: "sas.Handle", batch: Batch, weight: float) -> Tensor:
     """Distillation's signal: the KL divergence from dense attention, summed over layers. Its gradient is added too."""
     shares = query_shares(batch, weight)  # [batch, time]
     first_query = int((shares.sum(0) > 0).byte().argmax())
     losses = []
 
     @torch.enable_grad()
-    def imitate(layer: "Layer") -> None:
+    def imitate(layer: Any) -> None:
         """A layer's loss reaches its own selector alone, so nothing is kept for later."""
         for chunk in layer.chunks(by_token=True, first=first_query):
             q, k = layer.up_to(chunk)

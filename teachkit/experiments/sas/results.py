@@ -12,21 +12,14 @@ from teachkit.experiments.paired import Estimate
 from teachkit.experiments.records import Record, Stored
 from teachkit.sas.hf import methods
 
-# The keys of the studies' runs. Records store them, so they never change.
+# The keys of the runs that claims and pictures name. Records store them, so they never change.
 DENSE = "dense"
-ORACLE = methods.ORACLE.key
-WINDOW = methods.WINDOW.key
 FIRST_AND_WINDOW = methods.FIRST_AND_WINDOW.key
 QUEST = methods.QUEST.key
-UNTRAINED = "our-start-untrained"
 DISTILLATION = "distillation"
-HALF_DISTILLED = "distillation-first-half-only"
 SAS = "distillation-then-sas"
-SAS_ALONE = "sas-alone-full-scope"
 SAS_4096 = "distillation-then-sas-trained-at-4-096"
 DISTILLATION_4096 = "distillation-trained-at-4-096"
-CAPPED = "sas-our-recipe"
-SAS_ON_A_LAPTOP = "our-recipe-the-paper-s-gate"
 AS_PUBLISHED = "sas-the-paper-s-recipe"
 FULL_SCOPE = "softmax-gate-full-scope"
 OUTER = "outer-gate"
@@ -34,7 +27,6 @@ SIGMOID = "sigmoid-gate"
 RAW = "raw-logits"
 STRAIGHT_THROUGH = "straight-through"
 SPARSE_SCOPE = "sparse-scope-sas"
-NOISE_SCOPE = "noise-scope"
 ALL_SPARSE = "all-sparse"
 CHOSEN_DENSE = "chosen-layers-dense"
 CONTROL_DENSE = "other-layers-dense"
@@ -44,13 +36,23 @@ Z = 1.96  # for a 95% interval
 LAYERS_FOR_EACH_DENSE_ONE = 5
 
 
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What one measure found for one method."""
+
+    tokens: list[int]  # each sequence's true length, or 0 where it was not recorded
+
+    @property
+    def count(self) -> int:
+        return len(self.tokens)
+
+
 @dataclass(frozen=True)
-class Losses:
+class Losses(Result):
     """Each test sequence's mean loss and accuracy, so that two methods can be compared sequence by sequence."""
 
     losses: list[float]
     accuracies: list[float]
-    tokens: list[int] = field(default_factory=list)  # each sequence's true length. Release 0.1 did not store it.
 
     @property
     def loss(self) -> float:
@@ -60,25 +62,10 @@ class Losses:
     def accuracy(self) -> float:
         return mean(self.accuracies)
 
-    @property
-    def count(self) -> int:
-        return len(self.losses)
-
-    @staticmethod
-    def mean_of(seeds: Sequence["Losses"]) -> "Losses":
-        losses = [mean(column) for column in zip(*(seed.losses for seed in seeds), strict=True)]
-        accuracies = [mean(column) for column in zip(*(seed.accuracies for seed in seeds), strict=True)]
-        return Losses(losses, accuracies, seeds[0].tokens)
-
 
 @dataclass(frozen=True)
-class Needles:
+class Needles(Result):
     found: list[list[bool]]  # for each text, from its first needle to its last
-    tokens: list[int]
-
-    @property
-    def count(self) -> int:
-        return len(self.found)
 
     @property
     def by_text(self) -> list[float]:
@@ -90,13 +77,13 @@ class Needles:
 
 
 @dataclass(frozen=True)
-class NeedleShares:
+class NeedleShares(Result):
     """Needles as release 0.1 stored them. A text may have been shorter than the length that it is filed under."""
 
     found: dict[str, dict[str, float]]  # length -> depth -> the share that was found
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Tradeoff(Losses):
     """What a method loses, and what it gains."""
 
@@ -104,28 +91,10 @@ class Tradeoff(Losses):
     keys_read: float  # by a text's last token, as a share of those that dense attention reads
     milliseconds: float | None = field(default=None, compare=False)  # for each generated token
 
-    @staticmethod
-    def pooled(parts: Sequence["Tradeoff"]) -> "Tradeoff":
-        """One method's results on several kinds of text, as one."""
-        found = [text for part in parts if part.needles for text in part.needles.found]
-        needle_tokens = [length for part in parts if part.needles for length in part.needles.tokens]
-        return Tradeoff(
-            losses=[loss for part in parts for loss in part.losses],
-            accuracies=[accuracy for part in parts for accuracy in part.accuracies],
-            tokens=[length for part in parts for length in part.tokens],
-            needles=Needles(found, needle_tokens) if found else None,
-            keys_read=parts[0].keys_read,
-        )
-
 
 @dataclass(frozen=True)
-class Lookups:
+class Lookups(Result):
     scores: list[float]  # by layer: its best head's attention on a distant fact, while the model repeats that fact
-    tokens: list[int]
-
-    @property
-    def count(self) -> int:
-        return len(self.tokens)
 
     @property
     def chosen(self) -> list[int]:
@@ -133,15 +102,9 @@ class Lookups:
         ranked = sorted(range(len(self.scores)), key=lambda layer: -self.scores[layer])
         return sorted(ranked[: max(1, len(ranked) // LAYERS_FOR_EACH_DENSE_ONE)])
 
-    @property
-    def control(self) -> list[int]:
-        """As many other layers, evenly spread."""
-        others = [layer for layer in range(len(self.scores)) if layer not in self.chosen]
-        return [int(part[len(part) // 2]) for part in np.array_split(others, len(self.chosen))]
-
 
 @dataclass(frozen=True)
-class Coverage:
+class Coverage(Result):
     mass: list[float]  # by layer: the share of dense attention that lies in the blocks that are read
     value_mass: list[float]  # the same, with each token's attention weighted by the norm of its value
     recall: float  # the share of the oracle's blocks that at least one layer reads
@@ -149,29 +112,14 @@ class Coverage:
     oracle_union: float
     mass_by_sequence: list[float] = field(default_factory=list)
     recall_by_sequence: list[float] = field(default_factory=list)
-    tokens: list[int] = field(default_factory=list)
-
-    @property
-    def count(self) -> int:
-        return len(self.tokens)
 
 
 @dataclass(frozen=True)
-class Generation:
+class Generation(Result):
     lengths: list[int]  # of each output
     cap: int
-    tokens: list[int] = field(default_factory=list)  # of each prompt
-
-    @property
-    def count(self) -> int:
-        return len(self.lengths)
-
-    @property
-    def capped(self) -> list[bool]:
-        return [length >= self.cap for length in self.lengths]
 
 
-Result = Losses | Needles | NeedleShares | Lookups | Coverage | Generation
 Kind = TypeVar("Kind", bound=Result)
 KINDS: dict[str, type[Result]] = {  # by measure
     "tradeoff": Tradeoff,
@@ -268,10 +216,6 @@ def load(name: str, load: records.Load = records.load) -> GateRecord:
     return parse(load(name))
 
 
-def labels(record: GateRecord) -> dict[str, str]:
-    return {run.method: run.label for run in record.values}
-
-
 def trials_of(record: GateRecord, measure: str | None = None) -> list[Trial]:
     trials = dict.fromkeys(trial for run in record.values for trial in run.results)
     return [trial for trial in trials if measure in (None, trial.measure)]
@@ -299,14 +243,30 @@ def only(record: GateRecord, trial: Trial, kind: type[Kind]) -> dict[str, Kind]:
 def losses(record: GateRecord, length: int | None = None, top_k: int | None = None) -> dict[str, Losses]:
     """Each method's losses, as the mean over its seeds. The length and budget default to the study's own."""
     trial = Trial("loss", length or record.settings["length"], top_k or record.settings["top_k"])
-    return {method: Losses.mean_of(seeds) for method, seeds in by_seed(record, trial, Losses).items()}
+    return {
+        method: Losses(
+            losses=np.mean([seed.losses for seed in seeds], 0).tolist(),
+            accuracies=np.mean([seed.accuracies for seed in seeds], 0).tolist(),
+            tokens=seeds[0].tokens,
+        )
+        for method, seeds in by_seed(record, trial, Losses).items()
+    }
+
+
+def pooled(parts: Sequence[Kind]) -> Kind:
+    """One method's results on several kinds of text, as one. Its lists have an entry for each sequence."""
+    lists = [name for name, value in vars(parts[0]).items() if isinstance(value, list)]
+    joined: Stored = {name: [entry for part in parts for entry in getattr(part, name)] for name in lists}
+    if needles := [part.needles for part in parts if isinstance(part, Tradeoff) and part.needles]:
+        joined["needles"] = pooled(needles)
+    return replace(parts[0], **joined)
 
 
 def tradeoffs(record: GateRecord, length: int) -> dict[str, Tradeoff]:
     """Each method's result at this length, on all kinds of text together."""
     trials = [each for each in trials_of(record, "tradeoff") if each.length == length]
     by_trial = [only(record, trial, Tradeoff) for trial in trials]
-    return {method: Tradeoff.pooled([each[method] for each in by_trial]) for method in by_trial[0]}
+    return {method: pooled([each[method] for each in by_trial]) for method in by_trial[0]}
 
 
 def lookups(record: GateRecord) -> Lookups:

@@ -1,7 +1,6 @@
 """From a recipe to trained gates. Under `accelerate launch`, the processes share each batch."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,13 +15,13 @@ from teachkit.experiments.sas import backbones, losses
 from teachkit.experiments.sas.corpus import Batch, Corpus, Source
 from teachkit.experiments.sas.recipes import GateRecipe
 from teachkit.sas import ablations
+from teachkit.sas.gates import GateFunction
 from teachkit.sas.hf import files
 from teachkit.sas.selector import Selector
 
 if TYPE_CHECKING:
     from accelerate import Accelerator
 
-GateFunction = Callable[[Tensor, int], Tensor]  # from the earlier blocks' scores and top_k to their gates
 TOKENS = 4096  # in one forward pass, unless a sequence is longer. Above this, layers are checkpointed.
 GPU_TOKENS = 16384  # in one forward pass on a card,
 GPU_SHARE = 1 / 8  # if what the pass keeps takes no more than this share of the card's memory
@@ -62,7 +61,7 @@ def train(
     require_room(recipe, micro_batch, accelerator.device)
 
     source = backbones.load_source(recipe.model, data, recipe.length, recipe.budget_tokens, column, recipe.loss_on)
-    if not source.has_chats:
+    if not (isinstance(source, Corpus) and source.has_chats):
         recipe.require_effect(loss_on="the data holds no chats")
     settings = folders.settings_of(
         recipe, data=source.describe(), gates=gates and str(gates), own_code=own_code or None
@@ -71,7 +70,7 @@ def train(
         if writes and not (out / storage.TRAINED_ON_FILE).exists():
             note_text(out, trained_on(gates), recipe, source, column)
         return finished
-    if progress and writes and source.summary:
+    if progress and writes and isinstance(source, Corpus):
         print(source.summary, file=sys.stderr)
 
     handle = prepare(recipe, accelerator.device, gates, gate=gate, method=method, same_weights=same_weights)
@@ -101,10 +100,8 @@ def note_text(out: Path, earlier_text: set[int], recipe: GateRecipe, source: Sou
     """Stores what a run was trained on, so that no evaluation tests it on that."""
     if isinstance(source, Corpus):
         sentences = earlier_text | source.trained_on(recipe.steps * recipe.batch_size, recipe.seed)
-        records.save(
-            records.make("trained-on", {"column": column}, {"sentences": sorted(sentences)}),
-            out / storage.TRAINED_ON_FILE,
-        )
+        note = records.make("trained-on", {"column": column}, {"sentences": sorted(sentences)})
+        records.save(note, out / storage.TRAINED_ON_FILE)
 
 
 def trained_on(gates: str | Path | None) -> set[int]:
