@@ -6,7 +6,7 @@ from teachkit import checks
 from teachkit.experiments import records
 from teachkit.experiments.bench.studies import STUDIES as BENCHMARKS
 from teachkit.experiments.sab.reproduce import STUDIES as SAB_STUDIES
-from teachkit.experiments.sas.reproduce import STUDIES as SAS_STUDIES
+from teachkit.experiments.sas.studies import STUDIES as SAS_STUDIES
 from teachkit.experiments.study import Job, Measurement
 
 STUDIES: dict[str, Measurement] = {**SAB_STUDIES, **SAS_STUDIES, **BENCHMARKS}

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from teachkit import sas
-from teachkit.experiments.sas import backbones, evaluate, needles
+from teachkit.experiments.sas import backbones, evaluate, measures
 from teachkit.experiments.sas.corpus import Corpus
 from teachkit.experiments.sas.results import Lookups, share_of
 from teachkit.sas.hf import methods
@@ -42,11 +42,11 @@ class Copier:
 def test_needles_are_found_exactly_when_they_can_be_seen(folder):
     (folder / "book.txt").write_text("Nothing but straw. " * 10_000)
     tokenizer = backbones.load_part("Tokenizer", str(folder / "model"))
-    texts = needles.quizzes(Corpus(folder / "book.txt", tokenizer, 4096), 2)
-    seeing_all = needles.find_needles(SimpleNamespace(model=Copier(4096)), texts)
+    texts = measures.quizzes(Corpus(folder / "book.txt", tokenizer, 4096), 2)
+    seeing_all = measures.find_needles(SimpleNamespace(model=Copier(4096)), texts)
     assert seeing_all.found == [[True] * 8] * 2
     assert seeing_all.tokens == [4096, 4096]
-    for text in needles.find_needles(SimpleNamespace(model=Copier(2200)), texts).found:
+    for text in measures.find_needles(SimpleNamespace(model=Copier(2200)), texts).found:
         assert text[:3] == [False] * 3
         assert text[5:] == [True] * 3
 
@@ -114,7 +114,7 @@ def test_the_tradeoff_of_short_texts_is_printed_and_drawn_without_needles(folder
 
 def test_a_layers_lookup_score_is_transformers_own_attention_on_the_needle(folder):
     tokenizer = backbones.load_part("Tokenizer", str(folder / "model"))
-    (quiz,) = needles.quizzes(Corpus(folder / "text.jsonl", tokenizer, 700), 1, "validation")
+    (quiz,) = measures.quizzes(Corpus(folder / "text.jsonl", tokenizer, 700), 1, "validation")
     for needle in range(6):
         number = tokenizer.decode(quiz.example.labels[quiz.asked == needle])
         assert tokenizer.decode(quiz.example.tokens[quiz.hidden == needle]).endswith(f"was marked{number}.\n")
@@ -130,9 +130,9 @@ def test_a_layers_lookup_score_is_transformers_own_attention_on_the_needle(folde
     assert str(found).endswith(f"--dense-layers {expected.index(max(expected))}")
 
 
-def test_the_chosen_layers_and_their_control():
+def test_the_chosen_layers_are_the_best_fifth():
     lookups = Lookups([0.0, 0.0, 0.0, 0.5, 0.0, 0.1, 0.0, 0.2, 0.0, 0.0], tokens=[100])
-    assert (lookups.chosen, lookups.control) == ([3, 7], [2, 8])
+    assert lookups.chosen == [3, 7]
 
 
 @pytest.mark.parametrize(

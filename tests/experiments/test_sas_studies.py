@@ -1,7 +1,6 @@
 # ruff: noqa: F811
 import copy
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -17,14 +16,14 @@ from teachkit.sas.hf import files
 from tests.experiments.text_model import folder, sentence  # noqa: F401
 
 
-@pytest.mark.parametrize("name", studies.STUDIES)
+@pytest.mark.parametrize("name", [name for name in studies.GATE_STUDIES if name != "dense-layers"])
 def test_each_shipped_record_is_what_its_study_makes(name):
-    study = studies.STUDIES[name]
+    study = studies.GATE_STUDIES[name]
     stored = records.load(name)
     recipes = [GateRecipe.from_settings(row["recipe"]) for row in stored["values"] if "recipe" in row]
-    assert recipes == [recipe for _, recipe in study.trained]
+    assert recipes == [each.how for each in study.entries if isinstance(each.how, GateRecipe)]
     record = results.parse(stored)
-    assert sorted(run.method for run in record.values) == sorted([*study.untrained, *(key for key, _ in study.trained)])
+    assert sorted((run.method, run.label) for run in record.values) == sorted(each[:2] for each in study.entries)
     for run in record.values:
         planned = {each.trial: each.size for each in study.plan if run.method in (each.methods or [run.method])}
         assert {trial: result.count for trial, result in run.results.items()} == planned
@@ -69,9 +68,9 @@ def test_the_shipped_default_is_sparse(length, most):
 def test_the_dense_layers_record_is_its_studys_and_the_chosen_layers_beat_the_control():
     record = results.load("dense-layers")
     lookups = results.lookups(record)
-    assert results.trials_of(record) == [each.trial for each in studies.dense_layers().plan]
+    assert results.trials_of(record) == [each.trial for each in studies.DENSE_LAYERS.plan]
     assert lookups.chosen == studies.SHIPPED_DENSE_LAYERS
-    assert [run.dense_layers for run in record.values] == [[], [], lookups.chosen, lookups.control]
+    assert [run.dense_layers for run in record.values] == [[], [], lookups.chosen, studies.CONTROL_LAYERS]
     found = results.tradeoffs(record, 8192)
     chosen, control = found[results.CHOSEN_DENSE], found[results.CONTROL_DENSE]
     assert chosen.keys_read == control.keys_read == pytest.approx((6 + 24 * 1024 / 8192) / 30, abs=1e-4)
@@ -79,12 +78,9 @@ def test_the_dense_layers_record_is_its_studys_and_the_chosen_layers_beat_the_co
 
 
 def test_the_default_run_on_data_is_the_one_in_the_laptops_record():
-    assert (
-        preset("small", precision="bfloat16", validation_size=4, seed=10)
-        == dict(studies.LAPTOP.trained)[results.CAPPED]
-    )
+    assert preset("small", precision="bfloat16", validation_size=4, seed=10) == studies.CAPPED.how
     tested = results.losses(results.load("sas-laptop"))
-    assert paired.difference(tested[results.QUEST].losses, tested[results.CAPPED].losses).interval[0] > 0
+    assert paired.difference(tested[results.QUEST].losses, tested[studies.CAPPED.method].losses).interval[0] > 0
 
 
 def test_verdicts_follow_the_records():
@@ -110,9 +106,8 @@ def test_a_study_runs_ships_its_gates_and_goes_on_from_its_folders(folder, monke
         (folder / "corpus" / f"{split}.json").write_text(json.dumps(rows))
     base = preset("small", model=str(folder / "model"), length=96, block_size=8, top_k=3, steps=2, validation_size=1)
     plan = [Planned(Trial("loss", 96, 3), 2), Planned(Trial("needles", 1024, 3, "code"), 8, (results.SAS,))]
-    untrained = studies.baselines(results.DENSE, results.UNTRAINED)
-    study = replace(studies.LAPTOP, base=base, untrained=untrained, trained=[(results.SAS, base)], plan=plan)
-    monkeypatch.setitem(studies.STUDIES, "sas-laptop", replace(study, ships={results.SAS: "gates"}))
+    entries = [studies.DENSE, studies.UNTRAINED, studies.Entry(results.SAS, "SAS", base, ships_as="gates")]
+    monkeypatch.setitem(studies.GATE_STUDIES, "sas-laptop", studies.GateStudy("A test", base, entries, plan))
 
     path = registry.reproduce("sas-laptop", folder / "results", folder / "corpus")
     first = records.load(path)

@@ -321,7 +321,7 @@ def test_a_run_is_never_tested_on_its_training_text(folder):
         return folder / "rows.jsonl"
 
     def tested(run, data):
-        candidates = [evaluation.Candidate(folder / run, None)]
+        candidates = [evaluation.Candidate(folder / run, {})]
         return set(evaluation.unseen_source(candidates, recipe.model, data, 96, None).documents["test"])
 
     rows = [sentence(n, 12) for n in range(201)]

@@ -13,10 +13,11 @@ from teachkit import checks, optional, sas, storage
 from teachkit.data import drawing_from, generator
 from teachkit.experiments import records
 from teachkit.experiments.loop import Training, descend
+from teachkit.experiments.markdown import markdown
 from teachkit.experiments.sas.corpus import Batch, Corpus, Recall, Source
 from teachkit.experiments.sas.losses import token_losses, validate
 from teachkit.experiments.sas.recipes import RECALL, RECALL_MODEL
-from teachkit.experiments.study import Job
+from teachkit.experiments.study import Job, Measurement
 from teachkit.sas.hf import backbone
 
 MAIN_FILES = {  # if the Hub's cache has one of these, that part of the model has been downloaded before
@@ -160,3 +161,10 @@ def pretrain_recall(job: Job, steps: int = 1000, batch_size: int = 16) -> record
     storage.save_tensors(path, "model", training.kept, {"settings": {"model": RECALL_MODEL, "steps": steps}})
     model.load_state_dict(storage.under("best", training.kept))
     return records.make(RECALL_MODEL, {}, validate(model, task.held_out("test", 256)))
+
+
+def table(stored: records.Stored) -> str:
+    return markdown(["test loss", "test accuracy"], [[stored["values"]["loss"], stored["values"]["accuracy"]]])
+
+
+STUDY = Measurement("The tiny backbone that ships, trained with dense attention", pretrain_recall, table)

@@ -23,7 +23,7 @@ SCHEDULES = (
 )
 
 
-def claims(load: records.Load = records.load) -> Iterator[Claim]:
+def claims(load: records.Load = records.load) -> list[Claim]:
     shipped = results.load("smollm2-135m", load)
     found = [
         *ablation_claims(results.load("sas-ablations", load)),
@@ -33,7 +33,7 @@ def claims(load: records.Load = records.load) -> Iterator[Claim]:
         retrieval_claim(shipped),
         *speed_claims(load),
     ]
-    return iter(sorted(found, key=lambda claim: claim.slide))
+    return sorted(found, key=lambda claim: claim.slide)
 
 
 def setting_of(record: GateRecord, method: str, top_k: int | str | None = None) -> str:

@@ -1,7 +1,6 @@
 """Token sequences to train and test gates on: the user's text or chats, or a made-up recall task."""
 
 import json
-import os
 import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -269,7 +268,13 @@ def span_of_turn(tokenizer: Any, chat: Chat, index: int, text: str) -> tuple[int
     """
     marked = [*chat[:index], {"role": "assistant", "content": MARK}]
     with_mark = render(tokenizer, marked + chat[index + 1 :])
-    same_before = len(os.path.commonprefix([text, with_mark]))
-    same_after = len(os.path.commonprefix([text[::-1], with_mark[::-1]]))
+    same_before = shared_start(text, with_mark)
+    same_after = shared_start(text[::-1], with_mark[::-1])
     closing = render(tokenizer, marked).rpartition(MARK)[2]
     return same_before, len(text) - same_after + len(closing)
+
+
+def shared_start(first: str, second: str) -> int:
+    """The number of characters before the first difference."""
+    differences = (place for place, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))

@@ -36,7 +36,9 @@ class Candidate:
             key = description["settings"]["method"]
             if key.startswith(methods.OWN) and key not in classes:
                 own = key.removeprefix(methods.OWN)
-                raise ValueError(f"these gates need your selector {own}: in Python, pass method={own}, or a list with it")
+                raise ValueError(
+                    f"these gates need your selector {own}: in Python, pass method={own}, or a list with it"
+                )
             self.options = {"gates": given, "method": classes.get(key)}
             self.is_joint = description["joint"]
             self.backbone = str(self.file(files.BACKBONE)) if self.is_joint else description["backbone"]["name"]
@@ -127,13 +129,14 @@ def evaluate(
         first.options |= {"block_size": recipe.block_size, "top_k": recipe.top_k}
     if isinstance(source, type):
         first.options["pinned"] = recipe.pinned
-    block_size = block_size or first.options.get("block_size")
-    leader = first.settle(model=load(model), same_weights=same_weights, block_size=block_size, dense_layers=dense_layers)
+    for each in candidates:
+        each.options["model"] = load(each.backbone if each.is_joint and each is not first else model)
+        each.options["same_weights"] = same_weights
+    leader = first.settle(block_size=block_size or first.options.get("block_size"), dense_layers=dense_layers)
     for other in candidates[1:]:
         if not other.gates and not methods.method_of(other.options["method"]).pinning_is_fixed:
             other.options["pinned"] = leader.pinned
-        shared = {"same_weights": same_weights, "block_size": leader.block_size, "dense_layers": leader.dense_layers}
-        other.settle(model=load(other.backbone if other.is_joint else model), **shared)
+        other.settle(block_size=leader.block_size, dense_layers=leader.dense_layers)
     top_ks = top_ks or usual_top_ks(leader, length)
 
     evaluation = Evaluation(model, records.hardware(device))

@@ -55,6 +55,8 @@ def cells(result: Result, dense: Any) -> Cells:
             row = {"loss (nats)": f"{result.loss:.3f}", "accuracy (%)": f"{100 * result.accuracy:.1f}"}
             if dense:
                 row["loss above dense (95% interval)"] = against(result.losses, dense.losses, "+.3f")
+            if isinstance(result, results.MeanLosses) and len(result.by_seed) > 1:
+                row["loss of each seed"] = ", ".join(f"{loss:.3f}" for loss in result.by_seed)
         case results.Needles():
             row = {"needles found": count_found(result), "share (95% interval)": f"{result.share:.0%}"}
             if dense and result is not dense:
@@ -99,20 +101,31 @@ def table_of(by_label: Mapping[str, Result]) -> str:
 
 
 def study(stored: Stored) -> str:
-    """Any study of gates: first the tables that join several trials or seeds, and then each trial."""
+    """Any study of gates: first the tables that join several trials, and then each trial."""
     record = results.parse(stored)
+    labels = {run.method: run.label for run in record.values}
+    labels |= {run.method: f"{run.label} ({listed(run.dense_layers)})" for run in record.values if run.dense_layers}
     sections = []
     for length in dict.fromkeys(trial.length for trial in results.trials_of(record, "loss")):
-        sections += loss_by_budget(record, length)
+        sections += loss_by_budget(record, labels, length)
     for trial in dict.fromkeys(each._replace(text="") for each in results.trials_of(record, "tradeoff")):
         pooled = results.tradeoffs(record, trial.length)
-        runs = [run for run in record.values if run.method in pooled]
-        sections.append(section(trial, {row_label(record, run): pooled[run.method] for run in runs}))
-    for trial in results.trials_of(record):
-        runs = [run for run in record.values if trial in run.results]
-        sections.append(section(trial, {row_label(record, run): run.results[trial] for run in runs}))
-    sections += [f"{row_label(record, run)}: training diverged." for run in record.values if run.diverged]
+        sections.append(section(trial, {labels[method]: result for method, result in pooled.items()}))
+    sections += [section(trial, rows_of(record, labels, trial)) for trial in results.trials_of(record)]
+    sections += [f"{run.label}, seed {run.seed}: training diverged." for run in record.values if run.diverged]
     return "\n\n".join(sections)
+
+
+def rows_of(record: GateRecord, labels: dict[str, str], trial: Trial) -> dict[str, Result]:
+    """A method's seeds share a row of losses. In any other measure, each seed has its own."""
+    if trial.measure == "loss":
+        return {labels[method]: each for method, each in results.losses(record, trial.length, trial.top_k).items()}
+    rows = {}
+    for run in record.values:
+        seed = f", seed {run.seed}" if len(results.runs_of(record, run.method)) > 1 else ""
+        if trial in run.results:
+            rows[labels[run.method] + seed] = run.results[trial]
+    return rows
 
 
 def section(trial: Trial, by_label: Mapping[str, Result]) -> str:
@@ -121,17 +134,11 @@ def section(trial: Trial, by_label: Mapping[str, Result]) -> str:
     return f"**{trial.measure.capitalize()}{budget}, on {texts}**\n\n{table_of(by_label)}"
 
 
-def row_label(record: GateRecord, run: Run) -> str:
-    label = f"{run.label} ({listed(run.dense_layers)})" if run.dense_layers else run.label
-    return f"{label}, seed {run.seed}" if len(results.runs_of(record, run.method)) > 1 else label
-
-
-def loss_by_budget(record: GateRecord, length: int) -> list[str]:
+def loss_by_budget(record: GateRecord, labels: dict[str, str], length: int) -> list[str]:
     """Each method's test loss at each top_k, as the mean over its seeds. With one top_k, there is no such table."""
     top_ks = [trial.top_k for trial in results.trials_of(record, "loss") if trial.length == length]
     if len(top_ks) == 1:
         return []
-    labels = {run.method: run.label for run in record.values}
     rows: dict[str, Cells] = defaultdict(dict)
     for top_k in top_ks:
         tested = results.losses(record, length, top_k)

@@ -64,6 +64,13 @@ class Losses(Result):
 
 
 @dataclass(frozen=True)
+class MeanLosses(Losses):
+    """Each sequence's mean over several seeds."""
+
+    by_seed: list[float]  # each seed's mean over the sequences
+
+
+@dataclass(frozen=True)
 class Needles(Result):
     found: list[list[bool]]  # for each text, from its first needle to its last
 
@@ -240,13 +247,14 @@ def only(record: GateRecord, trial: Trial, kind: type[Kind]) -> dict[str, Kind]:
     return {method: result for method, (result,) in by_seed(record, trial, kind).items()}
 
 
-def losses(record: GateRecord, length: int | None = None, top_k: int | None = None) -> dict[str, Losses]:
+def losses(record: GateRecord, length: int | None = None, top_k: int | None = None) -> dict[str, MeanLosses]:
     """Each method's losses, as the mean over its seeds. The length and budget default to the study's own."""
     trial = Trial("loss", length or record.settings["length"], top_k or record.settings["top_k"])
     return {
-        method: Losses(
+        method: MeanLosses(
             losses=np.mean([seed.losses for seed in seeds], 0).tolist(),
             accuracies=np.mean([seed.accuracies for seed in seeds], 0).tolist(),
+            by_seed=[seed.loss for seed in seeds],
             tokens=seeds[0].tokens,
         )
         for method, seeds in by_seed(record, trial, Losses).items()

@@ -71,7 +71,9 @@ class Experiment:
     def __init__(self, handle: "sas.Handle", weights: dict[str, list[dict[str, Tensor]]]) -> None:
         self.handle = handle
         self.weights = weights  # of each method's selector in each layer
-        self.reads: dict[str, list[dict[str, list[float]]]] = {key: [defaultdict(list) for _ in LAYERS] for key in GATES}
+        self.reads: dict[str, list[dict[str, list[float]]]] = {
+            key: [defaultdict(list) for _ in LAYERS] for key in GATES
+        }
         self.sink_words: dict[str, float] = defaultdict(float)
         self.barred: list[float] = []
         self.random = torch.Generator().manual_seed(0)
