@@ -117,7 +117,7 @@ def test_moving_the_threshold_by_one_rank_fails_the_notebook_run(tmp_path):
         "from teachkit import sab\n"
         "sab.threshold_weights = lambda scores, k_top, right=sab.threshold_weights: right(scores, k_top + 1)\n"
     )
-    command = [sys.executable, "-m", "pytest", "-x", "--nbval", "--nbval-current-env", "-p", "no:cacheprovider"]
+    command = [sys.executable, "-m", "pytest", "-xvv", "--nbval", "--nbval-current-env", "-p", "no:cacheprovider"]
     environment = os.environ | {"IPYTHONDIR": str(tmp_path)}
     run = subprocess.run([*command, THRESHOLD_LESSON], env=environment, capture_output=True, text=True)
     assert run.returncode == 1

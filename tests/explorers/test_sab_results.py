@@ -72,7 +72,9 @@ def test_every_extreme_corner_and_preset(name):
     drive(name, CHECKS[name])
 
 
-@pytest.mark.parametrize(("table", "finding"), [("copying", "10.0% in our runs"), ("ablations", "every memory gets 10.0%")])
+@pytest.mark.parametrize(
+    ("table", "finding"), [("copying", "10.0% in our runs"), ("ablations", "every memory gets 10.0%")]
+)
 def test_a_title_follows_its_record(table, finding):
     stored = records.load(table)
     for row in stored["values"]:
