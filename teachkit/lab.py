@@ -38,10 +38,6 @@ def read_ledger(path: Path) -> Copies:
     return {(digest, name) for digest, _, name in (line.partition(" ") for line in lines)}
 
 
-def is_unedited(copy: Path, known: Copies) -> bool:
-    return (fingerprint(copy), copy.name) in known
-
-
 def set_aside(copy: Path) -> None:
     """Moves an old version out of the way, to a name that no other has."""
     folder = copy.parent / EARLIER
@@ -57,7 +53,7 @@ def refresh(lesson: Path, folder: Path, known: Copies) -> Path | None:
     own = folder / lesson.name
     place = own
     for attempt in count(1):
-        if not place.exists() or is_unedited(place, known) or fingerprint(place) == version:
+        if not place.exists() or (fingerprint(place), place.name) in known or fingerprint(place) == version:
             break
         place = folder / f"{lesson.stem}-new{attempt if attempt > 1 else ''}.ipynb"
     if place.exists() and fingerprint(place) == version:
@@ -91,7 +87,7 @@ def prepare(folder: Path | None) -> Path:
     storage.write_atomically(folder / LEDGER, "".join(lines).encode())
 
     for copy in sorted(set(folder.glob("*.ipynb")) - current):
-        if is_unedited(copy, known):
+        if (fingerprint(copy), copy.name) in known:  # it has not been edited
             set_aside(copy)
     return folder
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from teachkit import backends, exercises, sab, sas
-from teachkit.exercises import EXERCISES, build_sab, build_sas, ladder, launching, verdict
+from teachkit.exercises import EXERCISES, build_sab, build_sas, launching, verdict
 from teachkit.plots import theme
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
@@ -63,13 +63,14 @@ def test_the_lessons_solution_is_right_and_its_blank_is_not_done(define, name):
 
 @pytest.mark.parametrize("name", [name for name in EXERCISES if not name.endswith(("_kernel", "_tile"))])
 def test_the_cases_tell_each_mistake_from_the_right_answer(name):
-    for mistake in EXERCISES[name].mistakes:
-        assert verdict(named(name, mistake.answer)).startswith(mistake.message + "\n")
+    for mistake, message in EXERCISES[name].mistakes():
+        assert verdict(named(name, mistake)).startswith(message + "\n")
 
 
 @pytest.mark.parametrize("name", [name for name in EXERCISES if not name.endswith("_kernel")])
 def test_a_wrong_type_a_wrong_number_and_an_error_are_told_apart(name):
-    assert verdict(named(name, lambda *_: "three")).startswith(f"Not yet: return {EXERCISES[name].returns}.")
+    part, form = next(iter(EXERCISES[name].returns.items()))
+    assert verdict(named(name, lambda *_: "three")).startswith(f"Not yet: return {part} ({form})")
     assert verdict(named(name, lambda *_: 123.0)).startswith("Not yet")
     assert verdict(named(name, lambda *_: 1 / 0)).startswith("That raised ZeroDivisionError")
 
@@ -217,8 +218,8 @@ def test_a_piece_is_checked_and_assembled_apart_from_a_wrong_piece_that_it_calls
     names = define(SOLUTIONS.replace("(scores - threshold)", "scores"))
     wrong = names["weigh_memories"]
     assert verdict(names["sab_step"]) == verdict(names["run_sab"]) == "Right."
-    mine = exercises.assemble(*(names[name] for name in build_sab.EXERCISES))
-    model, x = build_sab.EXERCISES["run_sab"].trials()[-1].arguments
+    mine = exercises.assemble(*(names[name] for name in ("run_sab", *EXERCISES["run_sab"].uses)))
+    model, x = EXERCISES["run_sab"].trials()[-1].arguments
     model.float()
     torch.testing.assert_close(mine.run_sab(model, x.float()), build_sab.run_sab(model, x.float()))
     assert names["weigh_memories"] is wrong
@@ -254,7 +255,7 @@ def test_the_courses_pieces_compute_what_the_package_does():
 def test_without_triton_the_kernels_can_be_defined_and_the_tiles_are_checked(define, monkeypatch):
     monkeypatch.setattr(launching, "has_triton", lambda: False)
     solutions = define(SOLUTIONS)
-    assert verdict(solutions["gated_attention_kernel"]) == ladder.NO_TRITON
+    assert verdict(solutions["gated_attention_kernel"]) == launching.NO_TRITON
     assert verdict(solutions["gated_attention_tile"]) == "Right."
 
 

@@ -35,7 +35,7 @@ def test_running_text_breaks_between_words_and_inside_one_only_if_it_must():
 def test_panels_stand_side_by_side_and_on_a_phone_one_under_another():
     wide = arrange(two_panels()).layout
     assert wide.xaxis.domain[1] < wide.xaxis2.domain[0]
-    phone = for_a_phone(two_panels()).layout
+    phone = go.Figure(for_a_phone(two_panels())).layout
     assert phone.yaxis2.domain[1] < phone.yaxis.domain[0]
 
 

@@ -4,21 +4,21 @@ from pathlib import Path
 
 import plotly.graph_objects as go
 
-from teachkit.explorers.frame import Frame
+from teachkit.explorers import Explorer
 from teachkit.plots import Picture, export
 from teachkit.plots.arrange import arrange, for_a_phone
 
 
-def look(folder: str, phone: bool = False, dark: bool = False, **views: Frame | Picture) -> None:
+def look(folder: str, phone: bool = False, dark: bool = False, **views: Explorer | Picture) -> None:
     """Writes NAME.png for each named explorer or picture. Plotly checks every property, which a page does not."""
     figures = {}
     for name, view in views.items():
-        picture = view.drawn if isinstance(view, Frame) else view
+        picture = view.drawn if isinstance(view, Explorer) else view
         if picture is None:
             raise ValueError(f"{name} shows an error: {view.picture.error}") from view.picture.error
         figures[name] = arrange(picture)
         if phone:
-            figures[f"{name}-phone"] = for_a_phone(picture)
+            figures[f"{name}-phone"] = go.Figure(for_a_phone(picture))
         if dark:
             figures[f"{name}-dark"] = arrange(picture, dark=True)
     Path(folder).mkdir(parents=True, exist_ok=True)

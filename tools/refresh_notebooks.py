@@ -22,7 +22,7 @@ def show_figure(frame):
     display({{"text/plain": repr(frame), "{FIGURE}": frame.picture.as_on_screen().to_json()}}, raw=True)
 
 formatter = get_ipython().display_formatter.ipython_display_formatter
-formatter.for_type("teachkit.explorers.frame.Frame", show_figure)
+formatter.for_type("teachkit.explorers.explorer.Explorer", show_figure)
 """
 
 

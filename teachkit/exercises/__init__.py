@@ -8,19 +8,13 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from teachkit import checks, explorers
-from teachkit.exercises import build_sab, build_sas, ladder, sab, sas, speed, wording
-from teachkit.exercises.exercise import Answer, Exercise
-from teachkit.exercises.judge import RIGHT, Verdict, judge
+from teachkit.exercises import build_sab, build_sas, ladder, short  # noqa: F401  (they fill EXERCISES)
+from teachkit.exercises.exercise import EXERCISES, Answer, Exercise
+from teachkit.exercises.judge import RIGHT, SHOWN, Verdict, judge
 from teachkit.exercises.launching import load_triton
 from teachkit.plots import Picture, answers, theme
 
-__all__ = ["assemble", "check", "load_triton", "verdict"]
-
-EXERCISES: dict[str, Exercise] = {
-    name: exercise
-    for module in (sab, build_sab, sas, build_sas, speed, ladder)
-    for name, exercise in module.EXERCISES.items()
-}
+__all__ = ["EXERCISES", "assemble", "check", "load_triton", "verdict"]
 
 
 def verdict(answer: Answer) -> str:
@@ -59,9 +53,9 @@ def drawn(answer: Answer, found: Verdict) -> Picture | None:
     if not panels and found.difference:
         name, given, expected = found.difference
         title = name[0].upper() + name[1:]
-        if given.shape == expected.shape and 1 < given.numel() <= wording.SHOWN:
-            colour = theme.GRADIENT if name.startswith("the gradient") else theme.METHOD
-            panels = answers.numbers(given, expected, exercise.axis if name in exercise.parts else "", colour)
+        if given.shape == expected.shape and 1 < given.numel() <= SHOWN:
+            axis, colour = (exercise.axis, theme.METHOD) if name in exercise.returns else ("", theme.GRADIENT)
+            panels = answers.numbers(given, expected, axis, colour)
     return Picture(title, panels, theme.measured("your answer, on the case above.")) if panels else None
 
 

@@ -1,7 +1,8 @@
 """What an exercise is: a right answer, the cases on which an answer is tried, and the usual mistakes."""
 
 import inspect
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any, Literal, NamedTuple
@@ -12,13 +13,9 @@ from teachkit.data import drawing_from
 
 Case = tuple[Any, ...]  # the arguments of one call
 Answer = Callable[..., Any]
+Slip = tuple[str, str, str]  # a piece of the right answer's code, what a reader writes in its place, and what to say
 
 RANDOM_CASES = 12
-
-
-class Mistake(NamedTuple):
-    answer: Answer
-    message: str
 
 
 class Trial(NamedTuple):
@@ -33,18 +30,15 @@ class Trial(NamedTuple):
 @dataclass(frozen=True)
 class Exercise:
     right: Answer
-    returns: str  # what an answer should return, in words
+    returns: Mapping[str, str]  # the name of each part of the result, and its form in words
     draw: Callable[[Random], Case]  # a random case; PyTorch's global random numbers are seeded for it too
-    worked: Sequence[Case | Trial] = ()  # small enough to do by hand, and so the first to be shown
-    mistakes: Sequence[Mistake] = ()
+    worked: Sequence[Case | Trial]  # small enough to do by hand, and so the first to be shown
+    slips: Sequence[Slip]
     gradients: bool = False  # whether the gradients of the arguments are compared too
-    parts: Sequence[str] = ("the result",)
     axis: str = ""  # what a result's numbers count, such as "memory"
     uses: Sequence[str] = ()  # the other exercises that an answer may call by name
-    launch: Callable[[Answer], Answer] = lambda answer: answer  # makes a reader's answer callable as `right` is
-    panels: Callable[..., Sequence[Any]] = (
-        lambda answer, trial, difference: []
-    )  # draws a wrong answer, in place of bars
+    call: Answer = operator.call  # how a reader's answer is run: call(answer, *arguments)
+    panels: Callable[..., Sequence[Any]] = lambda *_: []  # draws (answer, trial, difference), in place of bars
 
     def trials(self) -> list[Trial]:
         random = Random(0)
@@ -55,13 +49,23 @@ class Exercise:
     def named(self, arguments: Case) -> dict[str, Any]:
         return dict(zip(inspect.signature(self.right).parameters, arguments, strict=False))
 
+    def mistakes(self) -> Iterator[tuple[Answer, str]]:
+        """The right answer with each slip made in it, and that slip's message."""
+        _, _, definition = inspect.getsource(self.right).partition("\ndef ")  # without its decorator
+        for old, new, message in self.slips:
+            defined: dict[str, Answer] = {}
+            exec(f"def {definition.replace(old, new)}", self.right.__globals__, defined)
+            yield defined[self.right.__name__], message
 
-def slips(right: Answer, *edits: tuple[str, str, str]) -> list[Mistake]:
-    """Mistakes that each differ from the right answer in one place: (its code, the wrong code, the message)."""
-    source = inspect.getsource(right)
-    mistakes = []
-    for old, new, message in edits:
-        defined: dict[str, Answer] = {}
-        exec(source.replace(old, new), right.__globals__, defined)
-        mistakes.append(Mistake(defined[right.__name__], message))
-    return mistakes
+
+EXERCISES: dict[str, Exercise] = {}
+
+
+def exercise(returns: Mapping[str, str], draw: Answer, worked: Sequence[Case], *slips: Slip, **options: Any) -> Answer:
+    """Marks a function as the right answer to the exercise of its name. The arguments are an Exercise's."""
+
+    def register(right: Answer) -> Answer:
+        EXERCISES[right.__name__] = Exercise(right, returns, draw, worked, slips, **options)
+        return right
+
+    return register

@@ -1,7 +1,8 @@
 """Controls bound to plot functions. Each function here returns a widget: make it a cell's last line."""
 
 from teachkit.explorers.both_papers import both_papers, changing_places
-from teachkit.explorers.display import claims, results, show, source, table
+from teachkit.explorers.display import Table as table
+from teachkit.explorers.display import claims, results, show, source
 from teachkit.explorers.explorer import EXPLORERS, Explorer, named
 from teachkit.explorers.sab.attention import attention_maps, lock_in, released_code
 from teachkit.explorers.sab.build import four_pieces, race, three_loops, your_answers

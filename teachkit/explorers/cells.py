@@ -1,8 +1,6 @@
 """A widget's life in a notebook: it closes when its cell runs again, and leaves a still picture in the saved file."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache
 from html import escape
 from typing import Any
 
@@ -22,8 +20,6 @@ STILL_STYLE = """<style>
 .jp-OutputArea .teachkit-still p { display: block !important }
 </style>"""
 
-closers: defaultdict[str, list[Callable[[], None]]] = defaultdict(list)  # by the id of the cell that made the widget
-
 
 def parts_of(widget: widgets.Widget) -> Iterator[widgets.Widget]:
     """Every widget that makes up this one, each before whatever holds it. What is shared is left out."""
@@ -37,24 +33,25 @@ def parts_of(widget: widgets.Widget) -> Iterator[widgets.Widget]:
 
 def close_with_cell(close: Callable[[], None]) -> None:
     """Calls `close` when the cell that is now running is run again."""
-    kernel = getattr(get_ipython(), "kernel", None)
+    shell: Any = get_ipython()
+    kernel = getattr(shell, "kernel", None)
     cell = kernel and kernel.get_parent().get("metadata", {}).get("cellId")
-    if cell:
-        watch_cells()
-        closers[cell].append(close)
 
-
-@cache
-def watch_cells() -> None:
     def before_cell(info: Any) -> None:
-        for close in closers.pop(info.cell_id, []):
+        if info.cell_id == cell:
+            shell.events.unregister("pre_run_cell", before_cell)
             close()
 
-    get_ipython().events.register("pre_run_cell", before_cell)  # type: ignore[union-attr]
+    if cell:
+        shell.events.register("pre_run_cell", before_cell)
 
 
-def show_still(widget_id: str) -> None:
-    """The output that stands in for a widget in a saved notebook. The page adds its image, once that is drawn."""
+def show(widget: widgets.Widget) -> None:
+    """Also shows what stands in for the widget in a saved notebook. The page adds its image, once that is drawn."""
+    for part in parts_of(widget):
+        part.open()  # in case it has been closed
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    display({"application/vnd.jupyter.widget-view+json": view, "text/plain": HINT}, raw=True)
     hint = f'<p style="display: none"><i>{escape(HINT)}</i></p>'
-    page = f'{STILL_STYLE}<div class="teachkit-still" data-widget="{widget_id}">{hint}</div>'
+    page = f'{STILL_STYLE}<div class="teachkit-still" data-widget="{widget.model_id}">{hint}</div>'
     display({"text/html": page}, raw=True)

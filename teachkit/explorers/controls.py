@@ -1,6 +1,6 @@
-"""The kinds of control that an explorer can have."""
+"""The kinds of control that an explorer can have, and the widgets that stand beside them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -36,6 +36,16 @@ def toggle(description: str, value: bool) -> widgets.Checkbox:
     return widgets.Checkbox(value, description=description, indent=False, **look())
 
 
+def push_button(words: str, action: Callable[[], object]) -> widgets.Button:
+    control = widgets.Button(description=words, layout={"width": "auto"})
+    control.on_click(lambda _: action())
+    return control
+
+
+def row(children: Iterable[widgets.Widget]) -> widgets.Box:
+    return widgets.Box(list(children), layout={"flex_flow": "row wrap", "align_items": "center", "flex": "none"})
+
+
 class Hidden(widgets.ValueWidget):
     """A control that only clicks and presets move. It takes any value, and the site holds its `options`."""
 
@@ -63,8 +73,7 @@ class Text(widgets.HBox, widgets.ValueWidget):
         traitlets.dlink((self, "value"), (self.draft, "value"))
         traitlets.dlink((self, "disabled"), (self.draft, "disabled"))
         if button:
-            self.button = widgets.Button(description=button, layout={"width": "auto"})
-            self.button.on_click(lambda _: self.submit())
+            self.button = push_button(button, self.submit)
             self.children += (self.button,)
         else:
             traitlets.dlink((self.draft, "value"), (self, "value"))
@@ -85,13 +94,12 @@ text = Text
 
 def shared(control: widgets.ValueWidget) -> widgets.ValueWidget:
     """Marks a control that several explorers hold. It outlives each of them, and their presets leave it alone."""
-    control.is_shared = True
     control.first_value = getattr(control, "value", None)
     return control
 
 
 def is_shared(widget: widgets.Widget) -> bool:
-    return getattr(widget, "is_shared", False)
+    return hasattr(widget, "first_value")
 
 
 def options_of(control: widgets.ValueWidget, *more: Any) -> Options:

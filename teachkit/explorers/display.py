@@ -3,7 +3,6 @@
 import inspect
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -15,25 +14,24 @@ from teachkit import checks
 from teachkit.experiments import records, registry, verdicts
 from teachkit.experiments.sab import claims as sab_claims
 from teachkit.experiments.sas import claims as sas_claims
-from teachkit.explorers.frame import Frame
+from teachkit.explorers.explorer import Explorer
 from teachkit.plots import Picture
 
 
-def show(figure: Picture | go.Figure) -> Frame:
+def show(figure: Picture | go.Figure) -> Explorer:
     """One picture, with no controls."""
     if not isinstance(figure, Picture | go.Figure):
         raise ValueError(f"figure must be a Picture or a plotly Figure, got {type(figure).__name__}")
-    frame = Frame()
-    frame.arrange()
-    frame.picture.draw(lambda: figure)
-    return frame
+    return Explorer(lambda: figure, {})
 
 
-@dataclass(frozen=True, repr=False)
 class Table:
-    """A real table in a notebook, and its Markdown anywhere else."""
+    """Markdown that holds tables, such as a study's. A notebook shows real tables, and anywhere else it is text."""
 
-    markdown: str
+    def __init__(self, markdown: str) -> None:
+        if not isinstance(markdown, str):
+            raise ValueError(f"markdown must be text, got {type(markdown).__name__}")
+        self.markdown = markdown
 
     def _repr_html_(self) -> str:
         """Each cell names its column, so that a phone can show a row of claims as a card."""
@@ -57,26 +55,12 @@ class Table:
         return self.markdown
 
 
-def table(markdown: str) -> Table:
-    """Markdown that holds one or more tables, such as a study's."""
-    if not isinstance(markdown, str):
-        raise ValueError(f"markdown must be text, got {type(markdown).__name__}")
-    return Table(markdown)
-
-
 def results(study: str, methods: Sequence[str] | None = None) -> Table:
     """The table of a study's shipped record, or of a record at a path. `methods` are the keys of the rows to keep."""
     record = records.load(study)
-    if methods is None:
-        return table(registry.table(record))
-    try:
-        return table(registry.table(record | {"values": rows_of(record, methods)}))
-    except KeyError as missing:
-        raise ValueError(f"methods must include {missing}, which the table compares with, got {methods!r}") from None
-
-
-def rows_of(record: records.Stored, methods: Sequence[str]) -> list[records.Stored]:
     rows = record["values"]
+    if methods is None:
+        return Table(registry.table(record))
     if not isinstance(rows, list) or not all("label" in row for row in rows):
         raise ValueError(f"methods must be None for {record['name']}, whose record has no row for each method")
     known = dict.fromkeys(row["method"] for row in rows)
@@ -84,7 +68,10 @@ def rows_of(record: records.Stored, methods: Sequence[str]) -> list[records.Stor
         raise ValueError(f"methods must be a list of some of {', '.join(known)}, got {methods!r}")
     for method in methods:
         checks.one_of(known, method=method)
-    return [row for row in rows if row["method"] in methods]
+    try:
+        return Table(registry.table(record | {"values": [row for row in rows if row["method"] in methods]}))
+    except KeyError as missing:
+        raise ValueError(f"methods must include {missing}, which the table compares with, got {methods!r}") from None
 
 
 def claims(paper: str, scorecard: bool = False) -> Table:
@@ -92,7 +79,7 @@ def claims(paper: str, scorecard: bool = False) -> Table:
     papers: dict[str, Any] = {"sab": sab_claims, "sas": sas_claims}
     checks.one_of(papers, paper=paper)
     as_markdown = verdicts.scorecard if scorecard else verdicts.table
-    return table(as_markdown(papers[paper].claims()))
+    return Table(as_markdown(papers[paper].claims()))
 
 
 def source(*functions: Callable[..., Any]) -> Markdown:

@@ -1,11 +1,14 @@
 """The one mechanism behind every explorer: named controls, bound to a function that returns a picture."""
 
 import json
+import shlex
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial, wraps
 from html import escape
+from pathlib import Path
 from typing import Any, ParamSpec, Self
 
 import ipywidgets as widgets
@@ -13,22 +16,25 @@ import plotly.graph_objects as go
 
 from teachkit import checks
 from teachkit.experiments.settings import parse_settings
+from teachkit.explorers import cells
 from teachkit.explorers.controls import (  # noqa: F401  (an explorer's author finds the controls here too)
     Hidden,
     by_label,
     choice,
     hidden,
     is_shared,
-    look,
     move,
     nearest,
+    push_button,
+    row,
     shared,
     slider,
     text,
     toggle,
 )
-from teachkit.explorers.frame import Frame, button, row
-from teachkit.plots import Picture
+from teachkit.explorers.picture import Screen
+from teachkit.plots import Picture, export
+from teachkit.plots.arrange import WIDTH
 
 Arguments = ParamSpec("Arguments")
 Values = dict[str, Any]  # by the name of the control
@@ -50,7 +56,7 @@ class Stored:
     left_out: Sequence[str] = ()  # presets
 
 
-class Explorer(Frame):
+class Explorer(widgets.VBox):
     """Calls plot(**values of the controls) whenever a control moves.
 
     A preset is the opening values with some changed. `unused(values)` names the controls that do nothing in a view,
@@ -69,6 +75,7 @@ class Explorer(Frame):
         stored: Stored | None = None,
     ) -> None:
         super().__init__()
+        self.name = "figure"
         self.plot = plot
         self.controls = controls
         self.note = note
@@ -78,9 +85,14 @@ class Explorer(Frame):
         self.paused = False
         self.opening = {name: getattr(each, "first_value", each.value) for name, each in controls.items()}
         self.home = self.values  # where Reset leads. `at` moves this, and leaves `opening`.
+        self.picture = Screen()
+        self.picture.on_msg(lambda screen, values, buffers: self.click(**values))
+        self.saved = widgets.HTML()  # says where the figure went
+        self.save_button = push_button("Save figure", self.save_and_tell)
+        self.add_class("teachkit-frame")
+        cells.close_with_cell(self.retire)
         for control in controls.values():
-            control.observe(self.on_move, "value")
-        self.picture.canvas.on_msg(lambda canvas, values, buffers: self.click(**values))
+            control.observe(self.redraw, "value")
         self.offer(list(controls), presets or {})
         self.redraw()
 
@@ -88,9 +100,9 @@ class Explorer(Frame):
         """Lets the reader move these controls, and choose these presets."""
         self.offered = names
         self.changes = {"Reset": {}, **presets}  # from `home`, by preset
-        self.buttons = {name: button(name, action) for name, action in self.actions().items()}
-        self.picture.canvas.offered = names
-        self.arrange(*self.rows())
+        self.buttons = {name: push_button(name, action) for name, action in self.actions().items()}
+        self.picture.offered = names
+        self.children = (*self.rows(), self.picture, self.saved)
 
     def at(self, **values: Any) -> Self:
         """Opens on this view. Reset returns to it."""
@@ -98,14 +110,11 @@ class Explorer(Frame):
         self.home = self.values
         return self
 
-    def only(
-        self, *names: str, presets: Presets | None = None, stored: Stored | None = None, note: str | None = None
-    ) -> Self:
+    def only(self, *names: str, presets: Presets | None = None, note: str | None = None) -> Self:
         """Shows just these controls and these presets. Clicks still move the hidden controls."""
         for name in [*names, *(name for preset in (presets or {}).values() for name in preset)]:
             checks.one_of(self.controls, control=name)
         unseen = [name for name, control in self.controls.items() if isinstance(control, Hidden) and name not in names]
-        self.stored = stored or self.stored
         self.note = self.note if note is None else note
         self.offer([*names, *unseen], presets or {})
         return self
@@ -122,7 +131,24 @@ class Explorer(Frame):
         reset, *presets = self.buttons.values()
         if not self.offered and not presets:
             return []
-        return [row([*self.shown_controls(), *presets, remark(self.note), self.tools(reset)])]
+        remark = widgets.HTML(self.note and f"<i>{escape(self.note)}</i>", layout={"margin": "0 0.5em"})
+        return [row([*self.shown_controls(), *presets, remark, self.tools(reset)])]
+
+    def tools(self, *more: widgets.Button) -> widgets.Box:
+        """The small buttons at the end of a row."""
+        full_screen = widgets.Button(description="Full screen", layout={"width": "auto"})
+        full_screen.add_class("teachkit-full-screen")
+        return row([*more, self.save_button, full_screen]).add_class("teachkit-tools")
+
+    @property
+    def drawn(self) -> Picture | go.Figure | None:
+        """What the plot function returned: None while an error is on screen."""
+        return self.picture.drawn
+
+    @property
+    def figure(self) -> go.Figure | None:
+        """The figure that is on screen: None while an error is."""
+        return self.picture.figure
 
     @property
     def values(self) -> Values:
@@ -140,23 +166,6 @@ class Explorer(Frame):
         """What a click on the picture does. It moves only the controls that the reader is offered."""
         self.set(**{name: nearest(self.controls[name], values[name]) for name in self.offered if name in values})
 
-    def on_move(self, change: object) -> None:
-        self.redraw()
-
-    def retire(self) -> None:
-        for control in self.controls.values():
-            with suppress(ValueError):  # it has been retired before
-                control.unobserve(self.on_move, "value")
-        super().retire()
-
-    def parts(self) -> list[widgets.Widget]:
-        return [*super().parts(), *self.controls.values(), *self.buttons.values()]
-
-    def _ipython_display_(self) -> None:
-        for control in self.controls.values():
-            control.observe(self.on_move, "value")  # in case it has been retired
-        super()._ipython_display_()
-
     def set(self, **values: Any) -> None:
         """Moves several controls, and draws once."""
         for name in values:
@@ -170,7 +179,7 @@ class Explorer(Frame):
             self.paused = False
             self.redraw()
 
-    def redraw(self) -> None:
+    def redraw(self, change: object = None) -> None:
         if self.paused:
             return
         self.saved.value = ""
@@ -181,12 +190,74 @@ class Explorer(Frame):
                 control.disabled = name in unused
 
     def command_settings(self) -> list[str] | None:
-        if not self.repeatable or self.name not in EXPLORERS or self.picture.canvas.view:
+        """The `--set` values from which `teachkit figures` can draw this view, or None if it cannot."""
+        if not self.repeatable or self.name not in EXPLORERS or self.picture.view:
             return None
         changed = {name: value for name, value in self.values.items() if value != self.opening[name]}
         pairs = [f"{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in changed.items()]
         survives_a_shell = parse_settings(pairs) == changed and all(pair.isprintable() for pair in pairs)
         return pairs if survives_a_shell else None
+
+    def save(self, folder: str | Path = "figures", formats: list[str] | None = None, force: bool = False) -> list[Path]:
+        """Writes what is on screen. A view that settings cannot describe is also kept as plotly's JSON, named last."""
+        files = self.files(folder, formats)
+        export.write(files, force)
+        return list(files)
+
+    def files(self, folder: str | Path, formats: list[str] | None) -> dict[Path, go.Figure]:
+        """What `save` writes, and where."""
+        figure = self.picture.as_on_screen().update_layout(width=WIDTH)
+        suffixes = list(formats or export.DEFAULT_FORMATS)
+        settings = self.command_settings()
+        if settings is None:
+            suffixes.append("json")
+        view = figure.to_json() if settings is None else " ".join(settings)
+        stem = f"{self.name}-{export.digest(view.encode())[:6]}" if view else self.name
+        paths = [Path(folder).expanduser() / "explorer" / f"{stem}.{suffix}" for suffix in suffixes]
+        return dict.fromkeys(paths, figure)
+
+    def save_and_tell(self) -> None:
+        """Also shows the command that writes the files again. That names its Python, so it works in any shell."""
+        self.saved.value = "Saving…"
+        folder = Path("figures").resolve()
+        has_browser = export.browser() is not None
+        try:
+            paths = self.save(folder, None if has_browser else ["html"])
+        except Exception as error:  # a button's exception would show nowhere
+            self.saved.value = f"Not saved: {escape(str(error))}"
+            return
+        command = [sys.executable, "-m", "teachkit", "figures"]
+        if (settings := self.command_settings()) is None:
+            command.append(str(paths[-1]))
+        else:
+            command += [f"explorer/{self.name}", "--out", str(folder), *(f"--set={each}" for each in settings)]
+        command += [] if has_browser else ["--format", "html"]
+        names = " and ".join([str(paths[0]), *(path.suffix for path in paths[1:])])
+        advice = "" if has_browser else f" {export.NO_BROWSER}"
+        again = f"<pre><code>{escape(shlex.join(command), quote=False)}</code></pre>"
+        self.saved.value = f"Saved {escape(names)}.{advice} To make it again:{again}"
+
+    def retire(self) -> None:
+        """Closes every widget, shown or not, so that neither the kernel nor the page holds on to it."""
+        for control in self.controls.values():
+            with suppress(ValueError):  # it has been retired before
+                control.unobserve(self.redraw, "value")
+        for whole in [self, self.save_button, *self.controls.values(), *self.buttons.values()]:
+            for part in reversed(list(cells.parts_of(whole))):
+                part.close()
+
+    @property
+    def model_id(self) -> str:
+        """It outlasts `retire`. A reader's own box may still hold this one, and must not fail when a page reloads."""
+        return self.comm.comm_id if self.comm else self._model_id
+
+    def _ipython_display_(self) -> None:
+        for control in self.controls.values():
+            control.observe(self.redraw, "value")  # in case it has been retired
+        cells.show(self)
+
+    def __repr__(self) -> str:
+        return cells.HINT
 
 
 EXPLORERS: dict[str, Callable[..., Explorer]] = {}
@@ -215,7 +286,3 @@ def named(name: str, values: Values) -> Explorer:
         checks.one_of(explorer.controls, setting=setting)
     as_text = {setting: str(value) for setting, value in values.items() if isinstance(explorer.opening[setting], str)}
     return explorer.at(**values | as_text)
-
-
-def remark(words: str) -> widgets.HTML:
-    return widgets.HTML(words and f"<i>{escape(words)}</i>", layout={"margin": "0 0.5em"})

@@ -12,8 +12,8 @@ import ipywidgets as widgets
 from torch import nn
 
 from teachkit.experiments.loop import Training
-from teachkit.explorers.explorer import Controls, Explorer, Presets, Values, look
-from teachkit.explorers.frame import row
+from teachkit.explorers.controls import look, row
+from teachkit.explorers.explorer import Controls, Explorer, Presets, Values
 from teachkit.plots import Picture
 from teachkit.plots.live import Curves, Line
 
@@ -78,11 +78,11 @@ class Trainer(Explorer):
 
     def actions(self) -> dict[str, Callable[[], None]]:
         return {
-            "Train": self.start,
+            "Train": lambda: self.start([self.values["seed"]]),
             "Stop": self.stopping.set,
             "Three more seeds": self.start_more_seeds,
-            "Remove run": self.remove_picked,
-            "Remove all": self.remove_all,
+            "Remove run": lambda: self.keep([run for run in self.runs if run is not self.picked]),
+            "Remove all": lambda: self.keep([]),
         } | {name: action for name, action in super().actions().items() if name != "Reset"}
 
     def rows(self) -> list[widgets.Widget]:
@@ -125,7 +125,7 @@ class Trainer(Explorer):
             for run in self.runs
         ]
 
-    def redraw(self) -> None:
+    def redraw(self, change: object = None) -> None:
         with self.drawing:
             super().redraw()
             self.enable_buttons()
@@ -136,33 +136,27 @@ class Trainer(Explorer):
             control.disabled = lacks_a_run or self.is_training != (name == "Stop")
 
     def keep(self, runs: list[Run]) -> None:
-        """Keeps these runs, and picks the last."""
         with self.drawing:
             self.runs = runs
-            self.paused = True
-            menu = self.controls["run"]
-            menu.options = [(f"{run.number}: seed {run.seed}, {label_of(run, runs)}", run.number) for run in runs]
-            menu.value = runs[-1].number if runs else None
-            self.paused = False
+            self.pick_last()
             self.redraw()
 
-    def remove_picked(self) -> None:
-        self.keep([run for run in self.runs if run is not self.picked])
-
-    def remove_all(self) -> None:
-        self.keep([])
-
-    def start(self) -> None:
-        self.start_seeds([self.values["seed"]])
+    def pick_last(self) -> None:
+        """Lists the runs in their menu, without drawing."""
+        self.paused = True
+        menu = self.controls["run"]
+        menu.options = [(f"{run.number}: seed {run.seed}, {label_of(run, self.runs)}", run.number) for run in self.runs]
+        menu.value = self.runs[-1].number if self.runs else None
+        self.paused = False
 
     def start_more_seeds(self) -> None:
         """Trains the present settings with seeds that they have not had."""
         phrases = self.phrases(self.values)
         taken = {run.seed for run in self.runs if run.phrases == phrases}
         fresh = (seed for seed in count(self.values["seed"]) if seed not in taken)
-        self.start_seeds(list(islice(fresh, MORE_SEEDS)))
+        self.start(list(islice(fresh, MORE_SEEDS)))
 
-    def start_seeds(self, seeds: list[int]) -> None:
+    def start(self, seeds: list[int]) -> None:
         if self.is_training:
             return
         self.is_training = True
@@ -172,7 +166,7 @@ class Trainer(Explorer):
 
     def train_and_wait(self) -> Run:
         """Presses Train, and returns the run once it has ended."""
-        self.start()
+        self.buttons["Train"].click()
         self.thread.join()
         return self.runs[-1]
 

@@ -42,17 +42,17 @@ def library() -> Library:
 
 
 class Painter(anywidget.AnyWidget):
-    """The script that draws a Canvas.
+    """The script that draws a Screen's figure.
 
     It holds no changing state: an anywidget that takes two seconds to start, as on a busy machine, drops every
     message that the kernel sends it from then on.
     """
 
     _esm = static("paint.js") + static("canvas.js")
-    canvas_id = traitlets.Unicode().tag(sync=True)
+    screen_id = traitlets.Unicode().tag(sync=True)
 
 
-class Canvas(widgets.Box):
+class Screen(widgets.VBox):
     """A figure that is swapped whole, in one message. A FigureWidget takes one for each trace, and flickers."""
 
     json = traitlets.Unicode("{}").tag(sync=True)
@@ -60,18 +60,13 @@ class Canvas(widgets.Box):
     view = traitlets.Dict().tag(sync=True)  # what the reader changed: "ranges" by axis, and "visible" by trace
 
     def __init__(self) -> None:
-        super().__init__(layout={"overflow": "hidden"})
-        self.children = [Painter(canvas_id=self.model_id, layout={"width": "100%"})]
-
-
-class Screen(widgets.VBox):
-    def __init__(self) -> None:
-        self.canvas = Canvas()
+        super().__init__(layout={"flex": "none"})
+        self.painter = Painter(screen_id=self.model_id, layout={"width": "100%", "overflow": "hidden"})
         self.problem = widgets.HTML()
         self.error: Exception | None = None  # the latest
         self.drawn: Picture | go.Figure | None = None
         self.figure: go.Figure | None = None
-        super().__init__([library(), self.problem, self.canvas], layout={"flex": "none"})
+        self.children = [library(), self.problem, self.painter]
 
     def draw(self, plot: Callable[[], Picture | go.Figure]) -> None:
         try:
@@ -84,16 +79,16 @@ class Screen(widgets.VBox):
         self.drawn = drawn
         self.figure = figure
         self.problem.value = ""
-        self.canvas.layout.display = None
-        with self.canvas.hold_sync():
-            self.canvas.json = as_json
-            self.canvas.view = {}
+        self.painter.layout.display = None
+        with self.hold_sync():
+            self.json = as_json
+            self.view = {}
 
     def fail(self, error: Exception) -> None:
         self.error = error
         self.drawn = None
         self.figure = None
-        self.canvas.layout.display = "none"
+        self.painter.layout.display = "none"
         is_for_the_reader = isinstance(error, ValueError)
         message = escape(str(error) if is_for_the_reader else f"{type(error).__name__}: {error}")
         self.problem.value = f'<div role="alert" style="{ALERT_STYLE}">{message}</div>'
@@ -103,8 +98,8 @@ class Screen(widgets.VBox):
         if self.figure is None:
             raise ValueError(f"there is no picture, only an error: {self.error}")
         figure = go.Figure(self.figure)
-        for axis, ends in self.canvas.view.get("ranges", {}).items():
+        for axis, ends in self.view.get("ranges", {}).items():
             figure.update_layout({axis: {"range": ends, "autorange": False}})
-        for trace, visible in zip(figure.data, self.canvas.view.get("visible", []), strict=False):
+        for trace, visible in zip(figure.data, self.view.get("visible", []), strict=False):
             trace.visible = visible
         return figure

@@ -17,12 +17,9 @@ def comparison_picture(comparison: Comparison) -> Picture:
     groups = comparison.groups
     names = telling_apart(groups)
     x = theme.axis(theme.plain(f"{comparison.split} {comparison.metric}"), tickformat=comparison.spec)
-    y = {
-        "tickvals": list(range(len(groups))),
-        "ticktext": [label(group, names) for group in groups],
-        "range": [len(groups) - 0.5, -0.5],
-        "zeroline": False,
-    }
+    rows = [[f"{name} {group.settings[name]}" for name in names if group.settings[name]] for group in groups]
+    labels = ["<br>".join(map(theme.plain, row)) for row in rows]
+    y = theme.ticks(range(len(groups)), labels) | {"range": [len(groups) - 0.5, -0.5], "zeroline": False}
     traces = [trace for row, group in enumerate(groups) for trace in marks(group, row)]
     chart = Chart("", traces, x=x, y=y, height=max(ROW_HEIGHT, 20 * len(names)) * len(groups))
     subtitle = "A dot is a seed, and a stroke is the mean. With three seeds or more, a band gives its 95% interval."
@@ -30,10 +27,6 @@ def comparison_picture(comparison: Comparison) -> Picture:
         subtitle += f" The rows also differ in {', '.join(others)}."
     runs = theme.count(sum(len(group.scores) for group in groups), "saved run", "saved runs")
     return Picture("Your runs, side by side", [chart], theme.measured(runs), subtitle)
-
-
-def label(group: Group, names: list[str]) -> str:
-    return "<br>".join(theme.plain(f"{name} {group.settings[name]}") for name in names if group.settings[name])
 
 
 def marks(group: Group, row: int) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ import io
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import plotly.graph_objects as go
 from PIL import Image
@@ -69,37 +69,29 @@ def page_of(figure: go.Figure) -> dict[str, float] | None:
 
 def render(figures: Mapping[Path, Picture], pixels: int | None = 1500) -> dict[Path, bytes]:
     """The contents of each file. `pixels` is the width of a PNG or GIF that has not been given a size."""
-    images = {path: figure for path, figure in figures.items() if path.suffix in IMAGE_SUFFIXES}
-    files = render_images(images, pixels) if images else {}
-    for path, figure in figures.items():
-        if isinstance(figure, list):
-            continue
-        if path.suffix == ".html":
-            files[path] = figure.to_html(config={"displaylogo": False}).encode()
-        elif path.suffix == ".json":
-            files[path] = figure.to_json().encode()
-    return files
-
-
-def render_images(figures: Mapping[Path, Picture], pixels: int | None) -> dict[Path, bytes]:
-    """One browser draws them all. Without `mathjax=False` it would wait for the network."""
-    import kaleido
-
+    files = {}
+    jobs: list[dict[str, Any]] = []
+    drafts: dict[Path, list[tuple[go.Figure, Path]]] = {}  # for each file, its frames and where the browser puts them
     with tempfile.TemporaryDirectory() as scratch:
-        jobs: list[dict[str, object]] = []
-        drafts: dict[Path, list[tuple[go.Figure, Path]]] = {}
         for path, picture in figures.items():
             kind = "png" if path.suffix == ".gif" else path.suffix[1:]
             for figure in picture if isinstance(picture, list) else [picture]:
-                draft = Path(scratch) / f"{len(jobs)}.{kind}"
-                jobs.append({"fig": figure.to_dict(), "path": draft, "opts": options(figure, kind, pixels)})
-                drafts.setdefault(path, []).append((figure, draft))
-        kaleido.write_fig_from_object_sync(jobs, kopts={"mathjax": False}, cancel_on_error=True)
-        files = {}
+                if kind == "html":
+                    files[path] = figure.to_html(config={"displaylogo": False}).encode()
+                elif kind == "json":
+                    files[path] = figure.to_json().encode()
+                else:
+                    draft = Path(scratch) / f"{len(jobs)}.{kind}"
+                    jobs.append({"fig": figure.to_dict(), "path": draft, "opts": options(figure, kind, pixels)})
+                    drafts.setdefault(path, []).append((figure, draft))
+        if jobs:  # one browser draws them all. Without `mathjax=False` it would wait for the network.
+            import kaleido
+
+            kaleido.write_fig_from_object_sync(jobs, kopts={"mathjax": False}, cancel_on_error=True)
         for path, frames in drafts.items():
             images = [at_its_size(figure, draft) for figure, draft in frames]
             files[path] = animation(images) if path.suffix == ".gif" else images[0]
-        return files
+    return files
 
 
 def options(figure: go.Figure, kind: str, pixels: int | None) -> dict[str, object]:
@@ -148,7 +140,7 @@ def has_font(family: str) -> bool:
         layout = {"width": 200, "height": 100, "title": {"text": "teachkit"}, "xaxis_visible": False}
         sample = go.Figure(layout=layout).update_layout(yaxis_visible=False, font_family=f"{family}, {fallback}")
         samples[Path(f"{fallback}.png")] = sample
-    return len(set(render_images(samples, 200).values())) == 1
+    return len(set(render(samples, 200).values())) == 1
 
 
 def write(figures: Mapping[Path, Picture], force: bool = False) -> None:

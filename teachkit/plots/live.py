@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from teachkit.plots import Chart, Picture, theme
-from teachkit.plots.line_chart import line, name_the_end, spanning
+from teachkit.plots.chart import line, name_the_end, spanning
 from teachkit.plots.theme import Part
 
 Curves = dict[str, dict[int, float]]  # the heading of a chart -> training step -> value
@@ -42,16 +42,13 @@ def live_picture(runs: Sequence[Line], axes: Mapping[str, Part], steps: int, tit
         is_first = not charts or not any(charts[0].heading in run.curves for run in drawn)
         chart = Chart(theme.plain(heading), [], x, y, width=1.5 if is_first else 1, height=210)
         for run in drawn:
-            add_run(chart, run, [each for each in drawn if each.label == run.label], run.curves[heading], is_first)
+            label = theme.plain(run.label)
+            curve = run.curves[heading]
+            chart.traces.append(line(label, curve, run.colour, run.dash, width=3.2 if run.picked else 1.5))
+            seeds = [each for each in drawn if each.label == run.label]
+            if run is seeds[-1]:  # of several seeds, the last carries the name
+                numbers = ", ".join(str(each.number) for each in seeds if each.number)
+                in_full = f"{numbers}: {label}" if numbers else label
+                name_the_end(chart, in_full if is_first else numbers, curve, run.colour)
         charts.append(chart)
     return Picture(theme.plain(title), charts, stamp)
-
-
-def add_run(chart: Chart, run: Line, seeds: list[Line], curve: dict[int, float], in_words: bool) -> None:
-    """Draws the run. Of several seeds, the last carries the name."""
-    label = theme.plain(run.label)
-    chart.traces.append(line(label, curve, run.colour, run.dash, width=3.2 if run.picked else 1.5))
-    if run is seeds[-1]:
-        numbers = ", ".join(str(each.number) for each in seeds if each.number)
-        in_full = f"{numbers}: {label}" if numbers else label
-        name_the_end(chart, in_full if in_words else numbers, curve, run.colour)

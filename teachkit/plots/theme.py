@@ -39,6 +39,7 @@ AXIS = {
     "zerolinecolor": LIGHT,
     "linecolor": LIGHT,
     "ticks": "",
+    "ticklabelstandoff": 4,  # so that the two axes' first labels do not touch
     "title": {"standoff": 6, "font": {"size": 13}},
 }
 TEMPLATE = {
@@ -46,8 +47,8 @@ TEMPLATE = {
         "font": {"family": "Helvetica, Arial, sans-serif", "size": 13, "color": INK},
         "paper_bgcolor": PAPER,
         "plot_bgcolor": CLEAR,
-        "xaxis": AXIS | {"ticklabelstandoff": 4},
-        "yaxis": AXIS | {"ticklabelstandoff": 4},  # so that the two axes' first labels do not touch
+        "xaxis": AXIS,
+        "yaxis": AXIS,
         "uniformtext": {"minsize": 10, "mode": "hide"},  # for words inside a bar that is too small for them
         "hoverlabel": {"bgcolor": PAPER, "font": {"color": INK}},
     }
@@ -87,11 +88,6 @@ def log_axis(title: str, values: Sequence[Any], texts: Any = None) -> Part:
 
 def stroke(colour: str, width: float, **options: Any) -> Part:
     return {"color": colour, "width": width, **options}
-
-
-def outlined(colour: str) -> Part:
-    """The look of a bar that a paper reports. Hatching would turn into a bitmap in a PDF."""
-    return {"color": tint(colour, 0.3), "line": stroke(colour, 2)}
 
 
 def channels(colour: str) -> str:

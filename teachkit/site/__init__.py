@@ -38,12 +38,16 @@ def replace_site(out: Path, new: Path) -> None:
     present = [name for name in ours if (out / name).is_file()]
     theirs = [name for name in present if export.digest((out / name).read_bytes()) not in ours[name]]
 
-    set_aside(out, [name for name in theirs if name in files])
+    aside = next(folder for number in count(1) if not (folder := out / EARLIER / str(number)).exists())
     for name, path in files.items():
+        if name in theirs:
+            move(out / name, aside / name)
         move(path, out / name)
     for name in set(present) - set(theirs) - set(files):
         (out / name).unlink()
     export.save_ledger(out, fresh)
+    if aside.exists():
+        print(f"Some files were in the way, and may hold your own changes. They are now in {aside}.")
 
 
 def unlisted_packs(out: Path) -> dict[str, list[str]]:
@@ -51,14 +55,6 @@ def unlisted_packs(out: Path) -> dict[str, list[str]]:
     scripts = {path: path.read_bytes() for path in (*out.glob(f"{packs.FOLDER}/*.js"), *out.glob(SCRIPT))}
     found = {path: script for path, script in scripts.items() if script.startswith(packs.OPENING)}
     return {path.relative_to(out).as_posix(): [export.digest(script)] for path, script in found.items()}
-
-
-def set_aside(out: Path, names: list[str]) -> None:
-    folder = next(folder for number in count(1) if not (folder := out / EARLIER / str(number)).exists())
-    for name in names:
-        move(out / name, folder / name)
-    if names:
-        print(f"Files that may hold your own changes were in the way, such as {names[0]}. They are now in {folder}.")
 
 
 def move(source: Path, target: Path) -> None:

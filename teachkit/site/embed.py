@@ -9,12 +9,10 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from teachkit.explorers.explorer import Explorer
-from teachkit.explorers.frame import Frame
 from teachkit.explorers.live import Trainer
 from teachkit.site import packs
 from teachkit.site.grid import Grid
 from teachkit.site.replay import PROGRESS, replay_of
-from teachkit.site.view import view_of
 
 VIEWS_IN_A_PACK = 24
 TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)
@@ -25,37 +23,32 @@ def install(folder: str) -> None:
     """From now on, showing an explorer in this kernel writes its views to `folder`."""
     shown: Counter[str] = Counter()
 
-    def show(frame: Frame) -> None:
-        shown[frame.name] += 1
-        anchor = frame.name if shown[frame.name] == 1 else f"{frame.name}-{shown[frame.name]}"
-        display({"text/html": embedded(frame, anchor, Path(folder))}, raw=True)
+    def show(explorer: Explorer) -> None:
+        name = explorer.name
+        shown[name] += 1
+        anchor = name if shown[name] == 1 else f"{name}-{shown[name]}"
+        display({"text/html": embedded(explorer, anchor, Path(folder))}, raw=True)
 
-    get_ipython().display_formatter.ipython_display_formatter.for_type(Frame, show)  # type: ignore[union-attr]
+    get_ipython().display_formatter.ipython_display_formatter.for_type(Explorer, show)  # type: ignore[union-attr]
 
 
-def embedded(frame: Frame, anchor: str, folder: Path) -> str:
+def embedded(shown: Explorer, anchor: str, folder: Path) -> str:
     """The HTML of one explorer, whose views are then in the folder."""
-    explorer = explorer_of(frame)
+    explorer = replay_of(shown) if isinstance(shown, Trainer) else shown
     grid = Grid(explorer)
     views = grid.views()
     index = {}  # the settings of the views in each pack
     for start in range(0, len(views), VIEWS_IN_A_PACK):
         settings = list(views)[start : start + VIEWS_IN_A_PACK]
-        drawn = [view_of(explorer.plot(**views[setting])) for setting in settings]
-        index[packs.write(folder, frame.name, packs.text_of(drawn))] = settings
+        drawn = [packs.view_of(explorer.plot(**views[setting])) for setting in settings]
+        index[packs.write(folder, shown.name, packs.text_of(drawn))] = settings
     return TEMPLATES.get_template("explorer.html").render(
         anchor=anchor,
-        index=packs.write(folder, frame.name, json.dumps(list(index.items()))),
+        index=packs.write(folder, shown.name, json.dumps(list(index.items()))),
         controls=grid.controls,
         offered=explorer.offered,
         presets={name: grid.indices(values) for name, values in grid.presets.items()},
-        replays=PROGRESS if isinstance(frame, Trainer) else None,
+        replays=PROGRESS if isinstance(shown, Trainer) else None,
         note=explorer.note,
-        opening=view_of(explorer.plot(**grid.presets["Reset"])),
+        opening=packs.view_of(explorer.plot(**grid.presets["Reset"])),
     )
-
-
-def explorer_of(frame: Frame) -> Explorer:
-    if isinstance(frame, Trainer):
-        return replay_of(frame)
-    return frame if isinstance(frame, Explorer) else Explorer(lambda: frame.drawn, {})

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import ipywidgets as widgets
 
@@ -13,25 +12,17 @@ from teachkit.explorers.explorer import Explorer, Values
 
 UNUSED = -1  # in a setting: this control does nothing in the view, so any of its values matches
 MOST_VIEWS = 2000  # in one group. Of a larger one, each control moves alone.
+KINDS = {Hidden: "hidden", widgets.Checkbox: "toggle", widgets.SelectionSlider: "slider", widgets.IntSlider: "slider"}
 
 Setting = tuple[int, ...]  # for each control, the index of its value
 
 
-@dataclass(frozen=True)
-class Control:
+class Control(NamedTuple):
     name: str
     description: str
     kind: str  # "slider", "menu", "toggle" or "hidden"
     labels: list[str]
     values: list[Any]
-
-
-def kind_of(widget: widgets.ValueWidget) -> str:
-    if isinstance(widget, Hidden):
-        return "hidden"
-    if isinstance(widget, widgets.Checkbox):
-        return "toggle"
-    return "slider" if isinstance(widget, widgets.SelectionSlider | widgets.IntSlider) else "menu"
 
 
 class Grid:
@@ -50,7 +41,7 @@ class Grid:
         if name in self.stored.values or not is_offered:
             kept = [*in_presets, *self.stored.values[name]] if is_offered else in_presets
             options = [(label, value) for label, value in options if value in kept]
-        kind = kind_of(widget) if is_offered and len(options) > 1 else "hidden"
+        kind = KINDS.get(type(widget), "menu") if is_offered and len(options) > 1 else "hidden"
         labels, values = zip(*options, strict=True)
         return Control(name, getattr(widget, "description", "") or name, kind, list(labels), list(values))
 

@@ -19,7 +19,6 @@ from teachkit import lab
 from teachkit.explorers import picture
 from teachkit.plots import theme
 from teachkit.site import packs
-from teachkit.site.view import in_either_theme
 
 FIRST_PAGE = "index.html"
 PARTS = {"sab-": "The SAB track", "sas-": "The SAS track", "both-": "After both tracks", "": "To look things up"}
@@ -77,7 +76,7 @@ def adapt(cell: NotebookNode) -> None:
     if cell.cell_type == "markdown":
         cell.source = re.sub(LAB_ONLY, lambda span: unescape(span[1]), cell.source)
         cell.source = cell.source.replace(f"]({lab.START}", "](index.ipynb")
-        cell.source = in_either_theme(cell.source)
+        cell.source = packs.in_either_theme(cell.source)
     elif only_shows(cell.source):
         cell.metadata["tags"] = ["remove-input" if cell.outputs else "remove-cell"]
     elif re.search(r"^(check|\w+ = assemble)\(", cell.source, re.MULTILINE):
@@ -96,12 +95,9 @@ def only_shows(code: str) -> bool:
 
 def contents(names: list[str]) -> str:
     """The list of pages in the side bar."""
-    parts: dict[str, list[str]] = {caption: [] for caption in PARTS.values()}
+    lists = {caption: f"```{{toctree}}\n:hidden:\n:caption: {caption}\n\n" for caption in PARTS.values()}
     for name in names:
         if name != lab.START:
             caption = next(caption for prefix, caption in PARTS.items() if name.startswith(prefix))
-            parts[caption].append(name.removesuffix(".ipynb"))
-    lists = [
-        ["```{toctree}", ":hidden:", f":caption: {caption}", "", *pages, "```"] for caption, pages in parts.items()
-    ]
-    return "\n\n".join("\n".join(lines) for lines in lists)
+            lists[caption] += f"{name.removesuffix('.ipynb')}\n"
+    return "".join(f"{each}```\n\n" for each in lists.values())

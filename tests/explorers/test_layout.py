@@ -30,7 +30,7 @@ def faults_of():
         def measure(frame):
             assert frame.drawn, frame.picture.error
             faults = []
-            for figure in (frame.figure, for_a_phone(frame.drawn)):
+            for figure in (frame.figure, go.Figure(for_a_phone(frame.drawn))):
                 page.evaluate(DRAW, go.Figure(figure.to_dict()).to_json())  # plotly checks each property of a copy
                 faults += [f"{fault} (at {figure.layout.width})" for fault in page.locator("#plot").evaluate(FAULTS)]
             return faults

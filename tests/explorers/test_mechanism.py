@@ -26,11 +26,11 @@ def test_a_failure_replaces_the_picture_and_stays_text():
 
     explorer = explorers.Explorer(plot, {"n": slider("n", [1, 2, 3], 1)})
     explorer.controls["n"].value = 2
-    assert (explorer.figure, explorer.picture.canvas.layout.display) == (None, "none")
+    assert (explorer.figure, explorer.picture.painter.layout.display) == (None, "none")
     assert ">&lt;b&gt;two&lt;/b&gt;" in explorer.picture.problem.value
     explorer.controls["n"].value = 3
-    assert json.loads(explorer.picture.canvas.json)["data"][0]["y"] == [3]
-    assert (explorer.picture.problem.value, explorer.picture.canvas.layout.display) == ("", None)
+    assert json.loads(explorer.picture.json)["data"][0]["y"] == [3]
+    assert (explorer.picture.problem.value, explorer.picture.painter.layout.display) == ("", None)
 
 
 def sums(**more):
@@ -85,8 +85,8 @@ def test_a_control_is_greyed_out_exactly_where_it_does_nothing(name):
                 continue
             explorer.set(**explorer.opening | view)
             greyed_out = control.disabled
-            before = explorer.picture.canvas.json
-            pictures = (explorer.set(**{key: end}) or explorer.picture.canvas.json for end in extremes(control))
+            before = explorer.picture.json
+            pictures = (explorer.set(**{key: end}) or explorer.picture.json for end in extremes(control))
             assert all(picture == before for picture in pictures) == greyed_out, (view, key)
 
 
@@ -120,12 +120,12 @@ def test_save_figure_shows_a_command_that_makes_the_same_view(teachkit, tmp_path
     explorer.set(k_top=3)
     words, figure = saved_and_made_again(explorer, teachkit, tmp_path)
     assert words[0] == "explorer/threshold"
-    assert figure["data"] == json.loads(explorer.picture.canvas.json)["data"]
+    assert figure["data"] == json.loads(explorer.picture.json)["data"]
 
 
 def test_save_figure_keeps_the_zoom_and_the_hidden_series(teachkit, tmp_path, no_browser):
     explorer = explorers.Explorer(lambda: go.Figure([go.Bar(y=[1])] * 2, {"height": 400}), {})
-    explorer.picture.canvas.view = {"ranges": {"yaxis": [0, 0.1]}, "visible": [True, "legendonly"]}
+    explorer.picture.view = {"ranges": {"yaxis": [0, 0.1]}, "visible": [True, "legendonly"]}
     _, figure = saved_and_made_again(explorer, teachkit, tmp_path)
     assert figure["layout"]["yaxis"]["range"] == [0, 0.1]
     assert [each["visible"] for each in figure["data"]] == [True, "legendonly"]
@@ -137,7 +137,7 @@ def test_a_view_that_settings_cannot_describe_is_saved_without_drawing_it_again(
     explorer.plot = None
     words, figure = saved_and_made_again(explorer, teachkit, tmp_path)
     assert words[0].endswith(".json")
-    assert figure["data"] == json.loads(explorer.picture.canvas.json)["data"]
+    assert figure["data"] == json.loads(explorer.picture.json)["data"]
 
 
 @pytest.mark.parametrize(

@@ -124,7 +124,7 @@ for make in (explorers.transformer_attention, explorers.real_text):
     explorer.set(text="One, two, three, and")
     assert explorer.figure, explorer.picture.problem.value
 assert not attempts, attempts
-assert "four" in explorer.picture.canvas.json
+assert "four" in explorer.picture.json
 """
     environment = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
     environment["HF_HUB_DISABLE_TELEMETRY"] = "1"  # the Hub client's own request, which no model waits for

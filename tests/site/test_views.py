@@ -6,13 +6,14 @@ import plotly.graph_objects as go
 import pytest
 
 from teachkit import explorers
+from teachkit.experiments.sab import results
 from teachkit.explorers.explorer import Explorer, Stored, slider
 from teachkit.plots import Picture, lines, theme
 from teachkit.plots.arrange import arrange
 from teachkit.site import maths, packs
 from teachkit.site.grid import UNUSED, Grid
+from teachkit.site.packs import as_html, view_of
 from teachkit.site.replay import replay_of
-from teachkit.site.view import as_html, view_of
 
 
 def blank(**_):
@@ -40,13 +41,13 @@ def test_controls_with_too_many_combinations_move_one_at_a_time():
     assert len(Grid(explorer).views()) == 1 + 3 * 99
 
 
-def test_the_replay_reads_sabs_budgets_from_the_sweep_and_holds_the_truncated_lstm_at_each_k_trunc():
+def test_the_replay_reads_every_combination_of_sabs_budgets_from_the_sweep():
     panel = explorers.LiveTraining()
     panel.begin = None  # so that it cannot train
     replay = replay_of(panel)
     assert "is a recording" in replay.at(k_top=1, k_trunc=10).drawn.title
-    views = Grid(replay).views().values()
-    assert {each["k_trunc"] for each in views if each["model"] == "lstm-truncated"} == {1, 2, 3, 5, 10}
+    held = {(each["k_top"], each["k_att"], each["k_trunc"]) for each in Grid(replay).views().values()}
+    assert held == {(run.recipe.k_top, run.recipe.k_att, run.recipe.k_trunc) for run in results.load("sweep").values}
 
 
 def test_a_pack_gives_back_its_views():

@@ -55,7 +55,7 @@ function putInTheNotebook(notebook, id, image) {
 }
 
 async function render({ model: painter, el }) {
-  const model = await painter.widget_manager.get_model(painter.get("canvas_id"));
+  const model = await painter.widget_manager.get_model(painter.get("screen_id"));
   const plot = el.appendChild(document.createElement("div")).appendChild(document.createElement("div"));
   let figure, ownHeight, drawnSize, stillTimer;
 

@@ -8,7 +8,7 @@ import torch
 from teachkit.experiments.sab.results import Result, Results, by_method
 from teachkit.papers import sab as paper
 from teachkit.plots import Picture, lines, theme
-from teachkit.plots.line_chart import name_the_end
+from teachkit.plots.chart import name_the_end
 from teachkit.plots.sab.answering import Answering
 from teachkit.plots.sab.attention import weights_table
 from teachkit.plots.sab.tape import percent

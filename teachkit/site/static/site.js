@@ -162,7 +162,7 @@ class Explorer {
     }
     picture.classList.toggle("scrolls", scrolls);
     const hints = [scrolls && SCROLLS, this.part(".partly:not([hidden])") && GREYED];
-    this.part(".title").innerHTML = title; // view.py has escaped all three
+    this.part(".title").innerHTML = title; // packs.py has escaped all three
     this.part(".subtitle").innerHTML = subtitle;
     this.part("figcaption").innerHTML = [stamp, ...hints].filter(Boolean).join("<br>");
     if (this.part(".retry")) this.say("");
