@@ -170,8 +170,8 @@ def bars(
     for number, (name, points) in enumerate(series.items()):
         offset = thickness * (number - (in_a_group - 1) / 2) if is_grouped else 0
         placed = {places.index(place) + offset: seeds for place, seeds in points.items()}
-        outlined = {"color": theme.tint(looks[name], 0.3), "line": theme.stroke(looks[name], 2)}
-        marker = outlined if reported else {"color": looks[name]}
+        colour = looks[name]
+        marker = {"color": theme.tint(colour, 0.3), "line": theme.stroke(colour, 2)} if reported else {"color": colour}
         bar, *marks = bar_traces(str(name), placed, marker, digits, upright)
         traces += [bar | {"width": 0.92 * thickness}, *marks]
 
