@@ -89,7 +89,7 @@ def installed() -> Iterator[tuple[str, str]]:
 
 def kernels() -> Iterator[tuple[str, str]]:
     devices = {"cpu": "cpu"}
-    if torch.cuda.is_available() and backends.has_triton():
+    if torch.cuda.is_available() and backends.TRITON_INSTALLED:
         devices["triton"] = "cuda"
     else:
         yield "absent", "backend 'triton', which needs Linux, a CUDA card and Triton. The lessons do without it."

@@ -48,29 +48,22 @@ def sweep(folder: Path) -> None:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-@contextmanager
-def writing(target: Path) -> Iterator[None]:
-    """Makes a failed write name what was being written. A full disk names no path, and other errors the scratch."""
-    try:
-        yield
-    except (OSError, SafetensorError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise OSError(f"could not write {target}: {cause}") from error
-
-
 def write_folder(folder: Path, write: Callable[[Path], object], name: str = "") -> None:
     """`write` fills a folder, whose files then move in. Even after a kill, each is the old one or the new one.
 
     `name` is that of the file, if only one is written.
     """
-    with writing(folder / name), scratch(folder) as partial:
-        write(partial)
-        for path in sorted(path for path in partial.rglob("*") if path.is_file()):
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
-            target = folder / path.relative_to(partial)
-            target.parent.mkdir(exist_ok=True)
-            path.replace(target)
+    try:
+        with scratch(folder) as partial:
+            write(partial)
+            for path in sorted(path for path in partial.rglob("*") if path.is_file()):
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())
+                target = folder / path.relative_to(partial)
+                target.parent.mkdir(exist_ok=True)
+                path.replace(target)
+    except (OSError, SafetensorError) as error:  # a full disk names no path, and other errors name the scratch
+        raise OSError(f"could not write {folder / name}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -110,24 +103,18 @@ def save_tensors(path: Path, kind: str, tensors: dict[str, Tensor], content: dic
     write_atomically(path, safetensors.torch.save(tensors, {"teachkit": encode(kind, content)}))
 
 
-@contextmanager
-def opened(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """A safetensors file and its description."""
+def load_tensors(path: Path, kind: str, only_description: bool = False) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as file:
-            yield file, decode(kind, (file.metadata() or {}).get("teachkit", "{}"), path)
+            description = decode(kind, (file.metadata() or {}).get("teachkit", "{}"), path)
+            names = [] if only_description else file.keys()
+            return {name: file.get_tensor(name).clone() for name in names}, description
     except SafetensorError as error:
         raise ValueError(f"{path} is cut short or is not a safetensors file: {error}") from None
 
 
 def load_description(path: Path, kind: str) -> dict[str, Any]:
-    with opened(path, kind) as (_, description):
-        return description
-
-
-def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    with opened(path, kind) as (file, description):
-        return {name: file.get_tensor(name).clone() for name in file.keys()}, description  # noqa: SIM118
+    return load_tensors(path, kind, only_description=True)[1]
 
 
 def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

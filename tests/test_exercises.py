@@ -14,7 +14,7 @@ from teachkit.plots import theme
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 PRELUDE = "import math, torch, numpy as np, teachkit.exercises\ntriton, tl = teachkit.exercises.load_triton()\n"
-INTERPRETS = backends.has_triton() and backends.interpreting()
+INTERPRETS = backends.TRITON_INSTALLED and backends.interpreting()
 needs_triton = pytest.mark.skipif(not INTERPRETS, reason="needs Triton's interpreter")
 
 

@@ -6,6 +6,8 @@ Numba and Triton take seconds to import, so each kernel is imported when it is f
 
 import os
 from collections.abc import Callable
+from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -34,18 +36,20 @@ def choose(backend: str, x: Tensor, obstacle: Callable[[str], str | None]) -> st
     return None if reason else PACKAGES[wanted]
 
 
+@cache
+def kernels(package: str, name: str) -> Any:
+    """A module of kernels, such as "sab" in the package "cpu"."""
+    return import_module(f"teachkit_kernels.{package}.{name}")
+
+
 def unavailable(backend: str, x: Tensor) -> str | None:
     if backend == "cpu":
         return None if x.is_cpu else f"the input is on {x.device}"
-    if not has_triton():
+    if not TRITON_INSTALLED:
         return "Triton is not installed (it runs on Linux: pip install triton)"
     if not x.is_cuda and not interpreting():
         return f"the input is on {x.device}, and TRITON_INTERPRET=1 is not set"
     return None
-
-
-def has_triton() -> bool:
-    return TRITON_INSTALLED
 
 
 def interpreting() -> bool:

@@ -25,16 +25,6 @@ class SABKernels(Protocol):
         """The gradients of the weights and the starting state. It adds the input's to `d_x`, unless that is empty."""
 
 
-def kernels_of(package: str) -> SABKernels:
-    if package == "cpu":
-        from teachkit_kernels.cpu import sab as cpu_kernels
-
-        return cpu_kernels
-    from teachkit_kernels.gpu import sab as gpu_kernels
-
-    return gpu_kernels
-
-
 def new_tape(
     empty: Allocator, x: Tensor, budgets: Budgets, state: list[Tensor], gradient_floor: float, every_step: bool
 ) -> Tape:
@@ -79,7 +69,7 @@ def forward_kernel(
     every_step: bool,
 ) -> list[Tensor]:
     """The tape without x, since an operator may not return its own input."""
-    kernels = kernels_of(package)
+    kernels: SABKernels = backends.kernels(package, "sab")
     tape = new_tape(kernels.empty, x, Budgets(*budgets), state, gradient_floor, every_step)
     kernels.forward(Weights(*weights), Budgets(*budgets), tape)
     return list(tape[1:])
@@ -93,9 +83,10 @@ def backward_kernel(
     package: str, weights: list[Tensor], budgets: list[int], tape: list[Tensor], upstream: list[Tensor], wants_x: bool
 ) -> list[Tensor]:
     """The gradients of x, which is empty unless it is wanted, of the starting h, c and memories, and of the weights."""
-    d_x = new_d_x(Tape(*tape), wants_x)
+    kernels: SABKernels = backends.kernels(package, "sab")
+    d_x = new_d_x(tape[0], wants_x)
     given = (Weights(*weights), Budgets(*budgets), Tape(*tape), Upstream(*(each.contiguous() for each in upstream)))
-    d_weights, credit = kernels_of(package).backward(*given, d_x)
+    d_weights, credit = kernels.backward(*given, d_x)
     d_memory = credit.memory + credit.keys @ Weights(*weights).memory.T
     return [each.contiguous() for each in (d_x, credit.h, credit.c, d_memory, *d_weights)]
 
@@ -105,12 +96,11 @@ def backward_fake(
 ) -> list[Tensor]:
     _, c, memory, _ = upstream
     shaped_alike = (c, c, memory[:, : Budgets(*budgets).stored], *weights)
-    return [new_d_x(Tape(*tape), wants_x), *(each.new_empty(each.shape) for each in shaped_alike)]
+    return [new_d_x(tape[0], wants_x), *(each.new_empty(each.shape) for each in shaped_alike)]
 
 
-def new_d_x(tape: Tape, wants_x: bool) -> Tensor:
-    time, batch, size = tape.x.shape
-    return tape.x.new_zeros(time if wants_x else 0, batch, size)
+def new_d_x(x: Tensor, wants_x: bool) -> Tensor:
+    return x.new_zeros(len(x) if wants_x else 0, *x.shape[1:])
 
 
 backends.register("sab_forward", forward_kernel, forward_fake)

@@ -22,22 +22,22 @@ class Call:
     """All of one call that needs no gradient."""
 
     package: str
-    algorithm: Any  # the class that computes the same in plain PyTorch
+    new_algorithm: Callable[[], nn.Module]  # with the same budgets, to compute the same in plain PyTorch
     budgets: Budgets
-    gradient_floor: float
     start: Any
 
 
 def run(
-    package: str, algorithm: Any, model: Any, x: Tensor, state: Any, lengths: Tensor, is_padded: bool
+    package: str, new_algorithm: Any, model: Any, x: Tensor, state: Any, lengths: Tensor, is_padded: bool
 ) -> tuple[Tensor, Any, Callable[[], Tensor]]:
-    """The parts of the Run that `algorithm.forward` returns, computed by the kernels of this package."""
+    """The parts of the Run that `Algorithm.forward` returns, computed by the kernels of this package."""
     x = x.transpose(0, 1).contiguous()  # [time, batch, input]
     weights = weights_of(model)
-    call = Call(package, algorithm, budgets_of(model, len(x), state), float(model.gradient_floor), state.detach())
+    call = Call(package, new_algorithm, budgets_of(model, len(x), state), state.detach())
     inputs = (x, state.h, state.c, state.memory, *weights)
     training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
-    tape = filled_tape(call, x, weights, every_step=training or is_padded)
+    arguments = ([each.detach() for each in weights], [*call.budgets], [*call.start[:4]], float(model.gradient_floor))
+    tape = Tape(x.detach(), *torch.ops.teachkit.sab_forward(package, x.detach(), *arguments, training or is_padded))
     features, c, memory = Recurrence.apply(call, tape, lengths, *inputs)
     h = features[lengths - 1, torch.arange(len(c), device=c.device), : model.hidden_size]
     end = state._replace(h=h, c=c, memory=memory, keys=tape.keys, steps=state.steps + len(x))
@@ -46,12 +46,6 @@ def run(
     else:
         attention = partial(dense_attention, call.budgets, tape.keys, tape.queries, weights.out)
     return read_out(model.readout, features), end, attention
-
-
-def filled_tape(call: Call, x: Tensor, weights: Weights, every_step: bool) -> Tape:
-    x = x.detach()
-    arguments = ([weight.detach() for weight in weights], [*call.budgets], [*call.start[:4]], call.gradient_floor)
-    return Tape(x, *torch.ops.teachkit.sab_forward(call.package, x, *arguments, every_step))
 
 
 def read_out(readout: nn.Module, features: Tensor) -> Tensor:
@@ -120,20 +114,8 @@ def by_reference(
     """What `Recurrence` computes, by an algorithm that borrows these weights."""
     weights = Weights(*matrices)
     input_size = x.shape[2]
-    hidden_size, score_size = weights.query.shape
-    budgets = call.budgets
     with torch.device("meta"):
-        algorithm = call.algorithm(
-            input_size,
-            hidden_size,
-            output_size=1,
-            k_top=budgets.k_top or None,
-            k_att=budgets.k_att,
-            k_trunc=budgets.k_trunc,
-            score_size=score_size,
-            mental_updates=bool(budgets.mental_updates),
-            gradient_floor=call.gradient_floor,
-        )
+        algorithm = call.new_algorithm()
     algorithm.add_module("readout", nn.Identity())
     parameters = {
         "cell.weight_ih": weights.cell[:input_size].T,

@@ -42,13 +42,8 @@ class SoftmaxSelection(torch.autograd.Function):
 
 
 def select_kernel(scores: Tensor, history: Tensor, top_k: int, pinned: bool, package: str) -> Tensor:
-    if package == "cpu":
-        from teachkit_kernels.cpu import sas_decode
-
-        return sas_decode.top_blocks(scores, history, top_k, pinned)
-    from teachkit_kernels.gpu import sas_select
-
-    return sas_select.top_blocks(scores, history, top_k, pinned)
+    module = "sas_decode" if package == "cpu" else "sas_select"
+    return backends.kernels(package, module).top_blocks(scores, history, top_k, pinned)
 
 
 def select_fake(scores: Tensor, history: Tensor, top_k: int, *_: Any) -> Tensor:
@@ -56,9 +51,7 @@ def select_fake(scores: Tensor, history: Tensor, top_k: int, *_: Any) -> Tensor:
 
 
 def gates_kernel(scores: Tensor, history: Tensor, top_k: int, pinned: bool) -> tuple[Tensor, Tensor]:
-    from teachkit_kernels.gpu import sas_select
-
-    return sas_select.top_blocks_and_log_gates(scores, history, top_k, pinned)
+    return backends.kernels("gpu", "sas_select").top_blocks_and_log_gates(scores, history, top_k, pinned)
 
 
 def gates_fake(scores: Tensor, history: Tensor, top_k: int, pinned: bool) -> tuple[Tensor, Tensor]:
@@ -67,9 +60,7 @@ def gates_fake(scores: Tensor, history: Tensor, top_k: int, pinned: bool) -> tup
 
 
 def gates_backward_kernel(scores: Tensor, history: Tensor, blocks: Tensor, d_log_gates: Tensor, pinned: bool) -> Tensor:
-    from teachkit_kernels.gpu import sas_select
-
-    return sas_select.gates_backward(scores, history, blocks, d_log_gates, pinned)
+    return backends.kernels("gpu", "sas_select").gates_backward(scores, history, blocks, d_log_gates, pinned)
 
 
 backends.register("sas_select", select_kernel, select_fake)

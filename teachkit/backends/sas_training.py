@@ -43,13 +43,7 @@ class TrainingKernels(Protocol):
 
 
 def kernels_of(package: str) -> TrainingKernels:
-    if package == "cpu":
-        from teachkit_kernels.cpu import sas_training as numba_kernels
-
-        return numba_kernels
-    from teachkit_kernels.gpu import sas_training as triton_kernels
-
-    return triton_kernels
+    return backends.kernels(package, "sas_training")
 
 
 def package(backend: str, q: Tensor) -> str | None:
@@ -105,7 +99,7 @@ class BlockAttention(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = torch.ops.teachkit.sas_backward(*ctx.saved_tensors, d_out, ctx.block_size, ctx.package)
+        gradients = torch.ops.teachkit.sas_backward([*ctx.saved_tensors], d_out, ctx.block_size, ctx.package)
         return *gradients, None, None, None
 
 
@@ -133,19 +127,8 @@ def forward_fake(
     return q.new_empty(q.shape), log_gates.new_empty(q.shape[:3]), order, bounds
 
 
-def backward_kernel(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    log_gates: Tensor,
-    out: Tensor,
-    lse: Tensor,
-    order: Tensor,
-    bounds: Tensor,
-    d_out: Tensor,
-    block_size: int,
-    package: str,
-) -> list[Tensor]:
+def backward_kernel(saved: list[Tensor], d_out: Tensor, block_size: int, package: str) -> list[Tensor]:
+    q, k, v, log_gates, out, lse, order, bounds = saved
     blocks = count_blocks(k, block_size)
     spans = (len(bounds) - 1) // (len(q) * blocks)
     pairs = Pairs(order, bounds, spans, blocks)
@@ -153,9 +136,5 @@ def backward_kernel(
     return [gradient.to(each.dtype) for gradient, each in zip(gradients, (q, k, v, log_gates), strict=True)]
 
 
-def backward_fake(q: Tensor, k: Tensor, v: Tensor, log_gates: Tensor, *_: Any) -> list[Tensor]:
-    return [each.new_empty(each.shape) for each in (q, k, v, log_gates)]
-
-
 backends.register("sas_forward", forward_kernel, forward_fake)
-backends.register("sas_backward", backward_kernel, backward_fake)
+backends.register("sas_backward", backward_kernel, lambda saved, *_: [each.new_empty(each.shape) for each in saved[:4]])

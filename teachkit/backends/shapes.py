@@ -70,15 +70,11 @@ def check_decode(
             checks.shape(name, given, integer=True, batch=batch)
             checks.same("device", q=q, **{name: given})
             extents[:, column] = given
-    if not whole_rows and q.is_cpu and not torch.compiler.is_compiling():
-        check_extents(extents, time, summaries, block_size)
-    return extents
-
-
-def check_extents(extents: Tensor, time: int, summaries: Tensor, block_size: int) -> None:
-    for start, end in extents.tolist():
+    can_look = not whole_rows and q.is_cpu and not torch.compiler.is_compiling()
+    for start, end in extents.tolist() if can_look else []:
         if not 0 <= start < end <= time:
             raise ValueError(f"starts and lengths must satisfy 0 <= start < length <= {time}, got {start} and {end}")
         history = (end - start - 1) // block_size
         if history > summaries.shape[2]:
             raise ValueError(f"summaries must have {history} blocks at least, got shape {list(summaries.shape)}")
+    return extents

@@ -6,20 +6,18 @@ from typing import Annotated
 import typer
 
 from teachkit import __version__
-from teachkit.cli import compare, course, evaluation, figures, studies, training
+from teachkit.cli import course, evaluation, figures, studies, training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(course.lab)
 app.command("eval")(evaluation.evaluate)
-app.command()(compare.compare)
+app.command()(studies.compare)
 app.command()(studies.reproduce)
+app.command()(studies.bench)
 app.command()(figures.figures)
 app.command()(course.site)
 app.command()(course.doctor)
 app.add_typer(training.train_app, name="train", help="Train a model.")
-app.add_typer(
-    studies.bench_app, name="bench", help="Time this machine, and write records. With no command, run them all."
-)
 
 
 def print_version(wanted: bool) -> None:

@@ -38,7 +38,7 @@ def evaluate(
 ) -> None:
     """Test a trained model on held-out data. SAS is tested with hard Top-K, beside the dense model."""
     from teachkit.experiments import sab, sas
-    from teachkit.experiments.sab.report import scores
+    from teachkit.experiments.sab.results import in_words
     from teachkit.sas.hf import files, methods
 
     sas_options: dict[str, Any] = {
@@ -67,7 +67,7 @@ def evaluate(
         option = next(iter(given), "figure").replace("_", "-")
         raise ValueError(f"--{option} is for SAS, and {source} holds no gates")
     for each in lengths:
-        result = scores(sab.evaluate(source, each, data, size, device, column=column))
+        result = in_words(sab.evaluate(source, each, data, size, device, column=column))
         print(result if each is None else f"length {each}: {result}")
 
 

@@ -1,14 +1,11 @@
-"""The commands that make records: `reproduce` and `bench`."""
+"""The commands that make and compare records: `reproduce`, `bench` and `compare`."""
 
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
-from teachkit.cli.options import Data, Device, Results
-
-bench_app = typer.Typer()
+from teachkit.cli.options import Data, Device, Results, path_option
 
 
 def reproduce(
@@ -32,66 +29,51 @@ def reproduce(
         show(registry.reproduce(name, results, data, device, jobs))
 
 
-@bench_app.callback(invoke_without_command=True)
-def bench(context: typer.Context, results: Results = Path("results"), device: Device = "cpu") -> None:
-    if context.invoked_subcommand is None:
-        bench_decode(results=results, device=device)
-        bench_attention(results=results, device=device)
-        bench_sab(results, device)
-        bench_generate(results=results, device=device)  # last, since on a GPU it spends minutes compiling
-    elif (results, device) != (Path("results"), "cpu"):
-        raise ValueError(
-            f"give the options after the command: teachkit bench {context.invoked_subcommand} --device ..."
-        )
-
-
-@bench_app.command("sab")
-def bench_sab(results: Results = Path("results"), device: Device = "cpu") -> None:
-    """SAB's fused path against plain autograd and nn.LSTM, forward and backward."""
-    from teachkit.experiments import records
-    from teachkit.experiments.bench.sab import bench_sab
-
-    show(records.file(bench_sab(device, results=results), results))
-
-
-@bench_app.command("decode")
-def bench_decode(
-    longest: Annotated[int, Option(help="The longest context. Each token takes 8 KB.")] = 512 * 1024,
+def bench(
+    name: Annotated[str | None, Argument(help="decode, attention, sab or generate.", show_default="all four")] = None,
+    longest: Annotated[int | None, Option(help="decode: the longest context. Each token takes 8 KB.")] = None,
+    context: Annotated[list[int] | None, Option(help="attention, or generate, for which it may be repeated.")] = None,
+    model: Annotated[str | None, Option(help="generate: a Hub name or folder.", show_default="random weights")] = None,
     results: Results = Path("results"),
     device: Device = "cpu",
 ) -> None:
-    """One layer's decode step: dense, a plain PyTorch gather, and SAS's kernels."""
+    """Time this machine, dense against sparse and SAB's kernels against plain autograd, and write records."""
+    from teachkit import checks
     from teachkit.experiments import records
-    from teachkit.experiments.bench.decode import in_full
+    from teachkit.experiments.bench import attention, decode, generate, sab
 
-    show(records.file(in_full(longest, device, results), results))
+    if longest is not None and name != "decode":
+        raise ValueError("--longest is for teachkit bench decode")
+    if context and name not in ("attention", "generate"):
+        raise ValueError("--context is for teachkit bench attention or generate")
+    if model and name != "generate":
+        raise ValueError("--model is for teachkit bench generate")
+    measures = {  # `generate` is last, since on a GPU it spends minutes compiling
+        "decode": lambda: decode.in_full(512 * 1024 if longest is None else longest, device, results),
+        "attention": lambda: attention.bench_attention(context[-1] if context else None, device, results=results),
+        "sab": lambda: sab.bench_sab(device, results=results),
+        "generate": lambda: generate.bench_generate(context, device, results, model),
+    }
+    for each in [name] if name else measures:
+        checks.one_of(measures, name=each)
+        show(records.file(measures[each](), results))
 
 
-@bench_app.command("attention")
-def bench_attention(
-    context: Annotated[int | None, Option(show_default="8192, or 32768 on a GPU")] = None,
-    results: Results = Path("results"),
-    device: Device = "cpu",
+def compare(
+    runs: Annotated[list[Path], Argument(help="The folders of runs of one paper, such as runs/*.")],
+    metric: Annotated[str | None, Option(help="Such as loss or accuracy.", show_default="the task's")] = None,
+    plot: Annotated[Path, path_option("The plot's file: .html, .png, .pdf or .svg.")] = Path("comparison.html"),
 ) -> None:
-    """One layer's attention in training, forward and backward: dense against SAS's kernels."""
-    from teachkit.experiments import records
-    from teachkit.experiments.bench.attention import bench_attention
+    """Put saved runs in one table and one plot, grouped by the settings that differ."""
+    from teachkit.experiments.compare import compare
 
-    show(records.file(bench_attention(context, device, results=results), results))
+    comparison = compare(runs, metric)
+    print(comparison)
 
+    from teachkit.plots.compare import save  # only now, so that a machine without plotly still gets the table
 
-@bench_app.command("generate")
-def bench_generate(
-    context: Annotated[list[int] | None, Option(help="May be repeated.")] = None,
-    model: Annotated[str | None, Option(help="A Hub name or a folder.", show_default="random weights")] = None,
-    results: Results = Path("results"),
-    device: Device = "cpu",
-) -> None:
-    """A whole model's time for each token, dense against sparse."""
-    from teachkit.experiments import records
-    from teachkit.experiments.bench.generate import bench_generate
-
-    show(records.file(bench_generate(context, device, results, model), results))
+    save(comparison, plot)
+    print(f"\nSaved the plot in {plot}")
 
 
 def show(path: Path) -> None:

@@ -21,13 +21,14 @@ def train_sab(
     device: Device = "cpu",
 ) -> None:
     """Train SAB or a baseline. The same command goes on with a run that was stopped."""
-    from teachkit.experiments.sab import recipes, report, train
+    from teachkit.experiments.sab import recipes, train
+    from teachkit.experiments.sab.results import in_words
     from teachkit.experiments.settings import parse_settings
 
     recipe = recipes.preset(preset, **parse_settings(settings or []))
     out = out or default_folder(preset, settings or [])
     values = train(recipe, out, data, device, column=column)["values"]
-    print(f"Test, with the weights of step {values['best_step']} of {values['step']}: {report.scores(values['test'])}")
+    print(f"Test, with the weights of step {values['best_step']} of {values['step']}: {in_words(values['test'])}")
     print(f"Saved in {out}")
 
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from textwrap import shorten
+from typing import Any
 
 from teachkit.data import columns, formats, splits
 from teachkit.data.columns import Document, Row
-from teachkit.data.hub import load_dataset
 from teachkit.data.seeds import shuffled
 from teachkit.data.splits import WHOLE
 
@@ -75,7 +76,7 @@ def load(data: str | Path, column: str | None = None) -> Loaded:
     path = Path(data).expanduser()
     loaded = Loaded(str(data))
     if path.is_dir():
-        files = splits.files_in(path)
+        files = sorted(file.relative_to(path) for file in splits.walk(path, {}))
         for split, group in splits.assign(files, path).items():
             for file in group:
                 loaded.add_file(split, path, file, column)
@@ -91,6 +92,19 @@ def load(data: str | Path, column: str | None = None) -> Loaded:
     else:
         raise ValueError(f"data must be a file, a folder or a Hub data set (owner/name), and {data} does not exist")
     return loaded
+
+
+def load_dataset(name: str, /, **options: Any) -> Any:
+    """Downloads a data set from the Hugging Face Hub."""
+    try:
+        import datasets
+    except ModuleNotFoundError:
+        raise ValueError(f"{name} needs datasets: pip install datasets pillow, or give a local path as data") from None
+    try:
+        return datasets.load_dataset(name, **options)
+    except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
+        cause = shorten(str(error), 300)
+        raise ValueError(f"could not load {name} from the Hub ({cause}): give a local path as data") from None
 
 
 def characters(document: Document) -> int:

@@ -22,12 +22,8 @@ def ninety_five_five(items: Items) -> dict[str, Items]:
     return {"train": items[: -2 * share], "validation": items[-2 * share : -share], "test": items[-share:]}
 
 
-def files_in(folder: Path) -> list[Path]:
-    """The files that are not hidden, relative to the folder. Links are followed."""
-    return sorted(path.relative_to(folder) for path in walk(folder, {}))
-
-
 def walk(folder: Path, seen: dict[Path, Path]) -> Iterator[Path]:
+    """The files that are not hidden. Links are followed."""
     if folder.resolve() in seen:
         raise ValueError(f"{folder} and {seen[folder.resolve()]} are the same folder: remove the link")
     seen[folder.resolve()] = folder

@@ -98,21 +98,16 @@ def set_aside(folder: Path) -> None:
 def finished(folder: Path, settings: dict[str, Any], weights: str) -> records.Stored | None:
     """The run's record, if it has finished and its `weights` are still there. Another run's folder is refused."""
     stored = stored_settings(folder)
-    if stored is not None:
-        require_same(stored, settings, folder)
+    changes = [
+        "other data" if name == "data" else f"{name} {stored.get(name)!r}, not {value!r}"
+        for name, value in settings.items()
+        if stored is not None and name != "request" and stored.get(name) != value
+    ]
+    if changes:
+        raise ValueError(f"{folder} holds another run ({'; '.join(changes[:3])}): choose another output folder")
     if (folder / RESULT_FILE).exists() and (folder / weights).exists():
         return records.load(folder / RESULT_FILE)
     found = [name for name in WEIGHTS if (folder / name).exists()]
     if found and not (folder / CHECKPOINT_FILE).exists():
         raise ValueError(f"{folder} holds another run's {found[0]}: choose another output folder")
     return None
-
-
-def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: Path) -> None:
-    changes = [
-        "other data" if name == "data" else f"{name} {stored.get(name)!r}, not {value!r}"
-        for name, value in wanted.items()
-        if name != "request" and stored.get(name) != value
-    ]
-    if changes:
-        raise ValueError(f"{folder} holds another run ({'; '.join(changes[:3])}): choose another output folder")

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from teachkit import storage
-from teachkit.experiments.interrupts import Interrupts
+from teachkit.experiments import interrupts
 
 SAVE_EVERY = 15  # seconds, and that many again for each second that a save takes
 STALL = 20  # skipped updates leave the weights as they are, so after this many in a row there is no way on
@@ -57,8 +57,6 @@ class Training:
         self.progress = Progress()
         self.kept: dict[str, Tensor] = {}  # weights under "best/" and "step/N/"
         self.checkpoint = self.folder and self.folder / storage.CHECKPOINT_FILE
-        self.interrupts = Interrupts()
-        self.updating = False  # the weights, the optimizer and the step are then out of line with each other
         if self.checkpoint and self.checkpoint.exists():
             self.restore(self.checkpoint)
             self.validate_if_due()
@@ -75,40 +73,33 @@ class Training:
         try:
             while not self.finished:
                 started = time.monotonic()
-                loss = self.compute_gradient()
+                self.optimizer.zero_grad()
+                loss = self.backward(self.progress.step).detach()
+                self.require_finite(loss)
                 if started > next_save:  # only now are these weights known to give a finite loss
                     saving = time.monotonic()
                     self.save()
                     next_save = started + SAVE_EVERY * (1 + time.monotonic() - saving)
-                with self.interrupts.held_back():
-                    self.updating = True
+                with interrupts.held_back():  # until the weights, the optimizer and the step agree again
                     self.update(loss)
-                    self.updating = False
                 self.validate_if_due()
                 self.progress.seconds += time.monotonic() - started
                 yield self.progress
         except (KeyboardInterrupt, SystemExit, GeneratorExit):
-            if not self.updating:
-                self.save()
+            self.save()
             raise
         self.save()
 
     def run(self, metric: str, progress: bool) -> None:
         """Trains to the end. Ctrl-C and SIGTERM save the run before they stop it."""
         bar = tqdm(total=self.steps, initial=self.progress.step, disable=not progress, leave=False, unit="step")
-        with self.interrupts.caught(), bar, closing(iter(self)) as steps:
+        with interrupts.exiting_on_sigterm(), bar, closing(iter(self)) as steps:
             for now in steps:
                 bar.set_postfix({f"validation {metric}": now.history[-1][metric]}, refresh=False)
                 bar.update()
 
     def summary(self) -> dict[str, Any]:
         return asdict(self.progress) | {"parameters": sum(each.numel() for each in self.model.parameters())}
-
-    def compute_gradient(self) -> Tensor:
-        self.optimizer.zero_grad()
-        loss = self.backward(self.progress.step).detach()
-        self.require_finite(loss)
-        return loss
 
     def require_finite(self, loss: Tensor) -> None:
         if not loss.isfinite():
@@ -170,13 +161,3 @@ class Training:
         indices = {int(name.split("/")[0]) for name in storage.under("optimizer", tensors)}
         moments = {index: storage.under(f"optimizer/{index}", tensors) for index in indices}
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
-
-
-def descend(loss: Callable[[int], Tensor]) -> Callable[[int], Tensor]:
-    """The `backward` of a loss that fits in one batch."""
-
-    def backward(step: int) -> Tensor:
-        (value := loss(step)).backward()
-        return value
-
-    return backward

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -59,7 +60,11 @@ class SAB(Algorithm):
         package = sab_choice.package(self.backend, self, AS_WRITTEN, x, state.memories_after(x.shape[1], self.k_att))
         if package is None:
             return super().forward(x, state, lengths)
-        return Run(*sab_recurrence.run(package, Algorithm, self, x, state, lengths, is_padded))
+        sizes = (self.input_size, self.hidden_size, self.output_size)
+        settings = (self.k_top, self.k_att, self.k_trunc, self.score_size, self.mental_updates, self.gradient_floor)
+        return Run(
+            *sab_recurrence.run(package, partial(Algorithm, *sizes, *settings), self, x, state, lengths, is_padded)
+        )
 
     def check_settings(self) -> None:
         checks.at_least(1, k_top=self.k_top, k_trunc=self.k_trunc, or_none=True)

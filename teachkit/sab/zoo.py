@@ -1,6 +1,5 @@
 """Models by name, and models to and from files. A file holds no code, so a subclass is supplied by the caller."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -75,19 +74,12 @@ def bytes_needed(settings: Settings, batch: int, time: int, training: bool) -> f
 
 def read(source: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors and description in a shipped model, a model's folder or a model file."""
-    if source in PRETRAINED:
-        return read_shipped(str(source))
-    path = Path(source).expanduser()
+    path = storage.ASSETS / f"{source}.safetensors" if source in PRETRAINED else Path(source).expanduser()
     if path.is_dir():
         path /= MODEL_FILE
     if not path.exists():
         raise ValueError(f"{path} does not exist: give a finished run's folder, a model file or one of {PRETRAINED}")
     return storage.load_tensors(path, "model")
-
-
-@cache
-def read_shipped(name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    return storage.load_tensors(storage.ASSETS / f"{name}.safetensors", "model")
 
 
 def snapshots(source: str | Path) -> list[int]:
@@ -175,11 +167,9 @@ def require_round_trip(model: nn.Module, description: dict[str, Any]) -> None:
     settings = description["settings"]
     time = settings.get("length", 64)
     x = torch.randn(2, time, settings["input_size"], generator=generator(0, "test")).to(next(model.parameters()))
-    expected = repeatable_outputs(model, x)
-    if not torch.allclose(repeatable_outputs(loaded.to(x.device), x), expected, atol=1e-5, equal_nan=True):
+    outputs = []
+    for each in (model, loaded.to(x.device)):
+        with evaluating(each), drawing_from(generator(0, "test")):
+            outputs.append(each(x).outputs)
+    if not torch.allclose(outputs[1], outputs[0], atol=1e-5, equal_nan=True):
         raise ValueError(f"{refusal}: a hook, a replaced layer or a replaced method changes its outputs. {advice}")
-
-
-def repeatable_outputs(model: nn.Module, x: Tensor) -> Tensor:
-    with evaluating(model), drawing_from(generator(0, "test")):
-        return model(x).outputs

@@ -18,7 +18,7 @@ def as_run(recipe):
 def test_reproduce_reports_every_seed(teachkit, tmp_path, monkeypatch):
     tiny = preset(length=3, hidden_size=4, steps=3)
     wild = tiny.but(learning_rate=float("inf"))
-    methods = [Method("fine", "Fine", seeds(tiny, 2)), Method("wild", "Wild", seeds(wild, 2))]
+    methods = [Method("Fine", seeds(tiny, 2)), Method("Wild", seeds(wild, 2))]
     monkeypatch.setitem(studies.STUDIES, "tiny", Study("Tiny", methods, test_lengths=(3, 6)))
     monkeypatch.setitem(registry.STUDIES, "tiny", registry.STUDIES["live"])
     printed = teachkit("reproduce tiny --jobs 2")

@@ -3,42 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import mean
-from typing import NamedTuple
 
 from teachkit.experiments import paired, records
 from teachkit.experiments.records import Load
 from teachkit.experiments.sab import results
-from teachkit.experiments.sab.results import LEARNED, Result, Results, runs_of
+from teachkit.experiments.sab.results import LEARNED, METRICS, Result, Results, runs_of
 from teachkit.experiments.sab.studies import STUDIES
 from teachkit.experiments.verdicts import Claim, Difference, Verdict, tested
 from teachkit.papers import sab as paper
 
 Seeds = list[Result]
-
-
-class Scale(NamedTuple):
-    suffix: str  # after a score
-    spec: str
-    unit: str  # of a difference
-    margin: float  # the smallest difference that matters
-
-
-SCALES = {
-    "accuracy": Scale("%", ".1f", "points", margin=1),
-    "bpc": Scale(" bits", ".3f", "bits", margin=0.01),
-    "mse": Scale("", ".1e", "in squared error", margin=1e-5),
-}
-
-
-def claims(load: Load = records.load) -> Iterator[Claim]:
-    found = [
-        *copying_claims(load),
-        *other_task_claims(load),
-        *untested_claims(),
-        *ablation_claims(load),
-        transfer_claim(load),
-    ]
-    return iter(sorted(found, key=lambda claim: claim.slide))
 
 
 def setting(task: str, *methods: Seeds) -> str:
@@ -58,9 +32,10 @@ def reaches(slide: int, claim: str, stated: float, percents: list[float], bar: f
     return tested(slide, claim, f"{stated}%", measured, how, difference, same_task=True)
 
 
-def copies(claim: str, stated: float, seeds: Seeds, sign: int = 1) -> Claim:
-    how = setting(f"delay {seeds[0].recipe.length}", seeds)
-    return reaches(11, claim, stated, scores(seeds, "accuracy"), 100 * LEARNED, how, sign)
+def copies(claim: str, paper_row: str, seeds: Seeds, sign: int = 1) -> Claim:
+    delay = seeds[0].recipe.length
+    stated = paper.COPYING.rows[paper_row][delay]
+    return reaches(11, claim, stated, scores(seeds, "accuracy"), 100 * LEARNED, setting(f"delay {delay}", seeds), sign)
 
 
 def beats(slide: int, claim: str, record: Results, better: str, worse: str, column: int | str, task: str = "") -> Claim:
@@ -72,7 +47,7 @@ def beats(slide: int, claim: str, record: Results, better: str, worse: str, colu
     length = column if isinstance(column, int) else None
     rivals = [runs_of(record, method, length) for method in (better, worse)]
     metric = results.metric_of(record.values)
-    suffix, spec, unit, margin = SCALES[metric]
+    _, _, spec, suffix, unit, margin = METRICS[metric]
     first, second = (scores(seeds, metric) for seeds in rivals)
     higher, lower = (first, second) if metric == "accuracy" else (second, first)
     difference = Difference(paired.difference_over_seeds(higher, lower), unit, f"+{spec}", margin)
@@ -93,72 +68,59 @@ def changes(run: Result, other: Result) -> str:
     return ", ".join(f"{name} {before[name]} → {value}" for name, value in changed.items())
 
 
-def copying_claims(load: Load) -> Iterator[Claim]:
-    record = results.parse(load("copying"))
-    rows = paper.COPYING.rows
-    stated = rows["SAB (5, 5)"]
-    exact = runs_of(record, "exact-gradient", 100)
-    default = runs_of(record, "fast-floor", 100)
+def claims(load: Load = records.load) -> Iterator[Claim]:
+    """In the order of the slides."""
+    names = ("copying", "ablations", "adding", "ptb", "pfashion", "transfer")
+    copying, ablations, adding, ptb, fashion, transfer = (results.parse(load(name)) for name in names)
 
-    claim = copies("SAB (5, 5) averages over 99% at delay 300", stated[300], runs_of(record, "sab-5-5", 300))
+    claim = copies("SAB (5, 5) averages over 99% at delay 300", "SAB (5, 5)", runs_of(copying, "sab-5-5", 300))
     yield replace(claim, headline="With windows of 5 steps, SAB copies over 99% of the digits after 300 steps")
-    yield copies("SAB (5, 5) averages over 99% at delay 100", stated[100], exact)
-    claim = copies("The same, with our default preset", stated[100], default)
+    exact = runs_of(copying, "exact-gradient", 100)
+    yield copies("SAB (5, 5) averages over 99% at delay 100", "SAB (5, 5)", exact)
+    default = runs_of(copying, "fast-floor", 100)
+    claim = copies("The same, with our default preset", "SAB (5, 5)", default)
     yield replace(claim, setting=f"{claim.setting}; changed together: {changes(default[0], exact[0])}")
-    claim = beats(11, "SAB (5, 5) beats an LSTM truncated at 20 steps", record, "sab-5-5", "lstm-truncated-at-20", 100)
+    claim = beats(11, "SAB (5, 5) beats an LSTM truncated at 20 steps", copying, "sab-5-5", "lstm-truncated-at-20", 100)
     yield replace(claim, headline="SAB copies better than an LSTM with truncated BPTT")
-    yield beats(11, "At delay 300, SAB (5, 5) beats full BPTT", record, "sab-5-5", "lstm", 300)
-    yield copies("Full BPTT averages over 99% at delay 100", rows["LSTM"][100], runs_of(record, "lstm-trained-long"))
-    yield copies("SAB (1, 1) stays under 99%", rows["SAB (1, 1)"][100], runs_of(record, "sab-1-1", 100), sign=-1)
-
-
-def other_task_claims(load: Load) -> Iterator[Claim]:
-    adding, ptb, fashion = (results.parse(load(name)) for name in ("adding", "ptb", "pfashion"))
+    yield beats(11, "At delay 300, SAB (5, 5) beats full BPTT", copying, "sab-5-5", "lstm", 300)
+    yield copies("Full BPTT averages over 99% at delay 100", "LSTM", runs_of(copying, "lstm-trained-long"))
+    yield copies("SAB (1, 1) stays under 99%", "SAB (1, 1)", runs_of(copying, "sab-1-1", 100), sign=-1)
+    words = "Our rewrite of the authors' code averages over 99% at delay 100"
+    claim = copies(words, "SAB (5, 5)", runs_of(ablations, "released-code-5-5"))
+    headline = "The authors' code, as we rewrote it, copies over 99% of the digits"
+    yield replace(claim, headline=headline, reported=f"{claim.reported} for the paper's SAB")
 
     words = "On adding, SAB has a lower loss than truncated BPTT"
     yield beats(12, words, adding, "sab-10-10", "lstm-truncated-at-50", 200, "length 200, mean squared error")
 
     words = "On the Penn Treebank, SAB needs fewer bits than an LSTM truncated at 5 steps"
     claim = beats(13, words, ptb, "sab-10-5-10", "lstm-truncated-at-5", "ptb", "Penn Treebank")
-    yield replace(claim, headline="SAB predicts text in fewer bits than truncated BPTT")
+    yield replace(claim, headline="SAB predicts the Penn Treebank's text in fewer bits than truncated BPTT")
 
     words = "On permuted images, SAB beats the LSTM"
     yield beats(14, words, fashion, "sab-14-10-14", "lstm", "pmnist", "Fashion-MNIST at 14 by 14")
-
-
-def untested_claims() -> Iterator[Claim]:
-    images = paper.IMAGES.rows
-    reported = f"{images['SAB']['cifar10']}% against {images['Transformer']['cifar10']}%"
+    reported = f"{paper.IMAGES.rows['SAB']['cifar10']}% against {paper.IMAGES.rows['Transformer']['cifar10']}%"
     yield Claim(14, "On CIFAR-10, SAB beats a Transformer", reported, Verdict.NOT_TESTED)
+
+    seeds = runs_of(transfer, "fixed-delay")
+    ((delay, stated),) = paper.TRANSFER.rows["SAB"].items()
+    percents = [100 * run.transfer.get(int(delay), 0) for run in seeds]  # a run that diverged has none
+    words = f"Trained at delay 100, SAB keeps at least {stated:.0f}% at delay {delay:,}"
+    claim = reaches(15, words, stated, percents, stated, setting("delay 100", seeds))
+    yield replace(claim, headline=f"Trained to wait 100 steps, SAB copies at least {stated:.0f}% after {delay:,}")
+
+    claim = beats(16, "Mental updates help SAB (1, 1)", ablations, "sab-1-1", "sab-1-1-no-mental-updates", 100)
+    yield replace(claim, headline="With the smallest budgets, mental updates improve copying")
+    words = "With truncation at 5 steps, sparse reads beat full attention"
+    claim = beats(16, words, ablations, "sab-5-5", "full-attention-truncated-at-5", 100)
+    yield replace(claim, headline="With truncation, reading a few memories beats reading them all")
 
     text8 = {method: row.get("text8", 0) for method, row in paper.LANGUAGE.rows.items()}
     reported = f"{text8['SAB (10, 5, 10)']} against {text8['LSTM']} bits, and lower is better"
     verdict = Verdict.CONTRADICTED if text8["SAB (10, 5, 10)"] > text8["LSTM"] else Verdict.NOT_TESTED
     yield Claim(22, "On Text8, SAB beats full BPTT, as the paper's prose says", reported, verdict)
-
     main = text8["SAB (10, 10, 10)"]
     supplement = paper.LANGUAGE_SUPPLEMENT.rows["SAB (10, 10, 10)"]["text8"]
     reported = f"{main} in Table 2, {supplement} in Table 6"
     verdict = Verdict.CONTRADICTED if main != supplement else Verdict.NOT_TESTED
     yield Claim(22, f"On Text8, SAB (10, 10, 10) needs {main} bits", reported, verdict)
-
-
-def transfer_claim(load: Load) -> Claim:
-    seeds = runs_of(results.parse(load("transfer")), "fixed-delay")
-    ((delay, stated),) = paper.TRANSFER.rows["SAB"].items()
-    percents = [100 * run.transfer.get(int(delay), 0) for run in seeds]  # a run that diverged has none
-    words = f"Trained at delay 100, SAB keeps at least {stated:.0f}% at delay {delay:,}"
-    claim = reaches(15, words, stated, percents, stated, setting("delay 100", seeds))
-    return replace(claim, headline=f"Trained to wait 100 steps, SAB copies at least {stated:.0f}% after {delay:,}")
-
-
-def ablation_claims(load: Load) -> Iterator[Claim]:
-    record = results.parse(load("ablations"))
-    words = "Our rewrite of the authors' code averages over 99% at delay 100"
-    claim = copies(words, paper.COPYING.rows["SAB (5, 5)"][100], runs_of(record, "released-code-5-5"))
-    yield replace(claim, headline="The authors' code, as we rewrote it, copies over 99% of the digits")
-    claim = beats(16, "Mental updates help SAB (1, 1)", record, "sab-1-1", "sab-1-1-no-mental-updates", 100)
-    yield replace(claim, headline="With the smallest budgets, mental updates improve copying")
-    words = "With truncation at 5 steps, sparse reads beat full attention"
-    claim = beats(16, words, record, "sab-5-5", "full-attention-truncated-at-5", 100)
-    yield replace(claim, headline="With truncation, reading a few memories beats reading them all")

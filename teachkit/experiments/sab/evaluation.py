@@ -11,11 +11,10 @@ from tqdm import tqdm
 
 from teachkit import checks, storage
 from teachkit.experiments import records
-from teachkit.experiments.sab.inputs import given_task, make_task
+from teachkit.experiments.sab.inputs import TaskLike, given_task, make_task
 from teachkit.sab import SAB, Copying, zoo
 from teachkit.sab.run import evaluating
 from teachkit.sab.tasks import BATCH, Task, images
-from teachkit.sab.tasks.own import TaskLike
 from teachkit.sab.tasks.task import count_targets
 
 LONGEST_WATCHED = 1000  # the longest sequence whose attention is looked at: the map is quadratic in length
@@ -42,29 +41,20 @@ def evaluate(
     """
     checks.at_least(1, length=length, size=size, or_none=True)
     checks.device(device)
-    if isinstance(source, nn.Module):
-        loaded = source
-        description: dict[str, Any] = {"settings": {}}
-    else:
-        loaded = zoo.load(source, model=model).to(device)
-        _, description = zoo.read(source)
+    loaded = source if isinstance(source, nn.Module) else zoo.load(source, model=model).to(device)
+    description: dict[str, Any] = {"settings": {}} if isinstance(source, nn.Module) else zoo.read(source)[1]
+    settings = description["settings"]
     if task is None:
-        tested = task_of_run(description, length, data, column)
-        settings = description["settings"]
+        task = task_of_run(description, length, data, column)
         require_room(settings, min(size or BATCH, BATCH), length or settings["length"], device)
     else:
-        tested = given_task(task, getattr(loaded, "input_size", 0), length=length, data=data, column=column)
+        task = given_task(task, getattr(loaded, "input_size", 0), length=length, data=data, column=column)
     if not isinstance(source, nn.Module):
-        leave_out_trained(tested, Path(source).expanduser(), description["settings"])
-    return measure(loaded, tested, "test", size or tested.test_size, progress=True)
-
-
-def leave_out_trained(task: Task, source: Path, settings: dict[str, Any]) -> None:
-    """Other data is split in other places, so its test may hold what the run was trained on."""
-    folder = source.parent if source.name == storage.MODEL_FILE else source
-    path = folder / storage.TRAINED_ON_FILE
-    if path.exists() and task.describe() != settings["data"]:
-        task.leave_out(set(records.load(path)["values"]["checksums"]))
+        path = Path(source).expanduser()
+        trained_on = (path.parent if path.name == storage.MODEL_FILE else path) / storage.TRAINED_ON_FILE
+        if trained_on.exists() and task.describe() != settings["data"]:  # other data is split in other places
+            task.leave_out(set(records.load(trained_on)["values"]["checksums"]))
+    return measure(loaded, task, "test", size or task.test_size, progress=True)
 
 
 def task_of_run(description: dict[str, Any], length: int | None, data: str | Path | None, column: str | None) -> Task:
@@ -122,12 +112,7 @@ def batch_scores(model: nn.Module, task: Task, x: Tensor, target: Tensor) -> dic
     scores = {"loss": task.loss(run.outputs, target), **task.metrics(run.outputs, target)}
     time = x.shape[1]
     if isinstance(model, SAB) and isinstance(task, Copying) and time <= LONGEST_WATCHED:
-        scores |= where_it_looks(run.attention[:, -task.SYMBOLS :], model.k_att, time)
+        answering = run.attention[:, -task.SYMBOLS :]  # [batch, answers, memories]
+        scores["early_share"] = answering[..., : task.EARLY // model.k_att].sum(-1).mean()
+        scores["recent_share"] = answering[..., (time - RECENT) // model.k_att :].sum(-1).mean()
     return scores
-
-
-def where_it_looks(answering: Tensor, k_att: int, time: int) -> dict[str, Tensor]:
-    """The share of the answers' attention, [batch, answers, memories], on the first 12 steps and on the last 20."""
-    early = answering[..., : Copying.EARLY // k_att]
-    recent = answering[..., (time - RECENT) // k_att :]
-    return {"early_share": early.sum(-1).mean(), "recent_share": recent.sum(-1).mean()}

@@ -4,8 +4,8 @@ The other sequence, the donor, has a different symbol at every place. So an answ
 must have come from the part that was swapped.
 """
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from itertools import product
 from typing import NamedTuple
 
 import torch
@@ -33,6 +33,8 @@ PARTS = {  # what can be swapped, and the words for number n of it
     "h": "h before answer {}",
     "c": "c before answer {}",
 }
+
+Edits = dict[int, dict[str, Tensor]]  # by answer: the parts of the state that are replaced before it
 
 
 @dataclass(frozen=True)
@@ -64,14 +66,14 @@ class Played(NamedTuple):
     attention: Tensor  # [batch, answers, 10]: the weights on the first ten memories
 
 
-def play(model: SAB, state: State, edit: Callable[[int, State], State]) -> Played:
-    """The ten answers, from the state after the marker. `edit` may change the state before each answer."""
+def play(model: SAB, state: State, edits: Edits) -> Played:
+    """The ten answers, from the state after the marker."""
     blank = Copying(DELAY).example().x[:, -1:].expand(len(state.h), 1, -1)
     said = []
     before = []
     attention = []
     for answer in ANSWERS:
-        state = edit(answer, state)
+        state = state._replace(**edits.get(answer, {}))  # type: ignore[arg-type]
         before.append(state)
         run = model(blank, state)
         said.append(run.outputs[:, 0].argmax(-1))
@@ -80,26 +82,17 @@ def play(model: SAB, state: State, edit: Callable[[int, State], State]) -> Playe
     return Played(torch.stack(said, 1), before, torch.stack(attention, 1))
 
 
-def swapping(part: str, number: int, own: Played, donor: Played) -> Callable[[int, State], State]:
-    """The edit that takes one part from the donor's states. A memory keeps its key: only its contents are swapped."""
-
-    def edit(answer: int, state: State) -> State:
-        theirs = donor.before[answer - 1]
-        if part == "memory" and answer == 1:
-            memory = state.memory.clone()
-            memory[:, number - 1] = theirs.memory[:, number - 1]
-            return state._replace(memory=memory)
-        if part == "read" and answer == number:  # this one step reads the donor's memories
-            return state._replace(memory=theirs.memory)
-        if part == "read" and answer == number + 1:
-            return state._replace(memory=own.before[answer - 1].memory)
-        if part == "h" and answer == number:
-            return state._replace(h=theirs.h)
-        if part == "c" and answer == number:
-            return state._replace(c=theirs.c)
-        return state
-
-    return edit
+def swapping(part: str, number: int, own: Played, donor: Played) -> Edits:
+    """The edits that take one part from the donor's states. A memory keeps its key: only its contents are swapped."""
+    if part == "memory":
+        memory = own.before[0].memory.clone()
+        memory[:, number - 1] = donor.before[0].memory[:, number - 1]
+        return {1: {"memory": memory}}
+    theirs = donor.before[number - 1]
+    if part == "read":  # this one step reads the donor's memories
+        afterwards = {number + 1: {"memory": own.before[number].memory}} if number + 1 in ANSWERS else {}
+        return {number: {"memory": theirs.memory}} | afterwards
+    return {number: {part: getattr(theirs, part)}}
 
 
 @torch.no_grad()
@@ -112,29 +105,18 @@ def intervene(model: SAB, sequences: int) -> Mechanism:
 
     def unedited(shown: Tensor) -> Played:
         up_to_marker = Copying(DELAY).sequences(shown).x[:, : -len(ANSWERS)]
-        return play(model, model(up_to_marker).state, lambda _, state: state)
+        return play(model, model(up_to_marker).state, {})
 
     own = unedited(symbols)
     donor = unedited(donor_symbols)
     swaps = []
-    for part in PARTS:
-        for number in ANSWERS:
-            said = play(model, own.before[0], swapping(part, number, own, donor)).said
-            swaps.append(
-                Swap(part, number, shares(said == symbols), shares(said == donor_symbols), said[EXAMPLE].tolist())
-            )
+    for part, number in product(PARTS, ANSWERS):
+        said = play(model, own.before[0], swapping(part, number, own, donor)).said
+        swaps.append(Swap(part, number, shares(said == symbols), shares(said == donor_symbols), said[EXAMPLE].tolist()))
     attention = [shares(weights) for weights in own.attention.unbind(1)]
-    return Mechanism(symbols[EXAMPLE].tolist(), donor_symbols[EXAMPLE].tolist(), attention, swaps, rewind(model, own))
-
-
-def rewind(model: SAB, own: Played) -> list[int]:
-    """Tests whether h keeps the model's place, by setting h two steps back."""
-
-    def edit(answer: int, state: State) -> State:
-        return state._replace(h=own.before[REWOUND_TO - 1].h) if answer == REWOUND_AT else state
-
-    attention = play(model, own.before[0], edit).attention.mean(0)  # [answers, memories]
-    return (attention.argmax(-1) + 1).tolist()
+    rewound = play(model, own.before[0], {REWOUND_AT: {"h": own.before[REWOUND_TO - 1].h}})  # does h keep the place?
+    most_read = (rewound.attention.mean(0).argmax(-1) + 1).tolist()  # [answers]
+    return Mechanism(symbols[EXAMPLE].tolist(), donor_symbols[EXAMPLE].tolist(), attention, swaps, most_read)
 
 
 def shares(values: Tensor) -> list[float]:

@@ -51,11 +51,6 @@ class Recipe(Fields):
         checks.one_of(TASKS, task=self.task)
         checks.one_of(zoo.MODELS, model=self.model)
         checks.one_of(INITS, init=self.init)
-        self.check_numbers()
-        self.check_combinations()
-        object.__setattr__(self, "snapshot_at", tuple(self.snapshot_at))
-
-    def check_numbers(self) -> None:
         checks.at_least(1, length=self.length, hidden_size=self.hidden_size, score_size=self.score_size)
         checks.at_least(1, k_att=self.k_att, steps=self.steps, batch_size=self.batch_size)
         checks.at_least(1, validate_every=self.validate_every, validation_size=self.validation_size)
@@ -69,16 +64,13 @@ class Recipe(Fields):
         listed = isinstance(self.snapshot_at, list | tuple)
         if not listed or not all(isinstance(step, int) for step in self.snapshot_at):
             raise ValueError(f"snapshot_at must be a list of steps, such as [0,100], got {self.snapshot_at!r}")
-
-    def check_combinations(self) -> None:
+        object.__setattr__(self, "snapshot_at", tuple(self.snapshot_at))
         if self.init == "chrono" and not self.model.startswith("lstm"):
             raise ValueError(f"init 'chrono' is for the plain LSTMs, got model {self.model!r}")
         if self.curriculum and self.task != "copying":
             raise ValueError(f"curriculum is for the copying task, got task {self.task!r}: set curriculum=0")
         if self.model == "transformer" and self.task not in images.HUB:
             raise ValueError(f"the transformer is for the image tasks, got task {self.task!r}")
-        if self.shift_grid and self.model.startswith(("lstm", "transformer")):
-            raise ValueError(f"shift_grid is for models with a memory, got model {self.model!r}")
 
     def unused(self) -> dict[str, str]:
         kind, fixed = zoo.MODELS[self.model]
@@ -86,7 +78,7 @@ class Recipe(Fields):
         ignored = {"k_top", "k_att", "k_trunc", "score_size"} - taken
         has_scorer = issubclass(kind, SAB)
         if not has_scorer:
-            ignored |= {"scorer_rate", "query_scale"}
+            ignored |= {"scorer_rate", "query_scale", "shift_grid"}
         if kind is Transformer or (not has_scorer and self.init in NOVELTY_INITS):
             ignored.add("init")
         if kind is not SAB or "k_top" in fixed:

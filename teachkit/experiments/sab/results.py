@@ -3,13 +3,37 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import mean
+from typing import NamedTuple
 
 from teachkit.experiments import records
 from teachkit.experiments.records import Record, Stored
 from teachkit.experiments.sab.recipes import Recipe
 
 LEARNED = 0.99  # the accuracy from which a model counts as having learned to copy
-METRICS = ("accuracy", "mse", "bpc")
+
+
+class Metric(NamedTuple):
+    name: str
+    scale: int  # from a stored score to the one that is shown
+    spec: str
+    suffix: str  # after a score
+    unit: str  # of a difference
+    margin: float  # the smallest difference that matters
+
+    def show(self, score: float) -> str:
+        return f"{self.scale * score:{self.spec}}"
+
+
+METRICS = {
+    "accuracy": Metric("accuracy (%)", 100, ".1f", "%", "points", margin=1),
+    "mse": Metric("mean squared error", 1, ".1e", "", "in squared error", margin=1e-5),
+    "bpc": Metric("bits per character", 1, ".3f", " bits", "bits", margin=0.01),
+}
+
+
+def in_words(scores: dict[str, float]) -> str:
+    shown = [f"{metric.name} {metric.show(scores[key])}" for key, metric in METRICS.items() if key in scores]
+    return ", ".join(shown) or f"loss {scores['loss']:.4g}"
 
 
 @dataclass(frozen=True)
@@ -32,15 +56,6 @@ class Result:
     def accuracy(self) -> float:
         """The test accuracy. A run that diverged answers nothing."""
         return 0 if self.diverged else self.test["accuracy"]
-
-    @property
-    def learned(self) -> bool:
-        return self.accuracy >= LEARNED
-
-    @property
-    def steps_to_learn(self) -> int | None:
-        """The first validation at 99% or more, if there was one."""
-        return next((int(row["step"]) for row in self.history if row.get("accuracy", 0) >= LEARNED), None)
 
     def curve(self, score: str) -> dict[int, float]:
         return {int(row["step"]): row[score] for row in self.history}
@@ -88,9 +103,3 @@ def metric_of(runs: Iterable[Result]) -> str:
 
 def mean_accuracy(runs: Iterable[Result]) -> float:
     return mean(run.accuracy for run in runs)
-
-
-def mean_steps_to_learn(runs: Iterable[Result]) -> float | None:
-    """The mean over the seeds whose validation reached 99%, if any did."""
-    steps = [run.steps_to_learn for run in runs if run.steps_to_learn is not None]
-    return mean(steps) if steps else None

@@ -9,13 +9,12 @@ from torch import Generator, Tensor, nn
 from teachkit import checks, storage
 from teachkit.data import drawing_from, generator
 from teachkit.experiments import folders, records
-from teachkit.experiments.loop import Training, descend
-from teachkit.experiments.sab.evaluation import Scores, absolute, measure, require_room
-from teachkit.experiments.sab.inputs import displaced, given_task, make_task, recipe_for
-from teachkit.experiments.sab.recipes import NOVELTY_INITS, Recipe
+from teachkit.experiments.loop import Training
+from teachkit.experiments.sab.evaluation import absolute, measure, require_room
+from teachkit.experiments.sab.inputs import TaskLike, given_task, make_task, recipe_for
+from teachkit.experiments.sab.recipes import NOVELTY_INITS, OWN_TASK, Recipe
 from teachkit.sab import LSTM, SAB, Copying, Task, zoo
 from teachkit.sab.initialise import initialise_chrono, initialise_for_novelty, initialise_lstm
-from teachkit.sab.tasks.own import OwnTask, TaskLike
 
 EXAMPLE_STEPS = 512
 
@@ -40,20 +39,18 @@ def train(
     checks.device(device)
     out = Path(out).expanduser()
     recipe.require_effect()
-    asked = recipe
     given = None if task is None else given_task(task, data=data, column=column)
-    own_code = isinstance(given, OwnTask) or zoo.own_class(recipe.model, model) is not None
-    afresh = folders.starts_afresh(resume, own_code)
+    own_task = given is not None and recipe_for(recipe, given).task == OWN_TASK
+    afresh = folders.starts_afresh(resume, own_task or zoo.own_class(recipe.model, model) is not None)
+    asked = recipe
     if not afresh:
         recipe = folders.recipe_to_run(recipe, out)
-    if given is None:
-        task = make_task(recipe.task, recipe.length, data, column=column)
-    else:
-        task = given
+    if given is not None:
         recipe = recipe_for(recipe, given)
+    task = given or make_task(recipe.task, recipe.length, data, column=column)
     settings = settings_of(recipe, task, model)
     require_room(settings, recipe.batch_size, recipe.length, device, training=True)
-    recipe.require_effect(**displaced(asked, recipe, task, model))
+    require_effect(asked, recipe, task, model)
     with folders.claim(out, settings, zoo.MODEL_FILE, afresh=afresh) as finished:
         if finished:
             return finished
@@ -74,6 +71,17 @@ def train(
     return record
 
 
+def require_effect(asked: Recipe, recipe: Recipe, task: Task, model: type[nn.Module] | None) -> None:
+    """Refuses the settings that this task and this subclass leave without effect."""
+    replaced = [name for name in ("task", "length") if getattr(asked, name) != getattr(recipe, name)]
+    recipe.require_effect(**dict.fromkeys(replaced, "the task that was given takes its place"))
+    x, target = task.example()
+    if "accuracy" not in task.metrics(x.new_zeros(1, x.shape[1], task.output_size), target):
+        recipe.require_effect(stop_at="this task has no accuracy")
+    if model is not None and issubclass(model, SAB) and model.weigh is not SAB.weigh:
+        recipe.require_effect(gradient_floor=f"{model.__name__} replaces the threshold rule")
+
+
 def settings_of(recipe: Recipe, task: Task, model: type[nn.Module] | None = None) -> dict[str, Any]:
     _, fixed = zoo.MODELS[recipe.model]
     return folders.settings_of(
@@ -90,26 +98,25 @@ def start(
     recipe: Recipe, task: Task, folder: Path | None = None, device: str = "cpu", model: type[nn.Module] | None = None
 ) -> Training:
     """A run that has not been iterated yet. `model` is a subclass to train."""
-    if recipe.curriculum and type(task) is not Copying:
-        raise ValueError(f"curriculum is for the copying task, got a {type(task).__name__}: set curriculum=0")
     settings = settings_of(recipe, task, model)
     with drawing_from(generator(recipe.seed, "weights")):
         built = zoo.build(settings, model)
         initialise(built, recipe, task)
     built.to(device)
 
-    def loss(step: int) -> Tensor:
+    def backward(step: int) -> Tensor:
         random = generator(recipe.seed, "train", step)
         source = Copying(curriculum_delay(recipe, step, random)) if recipe.curriculum else task
         x, target = (each.to(device) for each in source.batch(recipe.batch_size, random))
         if recipe.shift_grid and isinstance(built, SAB):
             # Starting the count at a multiple of k_att moves the cuts and nothing else.
             state = built.initial_state(len(x))._replace(steps=step * recipe.k_att)
-            return task.loss(built(x, state).outputs, target)
-        return task.loss(built(x).outputs, target)
-
-    def solved(validation: Scores) -> bool:
-        return recipe.stop_at is not None and validation.get("accuracy", -1) >= recipe.stop_at
+            run = built(x, state)
+        else:
+            run = built(x)
+        loss = task.loss(run.outputs, target)
+        loss.backward()
+        return loss
 
     scorer = [weight for name, weight in built.named_parameters() if name.startswith("score_")]
     others = [weight for name, weight in built.named_parameters() if not name.startswith("score_")]
@@ -117,13 +124,13 @@ def start(
     return Training(
         built,
         torch.optim.Adam([{"params": others}, {"params": scorer}], betas=(0.9, recipe.beta2), fused=True),
-        descend(loss),
+        backward,
         validate=lambda: measure(built, task, "validation", recipe.validation_size),
         rates=lambda step: [peak * recipe.rate(step) for peak in peak_rates],
         steps=recipe.steps,
         validate_every=recipe.validate_every,
         clip=recipe.clip,
-        solved=solved,
+        solved=lambda scores: recipe.stop_at is not None and scores.get("accuracy", -1) >= recipe.stop_at,
         snapshot_at=recipe.snapshot_at,
         folder=folder,
         settings=settings,

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from teachkit import checks, optional, sas, storage
 from teachkit.data import drawing_from, generator
 from teachkit.experiments import records
-from teachkit.experiments.loop import Training, descend
+from teachkit.experiments.loop import Training
 from teachkit.experiments.markdown import markdown
 from teachkit.experiments.sas.corpus import Batch, Corpus, Recall, Source
 from teachkit.experiments.sas.losses import token_losses, validate
@@ -141,15 +141,17 @@ def pretrain_recall(job: Job, steps: int = 1000, batch_size: int = 16) -> record
     task = Recall(RECALL.length)
     held_out = task.held_out("validation", 64)
 
-    def loss(step: int) -> torch.Tensor:
+    def backward(step: int) -> torch.Tensor:
         batch = Batch.of([task.example("train", step * batch_size + row, seed=1) for row in range(batch_size)])
         losses, _ = token_losses(model, batch)
-        return losses.sum() / batch.label_count
+        loss = losses.sum() / batch.label_count
+        loss.backward()
+        return loss
 
     training = Training(
         model=model,
         optimizer=torch.optim.AdamW(model.parameters()),
-        backward=descend(loss),
+        backward=backward,
         validate=lambda: validate(model, held_out),
         rates=lambda step: [3e-3 * min(1, 3 - 3 * step / steps)],
         steps=steps,

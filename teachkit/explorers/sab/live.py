@@ -7,6 +7,7 @@ from dataclasses import replace
 from teachkit import sab
 from teachkit.experiments.loop import Training
 from teachkit.experiments.sab import inputs, results, training
+from teachkit.experiments.sab.inputs import TaskLike
 from teachkit.experiments.sab.recipes import Recipe, preset
 from teachkit.explorers.explorer import Values, by_label, choice, slider, toggle
 from teachkit.explorers.live import FINISHED, Run, Trainer
@@ -16,7 +17,6 @@ from teachkit.explorers.sab.subject import budget_slider, subject_of
 from teachkit.plots import Picture, theme
 from teachkit.plots.live import Line, live_picture
 from teachkit.plots.sab.sweep import runs_at
-from teachkit.sab.tasks.own import TaskLike
 
 YOURS = "yours"
 COPYING = preset("copying-live", length=30, steps=3000)

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from teachkit.experiments import records
 from teachkit.experiments.records import Load
 from teachkit.experiments.sab import results
-from teachkit.experiments.sab.report import METRICS
-from teachkit.experiments.sab.results import Results, mean_accuracy, runs_of
+from teachkit.experiments.sab.results import METRICS, Results, mean_accuracy, runs_of
 from teachkit.experiments.sab.studies import STUDIES
 from teachkit.papers import Table
 from teachkit.papers import sab as paper

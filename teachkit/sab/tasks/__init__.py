@@ -1,4 +1,4 @@
-"""What SAB is trained on. `text` and `images` read data sets, and `own` takes a user's."""
+"""What SAB is trained on. `text` and `images` read data sets, and `examples` takes a user's."""
 
 from teachkit.sab.tasks.synthetic import Adding, Copying
 from teachkit.sab.tasks.task import BATCH, Batch, Task

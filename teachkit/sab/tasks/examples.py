@@ -12,9 +12,8 @@ from torch.utils.data import Dataset, IterableDataset, Subset
 
 from teachkit import checks
 from teachkit.data import drawing_from, generator
+from teachkit.data.splits import SPLITS
 from teachkit.sab.tasks.task import BATCH, IGNORED, Batch, Task, count_targets
-
-SPLITS = ("train", "validation", "test")
 
 
 def require_examples(name: str, dataset: object, fewest: int) -> None:
@@ -29,6 +28,7 @@ def require_examples(name: str, dataset: object, fewest: int) -> None:
 
 def split_up(dataset: Any) -> dict[str, Dataset]:
     """A tenth for validation, a tenth for the test, and the rest for training. The shuffle is always the same."""
+    require_examples("task", dataset, fewest=len(SPLITS))
     order = torch.randperm(len(dataset), generator=generator(0, "test")).tolist()
     tenth = max(1, len(dataset) // 10)
     return {
@@ -46,31 +46,29 @@ class Examples(Task):
 
     test_size = None
 
-    def __init__(self, splits: Mapping[str, Any], vocabulary: int = 0) -> None:
-        if set(splits) != set(SPLITS):
-            raise ValueError(f"a dict of Datasets must have the keys {', '.join(SPLITS)}, got {list(splits)}")
-        for split, dataset in splits.items():
-            require_examples(f"task[{split!r}]", dataset, fewest=1)
-        self.splits = dict(splits)
+    def __init__(self, given: Any, vocabulary: int = 0) -> None:
+        self.splits = dict(given) if isinstance(given, Mapping) else split_up(given)
+        if set(self.splits) != set(SPLITS):
+            raise ValueError(f"a dict of Datasets must have the keys {', '.join(SPLITS)}, got {list(self.splits)}")
         self.checksum = 0
-        self.example_checksums: dict[str, list[int]] = {split: [] for split in SPLITS}
+        self.checksums: dict[str, list[int]] = {split: [] for split in SPLITS}  # of each example's x
         self.shapes: set[tuple[int, tuple[int, ...]]] = set()  # each length, with the shape of its target
-        self.largest_token = 0
-        self.largest_class = 0
-        self.first = self.read("train", [0], generator(0, "test"))[0]
+        self.input_size = vocabulary
+        self.output_size = 2
+        for split, dataset in self.splits.items():
+            require_examples(f"task[{split!r}]", dataset, fewest=1)
+        (first,) = self.read("train", [0], generator(0, "test"))
         for split in SPLITS:
-            self.read_through(split)
+            self.read_through(split, first)
 
-        x, target = self.first
+        x, target = first
         self.lengths = {time for time, _ in self.shapes}
         self.each_step = targets_each_step(self.shapes, target.is_floating_point())
-        self.input_size = x.shape[1] if x.is_floating_point() else max(vocabulary, self.largest_token + 1)
+        self.metric = "mse" if target.is_floating_point() else "accuracy"
+        if x.is_floating_point():
+            self.input_size = x.shape[1]
         if target.is_floating_point():
-            self.metric = "mse"
             self.output_size = target[0].numel() if self.each_step else target.numel()
-        else:
-            self.metric = "accuracy"
-            self.output_size = max(self.largest_class + 1, 2)
 
     def read(self, split: str, rows: list[int], random: Generator) -> list[Batch]:
         """If the Dataset draws torch's random numbers, they follow from `random`."""
@@ -81,20 +79,20 @@ class Examples(Task):
         for number, rows in enumerate(torch.arange(len(self.splits[split]))[:size].split(BATCH)):
             yield self.read(split, rows.tolist(), generator(0, split, number))
 
-    def read_through(self, split: str) -> None:
-        """Checks every example, adds it to the checksum, and notes its sizes."""
+    def read_through(self, split: str, first: Batch) -> None:
+        """Checks every example, adds it to the checksum, and makes room for its tokens and classes."""
         counted = 0
         for pairs in self.read_in_order(split, len(self.splits[split])):
             for pair in pairs:
-                if kind(pair) != kind(self.first):
-                    raise ValueError(f"every example must be like the first, with {kind(self.first)}, got {kind(pair)}")
+                if kind(pair) != kind(first):
+                    raise ValueError(f"every example must be like the first, with {kind(first)}, got {kind(pair)}")
                 self.shapes.add((len(pair.x), tuple(pair.target.shape)))
-                self.example_checksums[split].append(zlib.crc32(pair.x.cpu().numpy().tobytes()))
+                self.checksums[split].append(zlib.crc32(pair.x.cpu().numpy().tobytes()))
             xs = torch.cat([x.flatten() for x, _ in pairs])
             targets = torch.cat([target.flatten() for _, target in pairs])
             self.checksum = crc32(Batch(xs, targets), self.checksum)
-            self.largest_token = max(self.largest_token, int(xs.max()))
-            self.largest_class = max(self.largest_class, int(targets.max()))
+            self.input_size = max(self.input_size, int(xs.max()) + 1)
+            self.output_size = max(self.output_size, int(targets.max()) + 1)
             counted += count_targets(targets)
         if not counted:
             raise ValueError(f"the {split} examples must have a target that counts, got only {IGNORED}")
@@ -130,24 +128,25 @@ class Examples(Task):
         return super().metrics(*without_nan(outputs, target))
 
     def training_checksums(self) -> set[int]:
-        return set(self.example_checksums["train"])
+        return set(self.checksums["train"])
 
     def leave_out(self, trained_on: set[int]) -> None:
         """An example that this data holds in its training split too is simply a common one, and stays."""
         moved = trained_on - self.training_checksums()
-        checksums = self.example_checksums["test"]
-        kept = [row for row, checksum in enumerate(checksums) if checksum not in moved]
+        kept = [row for row, checksum in enumerate(self.checksums["test"]) if checksum not in moved]
         if not kept:
             raise ValueError(
                 "the run was trained on all of this Dataset's test examples: test it on others, "
                 "or pass sab.load(run) in place of the run to score these"
             )
-        if left_out := len(checksums) - len(kept):
+        if left_out := len(self.checksums["test"]) - len(kept):
             print(f"Left out of the test: {left_out:,} examples that the run was trained on.", file=sys.stderr)
         self.splits["test"] = Subset(self.splits["test"], kept)
 
     def describe(self) -> dict[str, Any]:
-        return {"sizes": {split: len(dataset) for split, dataset in self.splits.items()}, "crc32": self.checksum}
+        sizes = {split: len(checksums) for split, checksums in self.checksums.items()}
+        checksum = {"crc32": self.checksum} if fingerprint(self) else {}
+        return {"class": "Examples", **checksum, "sizes": sizes}
 
 
 def as_tensors(pair: Any) -> Batch:
@@ -196,6 +195,12 @@ def without_nan(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         return outputs, target
     counted = ~target[..., 0].isnan()  # [batch, time]
     return outputs[counted][:, None], target[counted][:, None]
+
+
+def fingerprint(task: Task) -> dict[str, int]:
+    """The checksum of one batch. A task that draws NumPy's or Python's random numbers has none that comes again."""
+    checksum, again = (crc32(task.batch(BATCH, generator(0, "train"))) for _ in range(2))
+    return {"crc32": checksum} if again == checksum else {}
 
 
 def crc32(batch: Batch, so_far: int = 0) -> int:

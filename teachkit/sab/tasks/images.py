@@ -11,7 +11,7 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from teachkit.data import load_dataset
+from teachkit.data.loader import load_dataset
 from teachkit.sab.tasks.task import BATCH, Batch, Task
 
 HUB = {  # the data set and its column
@@ -78,9 +78,8 @@ class Pixels(Task):
 
     def sequences(self, split: str, rows: Tensor) -> Batch:
         images, labels = (torch.from_numpy(array[rows.numpy()]) for array in self.splits[split])
-        pixels = (
-            adaptive_avg_pool2d(images / 127.5 - 1, self.side).flatten(2).transpose(1, 2)
-        )  # [batch, time, channels]
+        shrunk = adaptive_avg_pool2d(images / 127.5 - 1, self.side)
+        pixels = shrunk.flatten(2).transpose(1, 2)  # [batch, time, channels]
         return Batch(pixels[:, self.order], labels.long())
 
     def batch(self, size: int, random: Generator) -> Batch:

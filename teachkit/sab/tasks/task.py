@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import torch
 from torch import Generator, Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
@@ -17,9 +16,6 @@ IGNORED = -100  # a class target that does not count
 class Batch(NamedTuple):
     x: Tensor  # [batch, time, input_size]
     target: Tensor
-
-    def to(self, device: torch.device | str) -> "Batch":
-        return Batch(self.x.to(device), self.target.to(device))
 
 
 class Task(ABC):

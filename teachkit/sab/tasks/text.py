@@ -13,7 +13,7 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import cross_entropy
 
-from teachkit.data import load_dataset, loader, seen
+from teachkit.data import loader, seen
 from teachkit.data.columns import Document
 from teachkit.data.splits import SPLITS, WHOLE, ninety_five_five
 from teachkit.sab.tasks import BATCH, Batch, Task
@@ -37,7 +37,7 @@ def load_text(name: str, data: str | Path | None, column: str | None = None) -> 
         if name not in HUB:
             raise ValueError("the text task needs data: a file of text, a table with a column of text, or a folder")
         repository, revision, hub_column = HUB[name]
-        dataset = load_dataset(repository, revision=revision)
+        dataset = loader.load_dataset(repository, revision=revision)
         return {split: tidy(dataset[split][hub_column], strip) for split in SPLITS}
 
     loaded = loader.load(data, column)
@@ -116,8 +116,5 @@ class Characters(Task):
 
     def describe(self) -> dict[str, Any]:
         sizes = {split: len(codes) for split, codes in self.codes.items()}
-        return {
-            "alphabet": self.alphabet,
-            "sizes": sizes,
-            "crc32": [zlib.crc32(codes.data) for codes in self.codes.values()],
-        }
+        checksums = [zlib.crc32(codes.data) for codes in self.codes.values()]
+        return {"alphabet": self.alphabet, "sizes": sizes, "crc32": checksums}
