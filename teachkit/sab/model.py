@@ -62,9 +62,8 @@ class SAB(Algorithm):
             return super().forward(x, state, lengths)
         sizes = (self.input_size, self.hidden_size, self.output_size)
         settings = (self.k_top, self.k_att, self.k_trunc, self.score_size, self.mental_updates, self.gradient_floor)
-        return Run(
-            *sab_recurrence.run(package, partial(Algorithm, *sizes, *settings), self, x, state, lengths, is_padded)
-        )
+        twin = partial(Algorithm, *sizes, *settings)
+        return Run(*sab_recurrence.run(package, twin, self, x, state, lengths, is_padded))
 
     def check_settings(self) -> None:
         checks.at_least(1, k_top=self.k_top, k_trunc=self.k_trunc, or_none=True)
