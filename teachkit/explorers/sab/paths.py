@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from teachkit import sab
-from teachkit.explorers.explorer import Explorer, Presets, Stored, choice, hidden, registered, toggle
+from teachkit.explorers.explorer import Explorer, Presets, Stored, by_label, choice, hidden, registered, toggle
 from teachkit.explorers.sab.subject import SHORT_DELAY, Subject, budget_slider, subject_of
 from teachkit.plots import Picture, theme
 from teachkit.plots.sab.paths import Hop, Traces, paths_picture
 from teachkit.sab import credit
 
-HOPS = ("1. the read", "2. the jump", "3. the walk", "4. the onward jumps")
+HOPS = {1: "the read", 2: "its first jump", 3: "its first jump and walk", 4: "its onward jumps"}
 
 
 def without_jumps(model: sab.SAB) -> sab.SAB:
@@ -43,7 +43,14 @@ class Paths:
         return credit.trace(model, self.subject.x, output_step, self.answers[output_step - 1], **settings)
 
     def figure(
-        self, output_step: int, hops: int, k_top: int, k_att: int, k_trunc: int, mental_updates: bool
+        self,
+        output_step: int,
+        hops: int,
+        k_top: int,
+        k_att: int,
+        k_trunc: int,
+        mental_updates: bool,
+        walks: bool = True,
     ) -> Picture:
         forward = {"k_top": k_top or None, "k_att": k_att}
         cuts = k_trunc or None
@@ -53,8 +60,8 @@ class Paths:
             truncated=self.trace(self.walker, output_step, **forward, k_trunc=cuts),
         )
         how = f"{self.subject.name} with k_top {k_top or 'all'}, k_att {k_att} and k_trunc {k_trunc or 'never'}. "
-        how += "All three rows are the same network. Faint jumps are left out."
-        return paths_picture(traces, self.subject.inputs, theme.measured(how), Hop(hops))
+        how += "Faint jumps are left out." if hops == Hop.ONWARD else f"The gradient is drawn only up to {HOPS[hops]}."
+        return paths_picture(traces, self.subject.inputs, theme.measured(how), Hop(hops), walks)
 
 
 def paths_of(subject: Subject) -> Picture:
@@ -77,9 +84,8 @@ def gradient_paths(model: sab.SAB | None = None, x: Tensor | None = None) -> Exp
         "k_trunc": budget_slider("k_trunc", own.k_trunc),
         "mental_updates": toggle("mental updates", own.mental_updates),
         "output_step": hidden(SHORT_DELAY + 17 if is_the_example else time, stored=range(1, time + 1)[-10:]),
-        "hops": choice(
-            "follow the gradient up to", [(name, hop) for hop, name in enumerate(HOPS, 1)], 3 if is_the_example else 4
-        ),
+        "hops": choice("draw the gradient up to", by_label(HOPS), 3 if is_the_example else 4),
+        "walks": toggle("compare with walking", True),
     }
     presets: Presets = {
         "Paper's diagram": {"k_top": 3, "k_att": 2, "k_trunc": 2},

@@ -105,7 +105,7 @@ def lock_in_picture(healthy: Reads, locked: Reads, accuracies: Sequence[float], 
         chart.rule(x=Copying.SYMBOLS + 1)
         chart.x |= theme.ticks([6, 20, 30, 40], ["<b>the digits</b>", 20, 30, 40])
         chart.rule(y=time - Copying.SYMBOLS + 0.5)
-        chart.label("the ten answers", Copying.SYMBOLS + 2, time - 2, theme.GREY, "left")
+        chart.label("↓ it answers here", Copying.SYMBOLS + 2, time - 7, theme.GREY, "left")
         holders = sum(step <= Copying.SYMBOLS for step in reads.stored_at)
         shares.append(percent(float(reads.weights[-Copying.SYMBOLS :, :holders].sum(1).mean())))
         charts.append(chart)

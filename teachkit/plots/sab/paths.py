@@ -8,8 +8,9 @@ from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.sab.credit import Edge, Trace
 
 WIDTH = 924
-SAB_AT, FULL_AT, TRUNCATED_AT, INPUT_AT = 100, 176, 244, 292  # heights, in pixels
+SAB_AT, FULL_AT, TRUNCATED_AT = 100, 176, 244  # heights, in pixels
 LARGEST = 12  # the radius of the mark with the most credit
+FIRST_STEPS = 10  # which the title lists, since they hold the copying task's digits
 FAINT = 0.2  # an onward jump is drawn if it carries this share of the gradient of the largest jump
 
 
@@ -52,14 +53,19 @@ def amount(credit: float) -> str:
 class Lanes(Drawing):
     """A row of steps for each route, over the inputs."""
 
-    def __init__(self, traces: Traces) -> None:
-        super().__init__(WIDTH, INPUT_AT + 36)
+    def __init__(self, traces: Traces, walks: bool) -> None:
+        self.inputs_at = TRUNCATED_AT + 48 if walks else FULL_AT
+        super().__init__(WIDTH, self.inputs_at + 36)
         self.time = len(traces.sab.credit)
         self.pitch = min(40, WIDTH / self.time)
         self.most = max(max(trace.credit) for trace in traces) or 1
 
     def x(self, step: float) -> float:
         return self.pitch * (max(step, 0.5) - 0.5)
+
+    def column(self, step: int) -> Box:
+        """From SAB's lane down to the step's input."""
+        return Box(self.x(step), (SAB_AT + self.inputs_at) / 2, self.pitch, self.inputs_at - SAB_AT + 30)
 
     def lane(self, name: str, trace: Trace, shown: list[int], y: float, noted: int) -> None:
         """A mark's area is its credit. The credit of the step `noted` is written out."""
@@ -97,12 +103,7 @@ class Lanes(Drawing):
         for edge in of_the_output(trace, trace.thresholds):
             if edge.gradient and hop >= Hop.JUMP:
                 x, y = self.jump(edge, -1, colour=colour, dash="dash")
-                self.text(
-                    f"to the threshold's memory: credit {amount(trace.credit[edge.source - 1])}",
-                    (x - 30, y + 12),
-                    colour,
-                    13,
-                )
+                self.text("to the threshold's memory", (x, y + 12), colour, 13)
         notable = FAINT * max((edge.gradient for edge in own), default=0)
         for edge in trace.reads:
             if hop == Hop.ONWARD and edge.step < trace.output_step and edge.gradient > notable:
@@ -115,41 +116,47 @@ class Lanes(Drawing):
             name = names[step - 1][:5] if names and self.pitch >= 16 else ""
             fill = theme.tint(theme.METHOD, 0.22) if step in traces.sab.stored else theme.PALE
             fill, ink = (theme.INK, theme.PAPER) if is_output else (fill, theme.INK)
-            box = Box(x, INPUT_AT, 0.88 * self.pitch, 24)
+            box = Box(x, self.inputs_at, 0.88 * self.pitch, 24)
             self.box(box, theme.plain(name), fill, ink=ink, size=13 if len(name) <= 2 else 10)
             if self.pitch >= 20 or is_output or step % (10 * (1 + self.time // 200)) == 0:
-                self.text(str(step), (x, INPUT_AT + 24), theme.INK if is_output else theme.GREY, 11, bold=is_output)
+                self.text(str(step), (x, box.y + 24), theme.INK if is_output else theme.GREY, 11, bold=is_output)
             hover = f"step {step}{theme.plain(f' ({names[step - 1]})') if names else ''}: credit "
             hover += amount(traces.sab.credit[step - 1])
-            self.target(Box(x, (SAB_AT + INPUT_AT) / 2, self.pitch, INPUT_AT - SAB_AT + 40), hover, output_step=step)
+            self.target(self.column(step), hover, output_step=step)
 
 
 def finding(traces: Traces, hop: Hop, landing: int) -> str:
-    now = traces.sab.output_step
-    reads = theme.count(len(of_the_output(traces.sab, traces.sab.reads)), "memory", "memories")
-    reached = theme.count(len(reached_by(traces.sab, hop)), "step", "steps")
+    trace = traces.sab
+    now = trace.output_step
+    reads = theme.count(len(of_the_output(trace, trace.reads)), "memory", "memories")
     if hop == Hop.READ or not landing:
         return f"Step {now} reads {reads}"
     if hop == Hop.ONWARD:
-        return f"Step {now} reads {reads}, and {reached} get credit, counting step {now} itself"
-    jumped, walked = (amount(trace.credit[landing - 1]) for trace in traces[:2])
+        reached = ", ".join(str(step) for step in trace.reached if step <= FIRST_STEPS) or "none"
+        return f"Step {now} reads {reads}. Of steps 1 to {FIRST_STEPS}, its credit reaches {reached}"
+    for edge in of_the_output(trace, trace.thresholds):
+        if edge.gradient:
+            credit = amount(trace.credit[edge.source - 1])
+            return f"Step {edge.source} is not read, but it sets the threshold, and gets a credit of {credit}"
+    jumped, walked = (amount(each.credit[landing - 1]) for each in traces[:2])
     return f"Step {now} sends step {landing} a credit of {jumped} with jumps, and {walked} by walking alone"
 
 
-def paths_picture(traces: Traces, inputs: Sequence[str], stamp: str, hop: Hop = Hop.ONWARD) -> Picture:
-    """`inputs` names each step, if it is not empty."""
+def paths_picture(traces: Traces, inputs: Sequence[str], stamp: str, hop: Hop, walks: bool) -> Picture:
+    """`inputs` names each step, if it is not empty. `walks` adds the two routes that have no jumps."""
     reads = of_the_output(traces.sab, traces.sab.reads)
     landing = max(reads, key=lambda edge: abs(edge.weight)).source if reads and hop > Hop.READ else 0
-    lanes = Lanes(traces)
+    lanes = Lanes(traces, walks)
     for step in {landing, traces.sab.output_step} - {0}:
-        lanes.box(Box(lanes.x(step), (SAB_AT + INPUT_AT) / 2, lanes.pitch - 3, INPUT_AT - SAB_AT + 24))
+        lanes.box(lanes.column(step))
     lanes.jumps(traces.sab, hop)
     lanes.lane("", traces.sab, reached_by(traces.sab, hop), SAB_AT, landing)
-    lanes.text(f"{theme.coloured('With jumps', theme.METHOD)}, as in SAB", (0, 10), anchor="left")
-    full = f"{theme.coloured('Walk only', theme.DENSE)}, as in full BPTT"
-    lanes.lane(full, traces.full, traces.full.reached, FULL_AT, landing)
-    truncated = f"{theme.coloured('Walk only, with cuts', theme.RIVAL)}, as in truncated BPTT"
-    lanes.lane(truncated, traces.truncated, traces.truncated.reached, TRUNCATED_AT, landing)
+    if walks:
+        lanes.text(f"{theme.coloured('With jumps', theme.METHOD)}, as in SAB", (0, 10), anchor="left")
+        full = f"{theme.coloured('Walk only', theme.DENSE)}, as in full BPTT"
+        lanes.lane(full, traces.full, traces.full.reached, FULL_AT, landing)
+        truncated = f"{theme.coloured('Walk only, with cuts', theme.RIVAL)}, as in truncated BPTT"
+        lanes.lane(truncated, traces.truncated, traces.truncated.reached, TRUNCATED_AT, landing)
     lanes.inputs(inputs, traces)
     subtitle = "Discs show the credit from the filled step's output. Bars are cuts, and teal steps are stored."
     return Picture(finding(traces, hop, landing), [lanes], stamp, subtitle)

@@ -104,7 +104,9 @@ def leak_picture(dense: Answering, sparse: Answering, stamp: str) -> Picture:
     followed = [percent(run.pooled(FOLLOWED)[-1]) for run in (dense, sparse)]
     overall = [percent(mean(run.pooled(answer)[-1] for answer in ANSWERS)) for run in (dense, sparse)]
     title = "At delay {:,}, full attention gives {} of its weight to blanks, and SAB {}".format(dense.delay, *followed)
-    subtitle = "The bars are the {}th answer's weights. Over all ten answers, blanks get {} and {}."
+    subtitle = (
+        "The bars are the {}th answer's weights. Over all ten answers, blanks get {} on the left, {} on the right."
+    )
     panels = [leak(dense, "Full attention reads all", theme.DENSE), leak(sparse, "SAB reads a few", theme.METHOD)]
     return Picture(title, panels, stamp, subtitle.format(FOLLOWED, *overall))
 

@@ -126,8 +126,9 @@ def bar_table(heading: str, cells: Cells, comparison: Comparison) -> Drawing:
             drawing.text(f"{mean(seeds):{comparison.digits}}", (x - 4, y), anchor="right", bold=True)
             drawing.box(Box(x + room / 2, y, room, 20), radius=0)
             drawing.box(Box(x + length / 2, y, length, 20), fill=theme.tint(colour_of(row), 0.45), radius=0)
-            for seed in seeds if len(seeds) > 1 else []:
-                drawing.disc((x + room * comparison.length(seed), y), 2.2, fill=theme.INK)
+            for place, seed in enumerate(seeds if len(seeds) > 1 else []):
+                down = 16 * place / (len(seeds) - 1) - 8  # so that equal seeds do not hide each other
+                drawing.disc((x + (room - 3) * comparison.length(seed), y + down), 1.8, fill=theme.INK)
     return drawing
 
 
