@@ -58,5 +58,5 @@ def groups_picture(example: Example, layer: int, token: int) -> Picture:
             else:
                 drawing.box(box, str(block), ink=theme.GREY, size=12)
     title = f"{GROUP * len(chosen)} heads share {len(chosen)} caches, and each group chooses its blocks once"
-    stamp = theme.measured(f"SmolLM2-135M, layer {layer}, at top_k {TOP_K}, for the story's token {token}.")
+    stamp = theme.measured(f"SmolLM2-135M, layer {layer}, at top_k {TOP_K}, for the story's token {token + 1}.")
     return Picture(title, [drawing], stamp)

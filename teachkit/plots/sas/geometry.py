@@ -79,7 +79,8 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool) -> 
         top, bottom = x - slant * y, x + slant * (HEIGHT - y)
         corner = [(top, 0.0)] if top >= 0 else [(0.0, -top / slant), (0.0, 0.0)]
         drawing.polygon(*corner, (WIDTH, 0), (WIDTH, HEIGHT), (bottom, HEIGHT), fill=theme.tint(theme.GRADIENT, 0.09))
-        drawing.text("values that would lower the loss", (WIDTH - 8, HEIGHT - 12), theme.GRADIENT, 13, "right")
+        words = "values that are better than nothing" if is_outer else "values that would lower the loss"
+        drawing.text(words, (WIDTH - 8, HEIGHT - 12), theme.GRADIENT, 13, "right")
     masses = [(on_the_page(value), float(weight)) for value, weight in zip(values, outcome.weights, strict=True)]
     names = ["block 1", "block 2", "block 3", "block 4", "own block"]
     if is_outer:

@@ -110,9 +110,9 @@ def mass_picture(record: GateRecord, top_k: int = 3) -> Picture:
         for name, seeds in coverage.items()
     }
     chart = lines("Share of dense attention in the blocks that are read", mass, COLOURS, axis("layer"), theme.PERCENT)
-    chart.band(SINK_LAYERS[0] - 0.5, SINK_LAYERS[-1] + 0.5, "the layers with sinks")
+    chart.band(SINK_LAYERS[0] - 0.5, SINK_LAYERS[-1] + 0.5, "the layers with extra sinks")
     sas, distillation = (mean(mass[name][layer] for layer in SINK_LAYERS) for name in ("SAS", "distillation"))
-    title = f"In the layers with sinks, SAS's blocks hold {sas:.0%} of the attention, "
+    title = f"In layers {SINK_LAYERS[0]} to {SINK_LAYERS[-1]}, SAS's blocks hold {sas:.0%} of the attention, "
     title += f"and distillation's {distillation:.0%}"
     overall = [mean(mass[name].values()) for name in ("SAS", "distillation")]
     subtitle = "At top_k {}. Over all the layers, they hold {:.0%} and {:.0%}.".format(top_k, *overall)

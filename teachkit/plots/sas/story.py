@@ -116,14 +116,11 @@ def story_picture(
         title += f", and with {NAMES[last]} it writes “{guess[last]}”"
     elif first != last:
         title = f"With either selector, the model writes “{guess[last]}”"
-    subtitle = f"The model reads the shaded words. Reading everything, it writes “{guess['dense']}”."
+    subtitle = f"In {layers}, it mostly reads the shaded words. Reading everything, it writes “{guess['dense']}”."
     if sinks:
         subtitle += f" {theme.coloured('Purple', theme.SINK)} words are attention sinks."
     losses = " and ".join(f"{example.methods[each].loss:.2f} with {NAMES[each]}" for each in example.selectors)
-    stamp = theme.measured(
-        f"{example.model} at top_k {example.top_k}. The first and the newest words are always read. In colour are "
-        f"the usual choices of {layers}. Over the whole text, the loss is {losses}."
-    )
+    stamp = theme.measured(f"{example.model} at top_k {example.top_k}. Over the whole text, the loss is {losses}.")
     pages = [reading_page(example, method, token, LAYER_SETS[layers], sinks, stage) for method in example.selectors]
     return Picture(title if stage == WRITTEN else "Which words should the model read again?", pages, stamp, subtitle)
 
