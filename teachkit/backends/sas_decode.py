@@ -36,13 +36,13 @@ def stages(package: str) -> DecodeStages:
     return triton_kernels
 
 
-def fused_step(package: str | None, summaries: Tensor) -> Callable[..., Tensor] | None:
+def fused_step(package: str | None, summaries: Tensor, budget_tokens: int) -> Callable[..., Tensor] | None:
     """One kernel for all three stages, where there is one."""
     if package != "cpu":
         return None
     from teachkit_kernels.cpu import sas_decode
 
-    return sas_decode.fused_step if sas_decode.can_fuse(summaries) else None
+    return sas_decode.fused_step if sas_decode.can_fuse(summaries, budget_tokens) else None
 
 
 def package(backend: str, *inputs: Tensor) -> str | None:

@@ -56,7 +56,7 @@ def step(
     arguments = (q, k, v, gate_query, summaries, extents, block_size, top_k, pinned)
     if package is not None and torch.compiler.is_compiling():
         return torch.ops.teachkit.sas_decode_step(*arguments, backend, scores)  # this function, kept whole
-    if scores is None and (fused_step := sas_decode.fused_step(package, summaries)):
+    if scores is None and (fused_step := sas_decode.fused_step(package, summaries, top_k * block_size)):
         return fused_step(*arguments)  # the lines below, as one kernel
 
     stages = stages_of(package)

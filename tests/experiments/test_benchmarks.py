@@ -38,7 +38,7 @@ def test_the_whole_model_benchmark_refuses_a_wrong_kernel(monkeypatch):
     assert (row.context, row.batch, row.budget_tokens) == (500, 1, 16)
     assert 0 < row.difference < 1e-5
 
-    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.can_fuse", lambda _: False)
+    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.can_fuse", lambda *_: False)
     monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.score", lambda _, summaries: summaries[..., 0].float())
     with pytest.raises(ArithmeticError, match="differs from its reference"):
         generate.bench_generate([500])

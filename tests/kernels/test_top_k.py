@@ -59,12 +59,12 @@ def test_a_row_that_is_too_long_for_the_registers(monkeypatch, top_k, pinned):
     assert_selects(awkward_scores(75), [75, 3, 70, 64, 75, 65], top_k, pinned, "triton")
 
 
-@needs_triton
-def test_nan_scores_still_fill_every_slot_with_a_block_of_the_history():
+@both
+def test_nan_scores_still_fill_every_slot_with_a_block_of_the_history(backend):
     """Attention reads memory wherever a slot points."""
     scores = torch.tensor([-1, 2**31 - 1], dtype=torch.int32).view(torch.float32)  # the two most extreme NaNs
-    scores = scores.to(DEVICES["triton"])[None, None, :, None].expand(1, 1, 2, 9)
-    blocks = gates.select(scores, torch.tensor([8, 8], device=scores.device), 3, False, "triton")
+    scores = scores.to(DEVICES[backend])[None, None, :, None].expand(1, 1, 2, 9)
+    blocks = gates.select(scores, torch.tensor([8, 8], device=scores.device), 3, False, backend)
     assert blocks[0, 0].tolist() == [[0, 1, 2], [0, 1, 2]]
 
 

@@ -12,6 +12,8 @@ from teachkit_kernels.cpu.maths import Array, aligned, exp, helper, kernel
 LANES = 16  # the head dimension must be a multiple of this
 AHEAD = 64  # how many rows ahead memory is fetched
 WORTH_A_THREAD = 2**17  # numbers to read
+WORTH_CUTTING_UP = 2**19  # numbers that one KV head reads
+LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
 
 @helper
@@ -44,26 +46,50 @@ def score_range(lo: int, hi: int, queries: Array, summaries: Array, strides: tup
             out[block] = dot(query, summaries, at) / np.sqrt(np.float32(dim))
 
 
+@helper
+def count_from(ranks: Array, lowest: int) -> int:
+    count = 0
+    for block in range(len(ranks)):
+        count += ranks[block] >= lowest
+    return count
+
+
+@helper
+def cutoff_of(ranks: Array, top_k: int) -> int:
+    """A number that top_k of the ranks reach, or more if they tie with it. It is found bit by bit, from the sign on."""
+    cutoff = LOWEST
+    for bit in range(63, -1, -1):
+        trial = cutoff ^ (1 << bit)
+        count = count_from(ranks, trial)
+        if count >= top_k:
+            cutoff = trial
+        if count == top_k:
+            break
+    return cutoff
+
+
 @kernel
 def select_range(lo: int, hi: int, scores: Array, history: Array, pinned: bool, blocks: Array) -> None:
-    """Keeps the best so far in order. It goes from new to old, since new blocks tend to score high: few get in."""
-    top_k = blocks.shape[1]
-    best = np.empty(top_k, scores.dtype)
+    """Top-K by bisection, since counting vectorises and sorting does not. A tie goes to the lower index."""
+    room = np.empty(scores.shape[1], np.int64)
     for row in range(lo, hi):
+        ranks = room[: max(history[row], 0)]  # integers in the order of the scores
+        for block in range(len(ranks)):
+            bits = np.float64(scores[row, block]).view(np.int64)
+            ranks[block] = bits if bits >= 0 else LOWEST - bits
+        if pinned:
+            ranks[:1] = HIGHEST
+        top_k = min(blocks.shape[1], len(ranks))
+        cutoff = cutoff_of(ranks, top_k)
+        ties = top_k - (count_from(ranks, cutoff + 1) if cutoff < HIGHEST else 0)  # how many of them get in
         kept = 0
-        for block in range(min(history[row], scores.shape[1]) - 1, -1, -1):
-            score = np.inf if pinned and block == 0 else scores[row, block]
-            if kept < top_k or score >= best[top_k - 1]:
-                place = min(kept, top_k - 1)
-                kept = min(kept + 1, top_k)
-                while place > 0 and score >= best[place - 1]:  # a tie goes to the lower index
-                    best[place] = best[place - 1]
-                    blocks[row, place] = blocks[row, place - 1]
-                    place -= 1
-                best[place] = score
-                blocks[row, place] = block
-        for place in range(kept, top_k):
-            blocks[row, place] = -1
+        for block in range(len(ranks)):
+            if ranks[block] == cutoff:
+                ties -= 1
+            if kept < top_k:
+                blocks[row, kept] = block
+                kept += (ranks[block] > cutoff) | ((ranks[block] == cutoff) & (ties >= 0))
+        blocks[row, top_k:] = -1
 
 
 @kernel
@@ -272,10 +298,11 @@ def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, blo
     return torch.from_numpy(mixed.reshape(q.shape)).to(q.dtype)
 
 
-def can_fuse(summaries: Tensor) -> bool:
-    """Whether whole KV heads share the work out evenly. Otherwise each stage has to cut its own up more finely."""
-    batch, kv_heads, history, _ = summaries.shape
-    return history > 0 and threads.parts(batch * kv_heads, most=2) == 1
+def can_fuse(summaries: Tensor, budget_tokens: int) -> bool:
+    """Whether the threads should take whole KV heads. If those are large and few, each stage cuts them up instead."""
+    batch, kv_heads, history, dim = summaries.shape
+    is_small = (history + 2 * budget_tokens) * dim < WORTH_CUTTING_UP
+    return history > 0 and (is_small or threads.parts(batch * kv_heads, most=2) == 1)
 
 
 def fused_step(
