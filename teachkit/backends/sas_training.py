@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from teachkit import backends
-from teachkit.backends import sas_dense
 from teachkit_kernels.pairs import Pairs, invert
 
 TRITON_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
@@ -74,9 +73,6 @@ def attend(package: str, q: Tensor, k: Tensor, v: Tensor, slots: Tensor, log_gat
     """Attention over the blocks in `slots`. The kernels see one axis of units, which are the KV heads of all rows."""
     grouped = q.unflatten(1, (k.shape[1], -1))  # [batch, kv_heads, group, queries, dim]
     queries, keys, values, log_gates, slots = (each.flatten(0, 1) for each in (grouped, k, v, log_gates, slots))
-    every_block_has_a_slot = slots.shape[2] > count_blocks(keys, block_size)
-    if every_block_has_a_slot and package == "cpu" and keys.shape[1] >= sas_dense.SHORTEST:
-        return sas_dense.attend(queries, keys, values, log_gates, slots, block_size).reshape(q.shape)
     return BlockAttention.apply(queries, keys, values, log_gates, slots, block_size, package).reshape(q.shape)
 
 

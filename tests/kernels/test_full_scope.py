@@ -1,19 +1,12 @@
-"""The CPU's path for full scope, against the float64 reference."""
+"""The CPU's kernel with full scope, against the float64 reference."""
 
 import pytest
 import torch
 from torch.testing import assert_close
 
 from teachkit import sas
-from teachkit.backends import sas_dense
 
 SHAPES = [(150, 150, 16, 3, 64), (150, 70, 20, 2, 70), (9, 1, 4, 1, 3), (5, 5, 8, 2, 16)]
-
-
-@pytest.fixture(autouse=True)
-def at_any_length(monkeypatch):
-    monkeypatch.setattr(sas_dense, "SHORTEST", 1)
-    monkeypatch.setattr("teachkit_kernels.cpu.sas_training.forward", None)  # so that it cannot serve instead
 
 
 def case(time, queries, block_size, group, dim):
