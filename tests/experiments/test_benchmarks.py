@@ -27,7 +27,8 @@ def test_benchmarks_make_records():
 @pytest.fixture
 def small_model(monkeypatch):
     monkeypatch.setitem(generate.OTHER_SIZES[SMOLLM2.name], "vocab_size", 100)
-    for name, value in {"SMOLLM2": replace(SMOLLM2, layers=2), "BLOCK_SIZE": 8, "TOP_K": 2, "ROUNDS": 1}.items():
+    sparsity = {"block_size": 8, "top_k": 2, "dense_layers": [1]}
+    for name, value in {"SMOLLM2": replace(SMOLLM2, layers=2), "AS_SHIPPED": sparsity, "ROUNDS": 1}.items():
         monkeypatch.setattr(generate, name, value)
     torch.manual_seed(0)
 
@@ -75,9 +76,9 @@ def test_a_benchmark_that_is_stopped_has_printed_and_saved_its_rows(tmp_path, ca
     assert "dense 4.0, ours 2.0" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("small_model")
 @pytest.mark.parametrize("name", ["bench-sab", "bench-decode", "bench-attention", "bench-generate"])
 def test_reproduce_saves_rows_as_it_goes(monkeypatch, tmp_path, name):
-    monkeypatch.setattr(generate, "model_to_time", lambda *_: ("a model", None))
     collect = rows.collect
 
     def stopped():
@@ -92,8 +93,8 @@ def test_reproduce_saves_rows_as_it_goes(monkeypatch, tmp_path, name):
 
 @pytest.mark.usefixtures("small_model")
 def test_the_prefill_benchmark():
-    record = generate.bench_prefill(64, seconds=0)
-    assert record["values"][0]["budget_tokens"] == 8
+    record = generate.bench_prefill(64, precision="bfloat16")
+    assert record["values"][0]["budget_tokens"] == 16
     assert "| 64 " in report.speed_timings(record)
 
 

@@ -8,7 +8,6 @@ from teachkit.experiments.records import Stored
 K = 1024
 USUAL_BUDGET_TOKENS = 2048
 SHOWN_CONTEXTS = (8 * K, 64 * K, 512 * K)
-MOST_ROWS = 12  # a longer table of speeds shows only the usual budget
 
 
 def sab_timings(record: Stored) -> str:
@@ -37,8 +36,6 @@ def decode_cells(row: DecodeRow) -> list[object]:
 def speed_timings(record: Stored) -> str:
     """A record whose rows are SpeedRows."""
     measured = rows.parse(record, SpeedRow).values
-    if len(measured) > MOST_ROWS:
-        measured = [row for row in measured if row.budget_tokens == USUAL_BUDGET_TOKENS]
     header = ["shape", "batch", "context", "budget (tokens)", "dense (ms)", "ours (ms)", "speed-up over dense"]
     cells = [
         [row.shape, row.batch, tokens(row.context), row.budget_tokens, row.dense, row.ours, times(row.speed_up)]
