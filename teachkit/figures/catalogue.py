@@ -23,6 +23,7 @@ SOURCES = {
     "both": "the paper's numbers beside ours",
 }
 WHOLE_SLIDE = (408, 174)  # points, between a 16:9 Beamer frame's title and its credit
+SCENE = (408, 204)  # which has its stamp in place of a credit
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ SLIDES = {
         data.snapshots,
         their_words=("within the first training epoch",),
     ),
-    "sab/scene-digits": Slide({"ours": scenes.digits_picture}, WHOLE_SLIDE),
+    "sab/scene-digits": Slide({"ours": scenes.digits_picture}, SCENE),
     **{f"sab/table-{name}": sab_table(name) for name in sab_tables.TABLES},
     "sas/fig1-method": Slide({"schematic": schematics.method_picture}, (396, 150)),
     "sas/fig5a-mass": Slide(
@@ -120,8 +121,8 @@ SLIDES = {
         their_words=("can lower loss by approaching ungated attention",),
     ),
     "sas/fig8b-grad": Slide({"ours": sas.gradients_picture}, (376, 136), "sas-ablations", their_words=("Panel III",)),
-    "sas/scene-story": Slide({"ours": scenes.story_picture}, WHOLE_SLIDE),
-    "sas/scene-gate": Slide({"schematic": scenes.gate_picture}, WHOLE_SLIDE),
+    "sas/scene-story": Slide({"ours": scenes.story_picture}, SCENE),
+    "sas/scene-gate": Slide({"schematic": scenes.gate_picture}, SCENE),
     "sas/loss-against-budget": Slide({"ours": budget_picture}, data="sas-at-scale"),
     **{f"sas/table-{name}": Slide({"paper": partial(sas_tables.table_picture, name)}) for name in sas_tables.TABLES},
     "sas/table-ablations": Slide(

@@ -65,7 +65,7 @@ def numbered(still: Path, frame: int) -> Path:
     return still.with_stem(f"{still.stem}-{frame}")
 
 
-def overlays(still: Path, options: str = r"[width=\linewidth,height=0.7\textheight,keepaspectratio]") -> str:
+def overlays(still: Path, options: str = r"[width=\linewidth,height=0.85\textheight,keepaspectratio]") -> str:
     """The LaTeX that shows a figure's frames in turn. The comment signs keep spaces from shifting them."""
     lines = []
     for frame in FRAMES:

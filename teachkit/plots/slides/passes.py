@@ -1,6 +1,6 @@
 """SAB's forward and backward pass, from a real trace. The colours are those of the paper's Figs. 1 and 2."""
 
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from teachkit.plots import Box, Drawing, theme
@@ -9,7 +9,6 @@ from teachkit.sab.credit import Edge, Trace
 
 RED = theme.WRONG
 BLUE = theme.DENSE
-PITCH = 19  # pixels that a step needs
 AROUND = 2  # steps that are drawn on each side of those that matter, when not all fit
 GAP = 3  # places that stand for a stretch that is left out
 
@@ -29,34 +28,33 @@ def reads_of(trace: Trace) -> list[Edge]:
 class Timeline(Drawing):
     """The steps up to the output in a row. If they do not all fit, long stretches far from `reads` are left out."""
 
-    def __init__(self, trace: Trace, reads: list[Edge], room: tuple[float, float]) -> None:
+    def __init__(self, trace: Trace, reads: list[Edge], room: tuple[float, float], least_pitch: int) -> None:
         super().__init__(*room)
         self.trace = trace
         self.level = self.height - 52
         steps = range(1, trace.output_step + 1)
         ends = {1, trace.output_step, *(edge.source for edge in reads)}
         matter = {*ends, *(trace.local_steps(end)[0] for end in ends)}
-        fits = PITCH * len(steps) <= self.width
+        fits = least_pitch * len(steps) <= self.width
 
-        places: list[int | str] = []  # a step, or words
+        places: list[int | None] = []
         for is_near, run in groupby(steps, lambda step: fits or any(abs(step - each) <= AROUND for each in matter)):
             stretch = list(run)
-            places += stretch if is_near or len(stretch) < 2 * GAP else ["", f"{len(stretch):,}<br>more", ""]
+            places += stretch if is_near or len(stretch) < 2 * GAP else [None] * GAP
         self.pitch = (self.width - 24) / len(places)
-        self.x = {place: 12 + self.pitch * (number + 0.5) for number, place in enumerate(places) if place in steps}
-        self.line((self.x[1], self.level), (self.x[steps[-1]], self.level), colour=theme.LIGHT)
-        for number, place in enumerate(places):
-            if isinstance(place, str):
-                self.text(place, (12 + self.pitch * (number + 0.5), self.level + 20), theme.GREY, 13)
+        self.x = {place: 12 + self.pitch * (number + 0.5) for number, place in enumerate(places) if place}
+        for earlier, later in pairwise(self.x):
+            dash = "solid" if later == earlier + 1 else "dot"
+            self.line((self.x[earlier], self.level), (self.x[later], self.level), colour=theme.GREY, width=1, dash=dash)
         for step in ends:
             self.under(step, f"{step:,}")
         self.under(trace.output_step, "output", line=1)
 
     def jump(self, start: int, end: int, colour: str, width: float, head: bool = True) -> tuple[float, float]:
         """An arc between two steps. Longer ones stand higher."""
-        rise = (self.level - 44) * (abs(self.x[start] - self.x[end]) / self.width) ** 0.8
+        rise = (self.level - 48) * (abs(self.x[start] - self.x[end]) / self.width) ** 0.6
         return self.arc(
-            (self.x[start], self.level - 8), (self.x[end], self.level - 8), rise, head, colour=colour, width=width
+            (self.x[start], self.level - 9), (self.x[end], self.level - 9), rise, head, colour=colour, width=width
         )
 
     def under(self, step: int, words: str, colour: str = theme.INK, line: int = 0) -> None:
@@ -65,7 +63,7 @@ class Timeline(Drawing):
     def finish(self, caption: str, fills: dict[int, str]) -> None:
         """A step that was stored is a square."""
         for step, x in self.x.items():
-            side = min(15, 0.62 * self.pitch) * (1 if step in fills else 0.65)
+            side = min(18, 0.62 * self.pitch) * (1 if step in fills else 0.65)
             corner = 1 if step in self.trace.stored and step < self.trace.output_step else side
             fill, border = (fills[step], None) if step in fills else (theme.PAPER, theme.GREY)
             self.box(Box(x, self.level, side, side), fill=fill, border=border, radius=corner)
@@ -77,7 +75,7 @@ def forward_picture(traced: Traced, room: tuple[float, float]) -> Finding:
     now = trace.output_step
     reads = reads_of(trace)
     scored = [step for step in trace.stored if step < now]
-    timeline = Timeline(trace, reads, room)
+    timeline = Timeline(trace, reads, room, least_pitch=19)
     for step in timeline.x.keys() & scored:
         timeline.jump(step, now, theme.tint(theme.GREY, 0.6), 1, head=False)
     for edge in reads:
@@ -97,7 +95,7 @@ def backward_picture(traced: Traced, room: tuple[float, float], frame: int = 4) 
     if not reads_of(trace):
         raise ValueError(f"step {now} reads no memory, so it has no jump: choose another output_step")
     read = reads_of(trace)[-1]
-    timeline = Timeline(trace, [read], room)
+    timeline = Timeline(trace, [read], room, least_pitch=32)
     if frame < 3:
         timeline.jump(read.source, now, theme.GREY, 2)
     else:
@@ -111,16 +109,18 @@ def backward_picture(traced: Traced, room: tuple[float, float], frame: int = 4) 
         first = timeline.x.get(segment[0], timeline.x[start])
         timeline.line((first, timeline.level), (timeline.x[start], timeline.level), colour=BLUE, width=5)
         if segment[0] in trace.cuts:
-            timeline.text("×", (first - 0.6 * timeline.pitch, timeline.level - 2), RED, 24, bold=True)
+            timeline.text("×", (first - 0.54 * timeline.pitch, timeline.level - 1), RED, 24, bold=True)
     if frame == 4:
         timeline.under(read.source, "<b>local replay</b>", BLUE, line=1)
-    skipped = max(0, trace.local_steps(now)[0] - read.source - 1)
+    skips = trace.local_steps(now)[0] > read.source + 1
     captions = (
-        f"Forward: step {now:,} gives most weight to the memory of step {read.source:,}",
-        "Backward: along the chain, credit stops at the nearest cut",
+        f"Forward: step {now:,} gives most weight to step {read.source:,}. Squares are stored memories",
+        "Backward: along the chain, credit stops at the nearest cut (×)",
         "Credit also jumps, back along the read",
-        f"Credit skips {skipped:,} steps, and then goes on locally to the next cut",
+        f"Credit jumps to step {read.source:,}, and walks back from there to the nearest cut"
+        if skips
+        else "Credit skips no step",
     )
     timeline.finish(captions[frame - 1], fills)
     stamp = theme.measured(f"{example}, heaviest jump only; {budgets}.")
-    return Finding(captions[frame - 1], [timeline], stamp, agrees=skipped > 0 and read.gradient > 0)
+    return Finding(captions[frame - 1], [timeline], stamp, agrees=skips and read.gradient > 0)

@@ -113,9 +113,8 @@ def measured_ranking(record: GateRecord) -> Picture:
     for chart in charts:
         chart.rule(y=0, colour=theme.METHOD)
     hiding = " and ".join(name for name in gated if gated[name] < 0 < hard[name])
-    return Picture(
-        f"Our {hiding or 'other'} gates {'' if hiding else 'do not '}train better but test worse", charts, stamp
-    )
+    outcome = f"{hiding} train better, and test worse" if hiding else "no gate trains better and tests worse"
+    return Picture(f"Ours: {outcome}", charts, stamp)
 
 
 def gradients_picture(record: GateRecord) -> Finding:

@@ -1,4 +1,4 @@
-"""The course's three scenes, each built up in four frames. A caption takes the place of the lesson's controls."""
+"""The course's three scenes, set so that a room can read them, and each built up in four frames."""
 
 from dataclasses import replace
 
@@ -7,62 +7,79 @@ import numpy as np
 from teachkit import checks
 from teachkit.experiments.sas import example
 from teachkit.plots import Drawing, Picture, theme
-from teachkit.plots.sab import answering, scene
+from teachkit.plots.sab import answering, scene, tape
 from teachkit.plots.sas import geometry, story
 
-ANSWER = 7  # whose reads are shown
+ANSWER = 7  # whose read is shown
 GATE_FRAMES = (("hard", False), ("hard", True), ("softmax", False), ("softmax", True))  # the gate, and the loss's arrow
 LAYERS = "layers 3 to 10"  # whose choices are shown
 
 
-def enlarged(drawing: Drawing, heading: str = "") -> Drawing:
-    """A lesson's drawing, with words that can still be read once a slide has shrunk it."""
-    words = [each._replace(size=max(18, 1.25 * each.size)) for each in drawing.words]
-    return replace(drawing, words=words, heading=heading)
-
-
 def digits_picture(delay: int = 5000, frame: int = 4) -> Picture:
-    """SAB's answers, then each LSTM's, and last what one of SAB's answers read."""
+    """The digits, then the LSTMs' answers, then SAB's, and last what one of SAB's answers read."""
     checks.at_least(1, delay=delay)
     checks.between(1, max(answering.DELAYS), delay=delay)
     run = answering.answering(answering.shipped("copy-100"), answering.DIGITS, delay)
-    rivals = answering.rivals(answering.DIGITS, delay)
-    drawing = scene.wide_scene(run, dict(list(rivals.items())[: frame - 1]), ANSWER if frame == 4 else 0)
-    drawing.height = scene.wide_scene(run, rivals, 0).height
+    drawing = Drawing(680, 290)
+    drawing.text("See ten digits,", (2, 10), size=16, anchor="left", bold=True)
+    drawing.text(f"wait {delay:,} steps, and repeat them.", (360, 10), size=16, anchor="left", bold=True)
+    tape.draw_digits(drawing, run.digits, left=2, y=44, marked=[ANSWER - 1] * (frame == 4))
+    for row, (name, said) in enumerate(answering.rivals(run.digits, delay).items() if frame >= 2 else []):
+        tape.draw_answers(drawing, theme.coloured(name, scene.COLOURS[name]), said, run.digits, 360, 44 + 68 * row)
+    if frame >= 3:
+        chosen = ANSWER * (frame == 4)
+        weights = [weight * (frame == 4) for weight in run.pooled(ANSWER)[:-1]]
+        memories = tape.draw_memories(drawing, run, weights, left=2, y=250)
+        drawing.text(f"SAB stores a memory every {run.k_att} steps", (4, 278), anchor="left")
+        answers = tape.draw_answers(
+            drawing, theme.coloured("SAB", theme.METHOD), run.said, run.digits, 360, 250, chosen
+        )
+    if frame == 4:
+        _, y = drawing.arc(
+            memories[np.argmax(weights)].top(), answers[ANSWER - 1].top(), 36, colour=theme.METHOD, width=4
+        )
+        drawing.text(scene.caption(run, ANSWER), (340, y - 18), theme.METHOD, bold=True)
     stamp = theme.measured("one model of each kind, trained at delays up to 100. SAB has 64 units, the LSTMs 128.")
-    task = f"The task: see ten digits, wait {delay:,} steps, and repeat them"
-    return Picture(task, [enlarged(drawing, task)], stamp)
+    return Picture(f"Ten digits, repeated after {delay:,} steps", [drawing], stamp)
 
 
 def story_picture(frame: int = 4) -> Picture:
     """The text, then the block that each selector picks most often, and last the word that the model writes."""
     text = example.recorded()
     token = story.largest_gain(text)
-    page = story.Page(replace(text, pieces=[*text.pieces[: token + 1], " ___?"]), width=637, top=0, size=14)
-    for piece, box in zip(page.pieces, page.boxes, strict=True):
-        page.drawing.token(piece, box, size=page.size)
+    title = "What is the next word? The model may read only a few blocks of this text."
+    page = story.Page(replace(text, pieces=[*text.pieces[: token + 1], " _____"]), 637, top=0, size=14, heading=title)
+    inks = [theme.INK] * len(page.pieces)
     for row, (method, colour) in enumerate([("distillation", theme.RIVAL), ("sas", theme.METHOD)][: frame - 1]):
         chosen = text.read_by(method)[story.LAYER_SETS[LAYERS], :, token]  # [layers, kv_heads, top_k]
         first = text.block_size * int(np.bincount(chosen[chosen > 0]).argmax())  # block 0 is always read
-        page.shade(first, first + text.block_size, theme.tint(colour, 0.4))
+        page.shade(first, first + text.block_size, colour)
+        inks[first : first + text.block_size] = [theme.PAPER] * text.block_size
         guess = text.methods[method].guess[token]
-        verdict = f"The model writes “{story.word(guess)}”: {'right' if guess == text.pieces[token + 1] else 'wrong'}."
-        line = f"With {story.NAMES[method]}, the usual pick is the block in this colour. {verdict * (frame == 4)}"
+        verdict = (
+            f", and the model writes “{story.word(guess)}”: {'right' if guess == text.pieces[token + 1] else 'wrong'}"
+        )
+        line = f"■ With {story.NAMES[method]}, this block is read most{verdict * (frame == 4)}."
         page.drawing.text(line, (0, page.drawing.height + 16 + 22 * row), colour, anchor="left", bold=True)
+    for piece, box, ink in zip(page.pieces, page.boxes, inks, strict=True):
+        page.drawing.token(piece, box, ink, page.size)
     page.drawing.height += 50
-    stamp = theme.measured(f"{text.model}, {LAYERS}. We picked the word at which SAS gains most.")
-    return Picture("Which words should the model read again?", [page.drawing], stamp)
+    losses = " and ".join(f"{text.methods[each].loss:.2f} with {story.NAMES[each]}" for each in text.selectors)
+    how = f"{text.model}, {LAYERS}. We picked the word at which SAS gains most. Over the whole text, the loss is {losses}."
+    return Picture(title, [page.drawing], theme.measured(how))
 
 
 def gate_picture(frame: int = 4) -> Picture:
-    """Hard Top-K and then SAS's gate, each first without the loss."""
+    """Hard Top-K and then SAS's gate, each first without the loss. The lesson's words are enlarged."""
     gate, with_loss = GATE_FRAMES[frame - 1]
     picture = geometry.geometry_picture(gate, with_loss=with_loss)
     plane, tracks = (panel for panel in picture.panels if isinstance(panel, Drawing))
-    del tracks.words[0]  # the lesson's "Drag a score"
-    finding = picture.title if with_loss else "The output is the centre of mass of the values"
+    tracks.words[0] = tracks.words[0]._replace(text="the selector's score for each block")  # and not "Drag a score"
+    for panel in (plane, tracks):
+        panel.words = [each._replace(size=16) for each in panel.words]
+    name = "Hard Top-K" if gate == "hard" else "With gates"
+    weighs = "The output is the values' centre of mass" if gate == "hard" else "Each score now changes the weights"
     caption = Drawing(637, 16)
-    caption.text(f"{'Hard Top-K' if gate == 'hard' else 'With gates'}. {finding}", (0, 8), anchor="left", bold=True)
-    tracks.text("the selector's scores", (tracks.width / 2, 20))
-    stamp = theme.schematic("a disc is a block's value, and its area is the block's attention weight.")
-    return Picture(picture.title, [[caption], [enlarged(plane), enlarged(tracks)]], stamp)
+    caption.text(f"{name}. {picture.title if with_loss else weighs}.", (0, 8), anchor="left", bold=True)
+    stamp = theme.schematic("a disc is a block's value. Its area and percentage are the block's attention weight.")
+    return Picture(picture.title, [[caption], [plane, tracks]], stamp)
