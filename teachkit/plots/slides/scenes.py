@@ -56,16 +56,15 @@ def story_picture(frame: int = 4) -> Picture:
         page.shade(first, first + text.block_size, colour)
         inks[first : first + text.block_size] = [theme.PAPER] * text.block_size
         guess = text.methods[method].guess[token]
-        verdict = (
-            f", and the model writes “{story.word(guess)}”: {'right' if guess == text.pieces[token + 1] else 'wrong'}"
-        )
-        line = f"■ With {story.NAMES[method]}, this block is read most{verdict * (frame == 4)}."
+        mark = "right" if guess == text.pieces[token + 1] else "wrong"
+        verdict = f", and the model writes “{story.word(guess)}”: {mark}" if frame == 4 else ""
+        line = f"■ With {story.NAMES[method]}, this block is read most{verdict}."
         page.drawing.text(line, (0, page.drawing.height + 16 + 22 * row), colour, anchor="left", bold=True)
     for piece, box, ink in zip(page.pieces, page.boxes, inks, strict=True):
         page.drawing.token(piece, box, ink, page.size)
     page.drawing.height += 50
     losses = " and ".join(f"{text.methods[each].loss:.2f} with {story.NAMES[each]}" for each in text.selectors)
-    how = f"{text.model}, {LAYERS}. We picked the word at which SAS gains most. Over the whole text, the loss is {losses}."
+    how = f"{text.model}, {LAYERS}. We picked the word at which SAS gains most. The whole text's loss is {losses}."
     return Picture(title, [page.drawing], theme.measured(how))
 
 
