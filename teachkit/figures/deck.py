@@ -54,14 +54,16 @@ class Deck:
         """A figure is known by its file's name. Its folder decides between the two papers' figures of one name."""
         if not self.copy and (graphic.reference.suffix or ".pdf")[1:] not in export.FORMATS:
             return None
+        home = graphic.home()
         uses = []
         for name, slide in SLIDES.items():
-            endings = {"": Use(graphic, name), OURS: Use(graphic, name, is_ours="ours" in slide.views)}
+            endings = {"": Use(graphic, name)} | (
+                {OURS: Use(graphic, name, is_ours=True)} if "ours" in slide.views else {}
+            )
             endings |= {f"-{frame}": Use(graphic, name, (frame,)) for frame in FRAMES if "frame" in slide.defaults}
-            uses += [use for ending, use in endings.items() if graphic.home().stem == Path(name).name + ending]
-        return next(
-            (use for use in uses if len(uses) == 1 or use.name.startswith(f"{graphic.home().parent.name}/")), None
-        )
+            uses += [use for ending, use in endings.items() if home.stem == Path(name).name + ending]
+        in_its_folder = [use for use in uses if use.name.startswith(f"{home.parent.name}/")]
+        return uses[0] if len(uses) == 1 else next(iter(in_its_folder), None)
 
     def paths_of(self, use: Use) -> list[Path]:
         """The files to write. A copy includes the first."""

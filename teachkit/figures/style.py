@@ -1,6 +1,5 @@
 """A presenter's choice of size, background and font."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,11 +33,6 @@ class Size(NamedTuple):
     def zoom_of(self, other: "Size") -> float:
         """The largest factor by which `other` fits inside this size."""
         return min(self.width / other.width, self.height / other.height)
-
-    def in_centimetres(self) -> str:
-        """As `--size` takes it, rounded up to a millimetre."""
-        width, height = (math.ceil(round(side / POINTS["mm"], 6)) / 10 for side in self)
-        return f"{width:g}x{height:g}cm"
 
 
 def parse_size(text: str) -> tuple[Size, str]:
@@ -84,9 +78,7 @@ class Style:
     def require_font(self) -> None:
         """Left to itself, the browser would take another font without a word."""
         if self.font_family and not export.has_font(self.font_family):
-            raise ValueError(
-                f"font must be installed on this machine, or one of {', '.join(GENERIC_FONTS)}, got {self.font!r}"
-            )
+            raise ValueError(f"font must be installed, or one of {', '.join(GENERIC_FONTS)}, got {self.font!r}")
 
     def measure(self, name: str, usual: Size, tightest: float = TIGHTEST) -> tuple[Size, Size]:
         """The canvas in pixels and the page in points, for a figure that has this usual canvas."""
@@ -94,19 +86,15 @@ class Style:
         largest = theme.TEXT * page.zoom_of(usual.times(tightest))
         in_proportion = theme.TEXT * page.zoom_of(usual)
         font_size = self.font_size or max(in_proportion, min(theme.TEXT / PIXELS, largest))
-        if font_size > largest:
-            needed = page.times(font_size / largest)
-            if self.size or self.in_a_slot:
-                raise ValueError(
-                    f"font_size must be at most {int(10 * largest) / 10:g} for {name} at {page.in_centimetres()}, "
-                    f"got {font_size:g}: that needs {needed.in_centimetres()}"
-                )
-            page = needed
+        if font_size > largest and (self.size or self.in_a_slot):
+            most = int(10 * largest) / 10
+            raise ValueError(f"font_size must be at most {most:g} for {name} at this size, got {font_size:g}")
+        page = page.times(max(1, font_size / largest))
         canvas = page.times(theme.TEXT / font_size)
         return Size(round(canvas.width), round(canvas.height)), page
 
     def with_its_title(
-        self, name: str, pictures: Sequence[Picture | go.Figure], stamped: bool = True, width: float = WIDTH
+        self, name: str, pictures: Sequence[Picture | go.Figure], stamped: bool, width: float = WIDTH
     ) -> list[go.Figure]:
         """The frames of a figure that has no slot, on one canvas. A finished go.Figure keeps its layout."""
         finished = [each for each in pictures if isinstance(each, go.Figure)]
@@ -124,7 +112,7 @@ class Style:
     ) -> go.Figure:
         """The figure with this background and font, to be written at the size of `page`."""
         is_dark = self.background.endswith("dark")
-        figure = arrange(picture, *canvas, self.font_family, is_dark, titled, stamped and self.stamp)
+        figure = arrange(picture, *canvas, self.font_family, is_dark, titled, stamped)
         if is_dark:
             figure.update_layout(paper_bgcolor=DARK_SLIDE)
         if self.background.startswith("transparent"):

@@ -39,9 +39,8 @@ def speed_ups(by: str, gains: Gains, stated: Gains) -> tuple[Chart, str]:
     for place, gain in enumerate(shown.values()):
         chart.label(f"<b>{round(gain, 1):g}×</b>", place, max(gain, 1), yanchor="bottom")
     last = max(names)
-    return chart, f"at {names[last]} is {gains[last]:.1f}×" + (
-        f"; the paper's is {stated[last]:g}×" if last in stated else ""
-    )
+    compared = f"; the paper's is {stated[last]:g}×" if last in stated else ""
+    return chart, f"at {names[last]} is {gains[last]:.1f}×{compared}"
 
 
 def reported_speed_up(by: str) -> Picture:

@@ -11,6 +11,12 @@ RED = theme.WRONG
 BLUE = theme.DENSE
 AROUND = 2  # steps that are drawn on each side of those that matter, when not all fit
 GAP = 3  # places that stand for a stretch that is left out
+CAPTIONS = (
+    "Forward: step {now:,} gives most weight to step {source:,}. Squares are stored memories",
+    "Backward: along the chain, credit stops at the nearest cut (×)",
+    "Credit also jumps, back along the read",
+    "Credit jumps to step {source:,}, and walks back from there to the nearest cut",
+)
 
 
 class Traced(NamedTuple):
@@ -53,9 +59,8 @@ class Timeline(Drawing):
     def jump(self, start: int, end: int, colour: str, width: float, head: bool = True) -> tuple[float, float]:
         """An arc between two steps. Longer ones stand higher."""
         rise = (self.level - 48) * (abs(self.x[start] - self.x[end]) / self.width) ** 0.6
-        return self.arc(
-            (self.x[start], self.level - 9), (self.x[end], self.level - 9), rise, head, colour=colour, width=width
-        )
+        top = self.level - 9
+        return self.arc((self.x[start], top), (self.x[end], top), rise, head, colour=colour, width=width)
 
     def under(self, step: int, words: str, colour: str = theme.INK, line: int = 0) -> None:
         self.text(words, (self.x[step], self.level + 22 + 18 * line), colour, 13)
@@ -112,15 +117,8 @@ def backward_picture(traced: Traced, room: tuple[float, float], frame: int = 4) 
             timeline.text("×", (first - 0.54 * timeline.pitch, timeline.level - 1), RED, 24, bold=True)
     if frame == 4:
         timeline.under(read.source, "<b>local replay</b>", BLUE, line=1)
-    skips = trace.local_steps(now)[0] > read.source + 1
-    captions = (
-        f"Forward: step {now:,} gives most weight to step {read.source:,}. Squares are stored memories",
-        "Backward: along the chain, credit stops at the nearest cut (×)",
-        "Credit also jumps, back along the read",
-        f"Credit jumps to step {read.source:,}, and walks back from there to the nearest cut"
-        if skips
-        else "Credit skips no step",
-    )
-    timeline.finish(captions[frame - 1], fills)
+    caption = CAPTIONS[frame - 1].format(now=now, source=read.source)
+    timeline.finish(caption, fills)
+    skips = read.gradient > 0 and trace.local_steps(now)[0] > read.source + 1
     stamp = theme.measured(f"{example}, heaviest jump only; {budgets}.")
-    return Finding(captions[frame - 1], [timeline], stamp, agrees=skips and read.gradient > 0)
+    return Finding(caption if skips else "Credit skips no step", [timeline], stamp, agrees=skips)
