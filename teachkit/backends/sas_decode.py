@@ -1,6 +1,5 @@
 """Whether SAS's decode kernels can serve a call, and what they provide. `sas.decode.step` runs them."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 import torch
@@ -34,15 +33,6 @@ def stages(package: str) -> DecodeStages:
     from teachkit_kernels.gpu import sas_decode as triton_kernels
 
     return triton_kernels
-
-
-def fused_step(package: str | None, summaries: Tensor, budget_tokens: int) -> Callable[..., Tensor] | None:
-    """One kernel for all three stages, where there is one."""
-    if package != "cpu":
-        return None
-    from teachkit_kernels.cpu import sas_decode
-
-    return sas_decode.fused_step if sas_decode.can_fuse(summaries, budget_tokens) else None
 
 
 def package(backend: str, *inputs: Tensor) -> str | None:

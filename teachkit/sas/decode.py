@@ -3,6 +3,8 @@
 `extents` is each row's start and end in k and v, [batch, 2].
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -56,10 +58,10 @@ def step(
     arguments = (q, k, v, gate_query, summaries, extents, block_size, top_k, pinned)
     if package is not None and torch.compiler.is_compiling():
         return torch.ops.teachkit.sas_decode_step(*arguments, backend, scores)  # this function, kept whole
-    if scores is None and (fused_step := sas_decode.fused_step(package, summaries, top_k * block_size)):
-        return fused_step(*arguments)  # the lines below, as one kernel
 
-    stages = stages_of(package)
+    stages: Any = stages_of(package)
+    if scores is None and package == "cpu":
+        return stages.fused_step(*arguments)  # the lines below, as one kernel
     if scores is None:
         scores = stages.score(gate_query, summaries)  # grows with the context
     blocks = stages.select(scores, extents, block_size, top_k, pinned)  # grows with the context

@@ -11,6 +11,7 @@ from teachkit.experiments.bench.decode import bench_decode
 from teachkit.experiments.bench.sab import bench_sab
 from teachkit.experiments.registry import table
 from teachkit.sas.traffic import SMOLLM2
+from teachkit_kernels.cpu import sas_decode
 from tools import gpu_check
 
 ROW = rows.SpeedRow("SmolLM2-135M", 1, 128, 32, dense=4.0, ours=2.0)
@@ -39,8 +40,8 @@ def test_the_whole_model_benchmark_refuses_a_wrong_kernel(monkeypatch):
     assert (row.context, row.batch, row.budget_tokens) == (500, 1, 16)
     assert 0 < row.difference < 1e-5
 
-    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.can_fuse", lambda *_: False)
-    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.score", lambda _, summaries: summaries[..., 0].float())
+    scoring = sas_decode.scoring
+    monkeypatch.setattr(sas_decode, "scoring", lambda gate_query, summaries: scoring(-gate_query, summaries))
     with pytest.raises(ArithmeticError, match="differs from its reference"):
         generate.bench_generate([500])
 

@@ -140,7 +140,6 @@ def test_any_number_of_threads(monkeypatch, count):
     monkeypatch.setattr(torch, "get_num_threads", lambda: count)
     monkeypatch.setattr("teachkit_kernels.cpu.sas_training.span", lambda *_: 16)
     monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.WORTH_A_THREAD", 1)
-    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.WORTH_CUTTING_UP", 1)
     assert_matches(case("cpu", 111, 16, 2, 32, kv_heads=3), 16, 3, "cpu")
     assert_step_matches(step_case("cpu", 111, 16, 2, 32, kv_heads=3), 16, 3, "cpu")
 
@@ -207,7 +206,14 @@ def test_decode(backend, time, block_size, top_k, group, dim):
 @pytest.mark.parametrize("in_one_call", [True, False])
 @pytest.mark.parametrize(("dtype", "atol"), [(torch.float64, 1e-7), (torch.float32, 1e-5), (torch.bfloat16, 0.01)])
 def test_the_cpu_step_in_one_call_and_in_three(monkeypatch, in_one_call, dtype, atol):
-    monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.can_fuse", lambda *_: in_one_call)
+    from teachkit_kernels.cpu import sas_decode as cpu
+
+    def in_three(q, k, v, gate_query, summaries, extents, block_size, top_k, pinned):
+        blocks = cpu.select(cpu.score(gate_query, summaries), extents, block_size, top_k, pinned)
+        return cpu.attend(q, k, v, blocks, extents, block_size)
+
+    if not in_one_call:
+        monkeypatch.setattr(cpu, "fused_step", in_three)
     monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.WORTH_A_THREAD", 1)
     rows = {"starts": torch.tensor([0, 21, 100]), "lengths": torch.tensor([130, 102, 101])}
     assert_step_matches(step_case("cpu", 130, 16, 3, 32, batch=3, dtype=dtype), 16, 3, "cpu", atol, pinned=True, **rows)

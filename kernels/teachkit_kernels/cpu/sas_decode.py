@@ -1,4 +1,7 @@
-"""The three stages of a decode step on the CPU. Memory bounds them, so each reads its input once, where it lies."""
+"""The three stages of a decode step on the CPU. Memory bounds them, so each reads its input once, where it lies.
+
+A thread takes the units from `lo` to `hi`. A unit is one row's KV head.
+"""
 
 from typing import Any
 
@@ -12,7 +15,6 @@ from teachkit_kernels.cpu.maths import Array, aligned, exp, helper, kernel
 LANES = 16  # the head dimension must be a multiple of this
 AHEAD = 64  # how many rows ahead memory is fetched
 WORTH_A_THREAD = 2**17  # numbers to read
-WORTH_CUTTING_UP = 2**19  # numbers that one KV head reads
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
 
@@ -34,16 +36,14 @@ def fetch(memory: Array, at: int, dim: int) -> None:
 
 @kernel
 def score_range(lo: int, hi: int, queries: Array, summaries: Array, strides: tuple[int, ...], scores: Array) -> None:
-    _, kv_heads, blocks = scores.shape
-    dim = queries.shape[2]
-    for unit in range(lo // blocks, -(-hi // blocks)):
+    _, kv_heads, dim = queries.shape
+    for unit in range(lo, hi):
         row, head = divmod(unit, kv_heads)
         query = queries[row, head]
-        out = scores[row, head]
-        for block in range(max(lo - unit * blocks, 0), min(hi - unit * blocks, blocks)):
+        for block in range(scores.shape[1]):
             at = row * strides[0] + head * strides[1] + block * strides[2]
             fetch(summaries, at + AHEAD * strides[2], dim)
-            out[block] = dot(query, summaries, at) / np.sqrt(np.float32(dim))
+            scores[unit, block] = dot(query, summaries, at) / np.sqrt(np.float32(dim))
 
 
 @helper
@@ -106,23 +106,19 @@ def attend_range(
     extents: Array,
     block_size: int,
     mixed: Array,
-    lse: Array,
 ) -> None:
-    """Each item is a part of one KV head's blocks. It gives that part's attention output and log-sum-exp."""
-    _, kv_heads, parts, group, _ = mixed.shape
-    slots = blocks.shape[2] + 1
+    _, kv_heads, group, _ = q.shape
+    slots = blocks.shape[1] + 1
     tokens = np.zeros(slots * block_size + AHEAD + 4, np.int64)
     weights = aligned((group, slots * block_size + 4), q)
-    for item in range(lo, hi):
-        row = item // parts // kv_heads
-        head = item // parts % kv_heads
-        part = item % parts
+    for unit in range(lo, hi):
+        row, head = divmod(unit, kv_heads)
         start = max(extents[row, 0], 0)
         end = min(extents[row, 1], time)
         count = 0
         own = (end - start - 1) // block_size
-        for slot in range(part, slots, parts):
-            block = own if slot == 0 else blocks[row, head, slot - 1]
+        for slot in range(slots):
+            block = own if slot == 0 else blocks[unit, slot - 1]
             if block >= 0 and (slot == 0 or block < own):
                 for token in range(start + block * block_size, min(start + (block + 1) * block_size, end)):
                     tokens[count] = token
@@ -133,22 +129,19 @@ def attend_range(
 
         find_logits(q[row, head], k, row * k_strides[0] + head * k_strides[1], k_strides[2], tokens, count, weights)
         for g in range(group):
-            lse[row, head, part, g] = softmax(weights[g, :count])
+            softmax(weights[g, :count])
             for j in range(count, count + 4):
                 weights[g, j] = 0
-        add_values(
-            weights, v, row * v_strides[0] + head * v_strides[1], v_strides[2], tokens, count, mixed[row, head, part]
-        )
+        add_values(weights, v, row * v_strides[0] + head * v_strides[1], v_strides[2], tokens, count, mixed[row, head])
 
 
 @kernel
 def step_range(
     lo: int, hi: int, scoring: tuple[Any, ...], history: Array, pinned: bool, blocks: Array, attending: tuple[Any, ...]
 ) -> None:
-    """Some KV heads through all three stages. The tuples are the arguments of the first and the last."""
-    scores = scoring[-1].reshape(len(history), -1)
-    score_range(lo * scores.shape[1], hi * scores.shape[1], *scoring)
-    select_range(lo, hi, scores, history, pinned, blocks)
+    """All three stages. The tuples are the arguments of the first and the last."""
+    score_range(lo, hi, *scoring)
+    select_range(lo, hi, scoring[-1], history, pinned, blocks)
     attend_range(lo, hi, *attending)
 
 
@@ -206,8 +199,8 @@ def add_values(weights: Array, v: Array, base: int, step: int, tokens: Array, co
 
 
 @helper
-def softmax(x: Array) -> float:
-    """In place. Returns the log-sum-exp, which is -∞ for nothing."""
+def softmax(x: Array) -> None:
+    """In place."""
     peak = -np.float32(np.inf)
     total = np.float32(0)
     for j in range(len(x)):
@@ -217,7 +210,6 @@ def softmax(x: Array) -> float:
         total += x[j]
     for j in range(len(x)):
         x[j] /= total
-    return peak + np.log(total)
 
 
 def in_place(tensor: Tensor) -> tuple[Array, tuple[int, ...]]:
@@ -225,7 +217,7 @@ def in_place(tensor: Tensor) -> tuple[Array, tuple[int, ...]]:
     tensor = tensor.detach() if tensor.stride(3) == 1 else tensor.detach().contiguous()
     strides = tensor.stride()
     last = sum((size - 1) * stride for size, stride in zip(tensor.shape, strides, strict=True))
-    flat = tensor.as_strided((last + 1,), (1,))
+    flat = tensor.as_strided((last + 1 if tensor.numel() else 0,), (1,))
     return (flat.view(torch.int16) if flat.dtype == torch.bfloat16 else flat).numpy(), strides
 
 
@@ -234,20 +226,18 @@ def exact(tensor: Tensor) -> Array:
 
 
 def scoring(gate_query: Tensor, summaries: Tensor) -> tuple[Any, ...]:
-    """The arguments of `score_range`. The last is its output."""
+    """The arguments of `score_range`. The last is its output, [units, blocks]."""
+    batch, kv_heads, blocks, _ = summaries.shape
     queries = exact(gate_query)
-    return queries, *in_place(summaries), np.empty(summaries.shape[:3], queries.dtype)
+    return queries, *in_place(summaries), np.empty((batch * kv_heads, blocks), queries.dtype)
 
 
-def attending(
-    q: Tensor, k: Tensor, v: Tensor, blocks: Array, extents: Tensor, block_size: int, parts: int
-) -> tuple[Any, ...]:
-    """The arguments of `attend_range`. The last two are its outputs."""
+def attending(q: Tensor, k: Tensor, v: Tensor, blocks: Array, extents: Tensor, block_size: int) -> tuple[Any, ...]:
+    """The arguments of `attend_range`. `blocks` is [units, top_k], and the last is its output."""
     batch, kv_heads, time, dim = k.shape
     queries = exact(q).reshape(batch, kv_heads, -1, dim) * dim**-0.5
-    mixed = np.zeros((batch, kv_heads, parts, *queries.shape[2:]), queries.dtype)
-    lse = np.empty(mixed.shape[:4], queries.dtype)
-    return queries, *in_place(k), *in_place(v), time, blocks, extents.numpy(), block_size, mixed, lse
+    mixed = np.zeros(queries.shape, queries.dtype)
+    return queries, *in_place(k), *in_place(v), time, blocks, extents.numpy(), block_size, mixed
 
 
 def threads_for(k: Tensor, top_k: int, block_size: int) -> int:
@@ -257,11 +247,9 @@ def threads_for(k: Tensor, top_k: int, block_size: int) -> int:
 
 
 def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
-    if summaries.numel() == 0:
-        return summaries.new_empty(summaries.shape[:3], dtype=torch.promote_types(summaries.dtype, torch.float32))
     given = scoring(gate_query, summaries)
-    threads.split(lambda lo, hi: score_range(lo, hi, *given), given[-1].size, summaries.numel() // WORTH_A_THREAD)
-    return torch.from_numpy(given[-1])
+    threads.split(lambda lo, hi: score_range(lo, hi, *given), len(given[-1]), summaries.numel() // WORTH_A_THREAD)
+    return torch.from_numpy(given[-1]).view(summaries.shape[:3])
 
 
 def histories(extents: Tensor, block_size: int) -> Array:
@@ -286,23 +274,11 @@ def top_blocks(scores: Tensor, history: Tensor, top_k: int, pinned: bool) -> Ten
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, block_size: int) -> Tensor:
-    units = len(k) * k.shape[1]
+    by_unit = blocks.flatten(0, 1).contiguous().numpy()
+    given = attending(q, k, v, by_unit, extents, block_size)
     most = threads_for(k, blocks.shape[2], block_size)
-    parts = threads.parts(units, most)
-    given = attending(q, k, v, blocks.contiguous().numpy(), extents, block_size, parts)
-    threads.split(lambda lo, hi: attend_range(lo, hi, *given), units * parts, most)
-    mixed, lse = given[-2:]
-    if parts > 1:
-        shares = np.exp(lse - lse.max(2, keepdims=True))[..., None]
-        mixed = (mixed * shares).sum(2) / shares.sum(2)
-    return torch.from_numpy(mixed.reshape(q.shape)).to(q.dtype)
-
-
-def can_fuse(summaries: Tensor, budget_tokens: int) -> bool:
-    """Whether the threads should take whole KV heads. If those are large and few, each stage cuts them up instead."""
-    batch, kv_heads, history, dim = summaries.shape
-    is_small = (history + 2 * budget_tokens) * dim < WORTH_CUTTING_UP
-    return history > 0 and (is_small or threads.parts(batch * kv_heads, most=2) == 1)
+    threads.split(lambda lo, hi: attend_range(lo, hi, *given), len(by_unit), most)
+    return torch.from_numpy(given[-1].reshape(q.shape)).to(q.dtype)
 
 
 def fused_step(
@@ -318,10 +294,10 @@ def fused_step(
 ) -> Tensor:
     """The three stages in one call, so that the threads meet once."""
     batch, kv_heads, candidates, _ = summaries.shape
-    blocks = np.empty((batch, kv_heads, min(top_k, candidates)), np.int64)
+    blocks = np.empty((batch * kv_heads, min(top_k, candidates)), np.int64)
     history = histories(extents, block_size).repeat(kv_heads)
-    last = attending(q, k, v, blocks, extents, block_size, parts=1)
-    given = (scoring(gate_query, summaries), history, pinned, blocks.reshape(len(history), -1), last)
-    most = threads_for(k, blocks.shape[2], block_size) + summaries.numel() // WORTH_A_THREAD
+    last = attending(q, k, v, blocks, extents, block_size)
+    given = (scoring(gate_query, summaries), history, pinned, blocks, last)
+    most = threads_for(k, blocks.shape[1], block_size) + summaries.numel() // WORTH_A_THREAD
     threads.split(lambda lo, hi: step_range(lo, hi, *given), len(history), most)
-    return torch.from_numpy(last[-2].reshape(q.shape)).to(q.dtype)
+    return torch.from_numpy(last[-1].reshape(q.shape)).to(q.dtype)
