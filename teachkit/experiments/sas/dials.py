@@ -222,20 +222,16 @@ def gates_in_training(method: str) -> list[list[float]]:
     return history
 
 
+def row_of(run: tuple[str, Dials, int]) -> Stored:
+    method, dials, seed = run
+    return {"method": method, "dials": list(dials), "seed": seed, "outcome": asdict(train(method, dials, seed))}
+
+
 def measure(job: Job) -> Stored:
     settings = [Dials._make(each) for each in product(*OFFERED.values())]
-    runs = [(method, dials, seed) for dials in settings for method in METHODS for seed in SEEDS]
-    outcomes = job.map(train_run, runs)
-    rows = [
-        {"method": method, "dials": list(dials), "seed": seed, "outcome": asdict(outcome)}
-        for (method, dials, seed), outcome in zip(runs, outcomes, strict=True)
-    ]
+    rows = job.map(row_of, [(method, dials, seed) for dials in settings for method in METHODS for seed in SEEDS])
     gates = {method: gates_in_training(method) for method in ("sigmoid", "full-scope")}
     return records.make(NAME, {"steps": STEPS, "batch": BATCH, "rate": RATE}, {"runs": rows, "gates": gates})
-
-
-def train_run(run: tuple[str, Dials, int]) -> Outcome:
-    return train(*run)
 
 
 @cache
