@@ -11,7 +11,7 @@ from teachkit.experiments import paired, records
 from teachkit.experiments.bench import rows as bench_rows
 from teachkit.experiments.bench.rows import DecodeRow, SpeedRow
 from teachkit.experiments.sas import results
-from teachkit.experiments.sas.results import Coverage, GateRecord, Needles
+from teachkit.experiments.sas.results import Coverage, GateRecord
 from teachkit.experiments.verdicts import Claim, Difference, Verdict, tested
 from teachkit.papers import Table
 from teachkit.papers import sas as paper
@@ -24,13 +24,12 @@ SCHEDULES = (
 
 
 def claims(load: records.Load = records.load) -> list[Claim]:
-    shipped = results.load("smollm2-135m", load)
     found = [
         *ablation_claims(results.load("sas-ablations", load)),
         *quality_claims(results.load("sas-at-scale", load), results.load("sas-laptop", load)),
         *untested_claims(),
-        *coverage_claims(shipped),
-        retrieval_claim(shipped),
+        *coverage_claims(results.load("smollm2-135m", load)),
+        retrieval_claim(results.load("dense-layers", load)),
         *speed_claims(load),
     ]
     return sorted(found, key=lambda claim: claim.slide)
@@ -165,19 +164,17 @@ def coverage_claims(record: GateRecord) -> Iterator[Claim]:
 
 
 def retrieval_claim(record: GateRecord) -> Claim:
-    """Judged where our budget is the smallest share of the text."""
-    trials = results.trials_of(record, "needles")
-    tightest = min(trials, key=lambda trial: trial.top_k / trial.length)
-    pairs = [results.only(record, trial, Needles) for trial in trials if trial[:3] == tightest[:3]]
-    sas = [share for pair in pairs for share in pair[results.SAS_4096].by_text]
-    dense = [share for pair in pairs for share in pair[results.DENSE].by_text]
-    where = f"in {tightest.length:,} tokens, at top_k {tightest.top_k} with every layer sparse"
+    """Judged on the longest texts."""
+    length = max(trial.length for trial in results.trials_of(record, "tradeoff"))
+    found = {method: each.needles.by_text for method, each in results.tradeoffs(record, length).items() if each.needles}
+    sas = found[results.ALL_SPARSE]
+    dense = found[results.DENSE]
     claim = tested(
         23,
         "In a context far longer than its budget, SAS retrieves less than dense attention",
         f"RULER at 128K: {versus(paper.RULER, 'SAS', 'dense', '128K')}",
-        f"{mean(sas):.0%} against {mean(dense):.0%} of the needles {where}",
-        f"{SHIPPED_GATES}, {len(sas)} texts",
+        f"{mean(sas):.0%} against {mean(dense):.0%} of the needles in {length:,} tokens, with every layer sparse",
+        f"{SHIPPED_GATES}, top_k {record.settings['top_k']}, {len(sas)} texts",
         in_points(dense, sas),
     )
     return replace(claim, headline="In a long text, SAS misses facts that dense attention finds")
@@ -196,7 +193,6 @@ def speed_claims(load: records.Load) -> Iterator[Claim]:
         Verdict.MEASURED_ONCE,
         f"{ours[shortest]:.1f}× at {shortest:,} tokens, {ours[longest]:.1f}× at {longest:,}",
         f"Qwen3-4B's shape on an {generate.hardware}, 1 run",
-        headline="The longer the text, the more time SAS saves",
     )
     decode = bench_rows.parse(load("h200-bench-decode"), DecodeRow)
     row = max(filter(is_the_papers_setting, decode.values), key=lambda row: row.context)
