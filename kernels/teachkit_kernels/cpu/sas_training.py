@@ -5,6 +5,8 @@ Rows lie along the SIMD lanes, so the softmax needs no sum across lanes.
 """
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -30,26 +32,38 @@ NEGLIGIBLE = np.float32(-60)  # a smaller exponent counts as 0: denormal numbers
 ZERO = np.float32(0)
 
 
+class Part(NamedTuple):
+    """What one thread does at a time: some spans of queries, in one row's KV head."""
+
+    q: Array  # [group, queries, dim]
+    k: Array  # [time, dim]
+    v: Array  # [time, dim]
+    gates: Array  # [queries, slots]
+    order: Array  # as in `Pairs`
+    lists: Array  # [spans, blocks, 2]: where each block's rows begin and end. Each pair in `order` has `group` rows.
+    block_size: int
+    scale: float  # 1 / √dim
+
+
 @helper
-def find_rows(
-    order: Array, first: int, count: int, gates: Array, group: int, lead: int, rows: Array, gate: Array
-) -> None:
-    """rows[:, r] is the head, the query, the slot, and the query's position counted from the block's start."""
-    queries, slots = gates.shape
+def find_rows(part: Part, first: int, count: int, start: int, rows: Array, gate: Array) -> None:
+    """rows[:, r] is the head, the query, the slot, and the query's position counted from the block's `start`."""
+    group = len(part.q)
+    queries, slots = part.gates.shape
     pair, head = divmod(first, group)
-    query, slot = divmod(order[pair] % (queries * slots), slots)
+    query, slot = divmod(part.order[pair] % (queries * slots), slots)
     for r in range(PANEL):
         if 0 < r < count:  # spare lanes repeat the last row, and are never stored
             head += 1
         if head == group:
             head = 0
             pair += 1
-            query, slot = divmod(order[pair] % (queries * slots), slots)
+            query, slot = divmod(part.order[pair] % (queries * slots), slots)
         rows[0, r] = head
         rows[1, r] = query
         rows[2, r] = slot
-        rows[3, r] = query + lead
-        gate[r] = gates[query, slot]
+        rows[3, r] = query + len(part.k) - queries - start
+        gate[r] = part.gates[query, slot]
 
 
 @helper
@@ -117,46 +131,31 @@ def softmax_backward(weights: Array, delta: Array, scale: float, gradients: Arra
 
 
 @kernel
-def forward_part(
-    unit: int,
-    part: int,
-    parts: int,
-    q: Array,
-    k: Array,
-    v: Array,
-    gates: Array,
-    pairs: Pairs,
-    block_size: int,
-    scale: float,
-    out: Array,
-    peak: Array,
-    total: Array,
-) -> None:
+def forward_part(part: Part, out: Array, peak: Array, total: Array) -> None:
     """The online softmax: each row keeps its highest logit so far, and sums that are relative to it."""
-    group, queries, dim = q.shape
+    q, k, v, _, _, lists, block_size, scale = part
     rows = np.zeros((4, PANEL), np.int32)
     gate = aligned((PANEL,), q)
     shift = aligned((PANEL,), q)
     sums = aligned((PANEL,), q)
     shrink = aligned((PANEL,), q)
     tile = aligned((block_size, PANEL), q)
-    mixed = aligned((PANEL, dim), q)
+    mixed = aligned((PANEL, q.shape[2]), q)
     q_rows = pack(mixed)
     q_panel = aligned((1, len(q_rows) * PANEL, PANEL), q)
     v_panels = pack(v[:block_size])
-    for span in range(part, pairs.spans, parts):
-        for block in range(pairs.blocks - 1, -1, -1):  # so a row meets its own block first, and its peak is finite
-            index = (unit * pairs.spans + span) * pairs.blocks + block
+    for span in lists:
+        for block in range(len(span) - 1, -1, -1):  # so a row meets its own block first, and its peak is finite
             start = block * block_size
-            begin = pairs.bounds[index] * group
-            end = pairs.bounds[index + 1] * group
+            begin = span[block, 0]
+            end = span[block, 1]
             keys = k[start : start + block_size]
             weights = tile[: len(keys)]
             if begin < end:
                 repack(v[start : start + block_size], v_panels)
             for first in range(begin, end, PANEL):
                 count = min(PANEL, end - first)
-                find_rows(pairs.order, first, count, gates, group, len(k) - queries - start, rows, gate)
+                find_rows(part, first, count, start, rows, gate)
                 gather(q, rows, count, q_rows, q_panel)
                 gated_logits(keys, q_panel, rows, gate, scale, weights)
                 for r in range(PANEL):
@@ -173,49 +172,32 @@ def forward_part(
                     row = out[head, query]
                     peak[head, query] = shift[r]
                     total[head, query] = total[head, query] * factor + sums[r]
-                    for d in range(dim):
+                    for d in range(len(row)):
                         row[d] = row[d] * factor + mixed[r, d]
 
 
 @kernel
 def backward_part(
-    unit: int,
-    part: int,
-    parts: int,
-    q: Array,
-    k: Array,
-    v: Array,
-    gates: Array,
-    pairs: Pairs,
-    block_size: int,
-    scale: float,
-    lse: Array,
-    delta: Array,
-    d_out: Array,
-    d_q: Array,
-    d_k: Array,
-    d_v: Array,
-    d_gates: Array,
+    part: Part, lse: Array, delta: Array, d_out: Array, d_q: Array, d_k: Array, d_v: Array, d_gates: Array
 ) -> None:
     """The attention weights are made again, from the log-sum-exp."""
-    group, queries, dim = q.shape
+    q, k, v, _, _, lists, block_size, scale = part
     rows = np.zeros((4, PANEL), np.int32)
     gate = aligned((PANEL,), q)
     shift = aligned((PANEL,), q)
     sums = aligned((PANEL,), q)
-    mixed = aligned((PANEL, dim), q)
+    mixed = aligned((PANEL, q.shape[2]), q)
     k_panels = pack(k[:block_size])
     tile = aligned((block_size, PANEL), q)
     d_tile = aligned((block_size, PANEL), q)
     q_rows = pack(mixed)
     d_out_rows = pack(mixed)
     panel = aligned((1, len(q_rows) * PANEL, PANEL), q)
-    for span in range(part, pairs.spans, parts):
-        for block in range(pairs.blocks):
-            index = (unit * pairs.spans + span) * pairs.blocks + block
+    for span in lists:
+        for block in range(len(span)):
             start = block * block_size
-            begin = pairs.bounds[index] * group
-            end = pairs.bounds[index + 1] * group
+            begin = span[block, 0]
+            end = span[block, 1]
             tokens = slice(start, start + block_size)
             keys = k[tokens]
             weights = tile[: len(keys)]
@@ -224,7 +206,7 @@ def backward_part(
                 repack(keys, k_panels)
             for first in range(begin, end, PANEL):
                 count = min(PANEL, end - first)
-                find_rows(pairs.order, first, count, gates, group, len(k) - queries - start, rows, gate)
+                find_rows(part, first, count, start, rows, gate)
                 gather(q, rows, count, q_rows, panel)
                 gated_logits(keys, panel, rows, gate, scale, weights)
                 for r in range(PANEL):
@@ -243,7 +225,7 @@ def backward_part(
                 for r in range(count):
                     d_gates[rows[1, r], rows[2, r]] += sums[r]
                     row = d_q[rows[0, r], rows[1, r]]
-                    for d in range(dim):
+                    for d in range(len(row)):
                         row[d] += mixed[r, d]
 
 
@@ -253,31 +235,35 @@ def span(q: Tensor, blocks: int, slots: int, block_size: int) -> int:
     return max(2**17 // (group * dim), 2 * PANEL * blocks // (slots * group), 1)
 
 
-def prepare(q: Tensor, k: Tensor, v: Tensor, gates: Tensor) -> tuple[list[Array], float]:
-    """The inputs as NumPy arrays, and 1 / √dim in their dtype."""
-    arrays = [each.detach().to(gates.dtype).contiguous().numpy() for each in (q, k, v, gates)]
-    return arrays, arrays[0].dtype.type(q.shape[3] ** -0.5)
+def over_parts(work: Callable[[Part, int, int], None], inputs: list[Tensor], pairs: Pairs, block_size: int) -> None:
+    """work(part, unit, number) for every part of every unit. `inputs` are q, k, v and the log-gates."""
+    q, k, v, gates = (each.detach().to(inputs[3].dtype).contiguous().numpy() for each in inputs)
+    units, group, _, dim = q.shape
+    order = pairs.order.numpy()
+    lists = (pairs.bounds * group).unfold(0, 2, 1).reshape(units, pairs.spans, pairs.blocks, 2).contiguous().numpy()
+    scale = q.dtype.type(dim**-0.5)
+    parts = threads.parts(units, pairs.spans)
 
+    def run(lo: int, hi: int) -> None:
+        for item in range(lo, hi):
+            unit, number = divmod(item, parts)
+            its_lists = np.ascontiguousarray(lists[unit, number::parts])
+            work(Part(q[unit], k[unit], v[unit], gates[unit], order, its_lists, block_size, scale), unit, number)
 
-def as_arrays(pairs: Pairs) -> Pairs:
-    return pairs._replace(order=pairs.order.numpy(), bounds=pairs.bounds.numpy())  # type: ignore[arg-type]
+    threads.split(run, units * parts)
 
 
 def forward(q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs, block_size: int) -> tuple[Tensor, Tensor]:
     """q is [units, group, queries, dim]; k and v are [units, time, dim]. Returns the output and its log-sum-exp."""
-    inputs, scale = prepare(q, k, v, gates)
-    lists = as_arrays(pairs)
     out = gates.new_zeros(q.shape)
     peak = gates.new_full(q.shape[:3], -math.inf)
     total = gates.new_zeros(q.shape[:3])
     outputs = [each.numpy() for each in (out, peak, total)]
 
-    def work(unit: int, part: int, parts: int) -> None:
-        unit_inputs = [array[unit] for array in inputs]
-        unit_outputs = [array[unit] for array in outputs]
-        forward_part(unit, part, parts, *unit_inputs, lists, block_size, scale, *unit_outputs)
+    def work(part: Part, unit: int, _: int) -> None:
+        forward_part(part, *(each[unit] for each in outputs))
 
-    threads.share(work, len(q), threads.parts(len(q), pairs.spans))
+    over_parts(work, [q, k, v, gates], pairs, block_size)
     return out.div_(total[..., None]), peak + total.log()
 
 
@@ -293,8 +279,6 @@ def backward(
     d_out: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The gradients of q, k, v and the log-gates."""
-    inputs, scale = prepare(q, k, v, gates)
-    lists = as_arrays(pairs)
     parts = threads.parts(len(q), pairs.spans)
     d_q = gates.new_zeros(q.shape)
     d_k = gates.new_zeros(parts, *k.shape)  # parts share keys, so each has its own sums
@@ -303,11 +287,9 @@ def backward(
     delta = out.to(gates.dtype, copy=True).mul_(d_out).sum(-1)
     given = [each.to(gates.dtype).contiguous().numpy() for each in (lse, delta, d_out, d_q)]
 
-    def work(unit: int, part: int, parts: int) -> None:
-        sums = (each.numpy() for each in (d_k[part, unit], d_v[part, unit], d_gates[unit]))
-        unit_inputs = [array[unit] for array in inputs]
-        unit_given = [array[unit] for array in given]
-        backward_part(unit, part, parts, *unit_inputs, lists, block_size, scale, *unit_given, *sums)
+    def work(part: Part, unit: int, number: int) -> None:
+        sums = (each.numpy() for each in (d_k[number, unit], d_v[number, unit], d_gates[unit]))
+        backward_part(part, *(each[unit] for each in given), *sums)
 
-    threads.share(work, len(q), parts)
+    over_parts(work, [q, k, v, gates], pairs, block_size)
     return d_q, sum(d_k[1:], d_k[0]), sum(d_v[1:], d_v[0]), d_gates

@@ -51,8 +51,3 @@ def parts(units: int, most: int) -> int:
     """Into how many parts to cut each unit of work, so that the threads get equal shares."""
     count = torch.get_num_threads()
     return max(1, min(count // math.gcd(units, count), -(-2 * count // units), most))
-
-
-def share(work: Callable[[int, int, int], object], units: int, parts: int) -> None:
-    """work(unit, part, parts) for every part of every unit."""
-    split(lambda lo, hi: [work(*divmod(item, parts), parts) for item in range(lo, hi)], units * parts)
