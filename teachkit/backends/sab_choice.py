@@ -28,14 +28,14 @@ def change_to(model: Any, as_written: dict[str, Any]) -> str | None:
             return f"{type(model).__name__} has its own `{name}`, and the kernels implement Algorithm 1"
     if has_global_hooks():
         return "a hook is registered for all modules, and the kernels call none"
-    if not is_plain(model.cell, nn.LSTMCell) or not model.cell.bias:
+    gates = (4 * model.hidden_size, model.input_size)  # a kernel does not check its bounds, and does not broadcast
+    if not is_plain(model.cell, nn.LSTMCell) or not model.cell.bias or model.cell.weight_ih.shape != gates:
         return "`cell` has been replaced, hooked or parametrized, and the kernels read only its weights"
-    for name in ("score_memory", "score_query", "score_out"):
+    matrix = (model.score_size, model.hidden_size)
+    for name, shape in {"score_memory": matrix, "score_query": matrix, "score_out": (1, model.score_size)}.items():
         layer = getattr(model, name)
-        if not is_plain(layer, nn.Linear) or layer.bias is not None:
+        if not is_plain(layer, nn.Linear) or layer.bias is not None or layer.weight.shape != shape:
             return f"`{name}` has been replaced, hooked or parametrized, and the kernels read only its weights"
-    if not shapes_agree(model):
-        return "the shapes of its layers differ from those that SAB builds"
     return None
 
 
@@ -65,17 +65,6 @@ def has_global_hooks() -> bool:
     )
 
 
-def shapes_agree(model: Any) -> bool:
-    """A kernel does not check its bounds, and does not broadcast."""
-    width = model.score_out.weight.shape[1]
-    return (
-        model.cell.weight_ih.shape == (4 * model.hidden_size, model.input_size)
-        and model.score_memory.weight.shape == (width, model.hidden_size)
-        and model.score_query.weight.shape == (width, model.hidden_size)
-        and model.score_out.weight.shape == (1, width)
-    )
-
-
 def limit_of(backend: str, model: Any, x: Tensor, memories: int) -> str | None:
     """The limit of the kernels that this call passes, if it passes one."""
     if torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu"):
@@ -86,7 +75,7 @@ def limit_of(backend: str, model: Any, x: Tensor, memories: int) -> str | None:
         return f"it takes float32 or float64, got {x.dtype}"
     if backend == "cpu":
         return None
-    width = max(model.score_query.weight.shape)
+    width = max(model.hidden_size, model.score_size)
     if width > TRITON_WIDTH:
         return f"hidden_size and score_size may be {TRITON_WIDTH} at most, got {width}"
     if memories > TRITON_MEMORIES:

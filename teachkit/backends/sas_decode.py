@@ -26,13 +26,7 @@ class DecodeStages(Protocol):
 
 
 def stages(package: str) -> DecodeStages:
-    if package == "cpu":
-        from teachkit_kernels.cpu import sas_decode as numba_kernels
-
-        return numba_kernels
-    from teachkit_kernels.gpu import sas_decode as triton_kernels
-
-    return triton_kernels
+    return backends.kernels(package, "sas_decode")
 
 
 def package(backend: str, *inputs: Tensor) -> str | None:
@@ -42,19 +36,14 @@ def package(backend: str, *inputs: Tensor) -> str | None:
 
 def obstacle(backend: str, inputs: tuple[Tensor, ...]) -> str | None:
     for x in inputs:
-        reason = triton_obstacle(x) if backend == "triton" else cpu_obstacle(x)
-        if reason:
+        if backend == "triton" and (reason := triton_obstacle(x)):
             return reason
+        if backend == "cpu" and x.dtype not in CPU_DTYPES:
+            return f"it does not take {x.dtype}"
+        if backend == "cpu" and x.shape[-1] % CPU_LANES:
+            return f"dim and gate_dim must be multiples of {CPU_LANES}, got {x.shape[-1]}"
         if x.requires_grad and torch.is_grad_enabled():
             return "the decode kernels give no gradient: call them under torch.no_grad()"
-    return None
-
-
-def cpu_obstacle(x: Tensor) -> str | None:
-    if x.dtype not in CPU_DTYPES:
-        return f"it does not take {x.dtype}"
-    if x.shape[-1] % CPU_LANES:
-        return f"dim and gate_dim must be multiples of {CPU_LANES}, got {x.shape[-1]}"
     return None
 
 
@@ -62,9 +51,7 @@ def update_summaries(
     k: Tensor, extents: Tensor, cos: Tensor, sin: Tensor, weight: Tensor, norm: Tensor, summaries: Tensor
 ) -> None:
     """Writes AttnGate's summary of a block that has just been finished. Only the GPU has this kernel."""
-    from teachkit_kernels.gpu import sas_summaries
-
-    sas_summaries.update_summaries(k, extents, cos, sin, weight, norm, summaries)
+    backends.kernels("gpu", "sas_summaries").update_summaries(k, extents, cos, sin, weight, norm, summaries)
 
 
 backends.register("sas_update_summaries", update_summaries, lambda *_: None, writes=("summaries",))

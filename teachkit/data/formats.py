@@ -16,18 +16,10 @@ from teachkit.data.columns import Row
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 SUFFIXES = {".txt", ".md", ".parquet", ".gz", *JSON_SUFFIXES, *DELIMITERS}
-UNREADABLE = {  # by a file's first bytes
+UNREADABLE = {  # by a file's first bytes. Other binary files are refused because they are not UTF-8.
     b"PK\x03\x04": "a zip archive, or a Word, Excel or EPUB file",
-    b"\xd0\xcf\x11\xe0": "a Word or Excel file",
     b"%PDF-": "a PDF",
     b"{\\rtf": "rich text (RTF)",
-    b"\x89PNG": "an image",
-    b"\xff\xd8\xff": "an image",
-    b"BZh91AY": "compressed with bzip2",
-    b"\xfd7zXZ": "compressed with xz",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
-    b"ARROW1": "an Arrow file",
-    b"\xff\xff\xff\xff": "an Arrow file",
 }
 READABLE = "give UTF-8 text, JSON Lines, JSON, CSV, TSV or Parquet, plain or gzipped"
 # Bytes of memory, on the way from a file to training. One emoji makes Python spend four bytes on every character.
@@ -98,7 +90,7 @@ def decode(content: bytes, path: Path) -> str:
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 ({error.reason} at byte {error.start}): {READABLE}") from None
+        raise ValueError(f"{path} is not UTF-8 text ({error.reason} at byte {error.start}): {READABLE}") from None
     if "\0" in text:
         raise ValueError(f"{path} holds NUL bytes, so it is binary or UTF-16: {READABLE}")
     if not text.strip():

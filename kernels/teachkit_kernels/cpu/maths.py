@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numba
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 from numba.extending import overload
 from numpy.typing import NDArray
 
@@ -25,7 +26,8 @@ allocating = numba.njit(**INNER)
 helper = numba.njit(**INNER, _nrt=False)  # cannot allocate, and so need not count references to every slice it takes
 
 ONE, TWO = np.float32(1), np.float32(2)  # a Python literal would turn float32 arithmetic into float64
-PANEL = simd.register_lanes()
+# The widest vector of which the registers hold five: 4 registers of AVX-512 or NEON, 2 of AVX2.
+PANEL = 64 if get_host_cpu_features().get("avx512f") else 16
 TAYLOR = tuple(np.float32(1 / math.factorial(power)) for power in range(7, -1, -1))
 
 

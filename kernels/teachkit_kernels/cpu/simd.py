@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
@@ -26,11 +26,6 @@ class Vector(types.Type):
 class VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
-
-
-def register_lanes() -> int:
-    """The widest vector of which the registers hold five: 4 registers of AVX-512 or NEON, 2 of AVX2."""
-    return 64 if binding.get_host_cpu_features().get("avx512f") else 16
 
 
 def as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
