@@ -17,7 +17,7 @@ INTRODUCTION = (
 
 if __name__ == "__main__":
     request = Request()
-    targets = {}
+    targets: dict[Path, Target] = {}
     parts = [INTRODUCTION]
     for name, figure in figures_of(list(SLIDES), request).items():
         default = Target(figure, figure.source())

@@ -47,7 +47,7 @@ def write_named(names: list[str], folder: Path, request: Request) -> Written:
         name: [folder / f"{name}.{suffix}" for suffix in request.formats or [SLIDES[name].suffix]] for name in figures
     }
     request.check([path for paths in stills.values() for path in request.files(paths)])
-    targets = {}
+    targets: dict[Path, Target] = {}
     for name, figure in figures.items():
         source = figure.source()
         targets |= {path: Target(figure, source, frames) for path, frames in request.files(stills[name]).items()}

@@ -144,14 +144,14 @@ class Target(NamedTuple):
             slot = (WHOLE_SLIDE[0] // (self.shares_a_slide or 1), WHOLE_SLIDE[1])
         elif slot and self.source == "ours" and len(self.figure.slide.views) > 1:  # its slot was sized for another view
             slot = (slot[0], WHOLE_SLIDE[1])
-        stamped = self.stamped and style.stamp
+        style = replace(style, stamp=self.stamped and style.stamp)
         if slot is None:
             picture = self.figure.picture(self.source, **frame)
             is_narrow = [type(panel) for panel in picture.panels] == [Drawing]  # a lone table does not stretch
-            return style.with_its_title(name, [picture], stamped, NARROW if is_narrow else WIDTH)[0]
+            return style.with_its_title(name, picture, NARROW if is_narrow else WIDTH)
         canvas, page = style.measure(name, Size(*slot).times(PIXELS))
-        room = (canvas.width - 2 * EDGE, canvas.height - EDGE - ROOM_FOR_A_STAMP * stamped)
-        return style.arranged(self.figure.picture(self.source, room, **frame), canvas, page, False, stamped)
+        room = (canvas.width - 2 * EDGE, canvas.height - EDGE - ROOM_FOR_A_STAMP * style.stamp)
+        return style.arranged(self.figure.picture(self.source, room, **frame), canvas, page, titled=False)
 
 
 def figures_of(names: list[str], request: Request) -> dict[str, Figure]:

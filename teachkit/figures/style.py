@@ -1,7 +1,6 @@
 """A presenter's choice of size, background and font."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -93,26 +92,20 @@ class Style:
         canvas = page.times(theme.TEXT / font_size)
         return Size(round(canvas.width), round(canvas.height)), page
 
-    def with_its_title(
-        self, name: str, pictures: Sequence[Picture | go.Figure], stamped: bool, width: float = WIDTH
-    ) -> list[go.Figure]:
-        """The frames of a figure that has no slot, on one canvas. A finished go.Figure keeps its layout."""
-        finished = [each for each in pictures if isinstance(each, go.Figure)]
-        width = (finished and finished[0].layout.width) or width
-        height = max(
-            arrange(each, width, font=self.font_family, stamped=stamped).layout.height or 450 for each in pictures
-        )
-        canvas, page = self.measure(name, Size(width, height), 1 if finished else TIGHTEST)
-        for margin in (each.layout.margin for each in finished if canvas != (width, height)):
+    def with_its_title(self, name: str, picture: Picture | go.Figure, width: float = WIDTH) -> go.Figure:
+        """A figure that has no slot. A finished go.Figure keeps its layout, and gets wider margins."""
+        width = (isinstance(picture, go.Figure) and picture.layout.width) or width
+        height = arrange(picture, width, font=self.font_family, stamped=self.stamp).layout.height or 450
+        canvas, page = self.measure(name, Size(width, height), TIGHTEST if isinstance(picture, Picture) else 1)
+        if isinstance(picture, go.Figure) and canvas != (width, height):
+            margin = picture.layout.margin
             margin.update(r=(margin.r or 0) + canvas.width - width, b=(margin.b or 0) + canvas.height - height)
-        return [self.arranged(each, canvas, page, True, stamped) for each in pictures]
+        return self.arranged(picture, canvas, page, titled=True)
 
-    def arranged(
-        self, picture: Picture | go.Figure, canvas: Size, page: Size, titled: bool, stamped: bool
-    ) -> go.Figure:
+    def arranged(self, picture: Picture | go.Figure, canvas: Size, page: Size, titled: bool) -> go.Figure:
         """The figure with this background and font, to be written at the size of `page`."""
         is_dark = self.background.endswith("dark")
-        figure = arrange(picture, *canvas, self.font_family, is_dark, titled, stamped)
+        figure = arrange(picture, *canvas, self.font_family, is_dark, titled, self.stamp)
         if is_dark:
             figure.update_layout(paper_bgcolor=DARK_SLIDE)
         if self.background.startswith("transparent"):

@@ -27,7 +27,7 @@ def write(names: list[str], out: Path | None, request: Request) -> tuple[list[Pa
         if request.runs and name not in OF_A_MODEL:
             raise ValueError(f"{name} takes no --run: of the explorers, only {' and '.join(OF_A_MODEL)} do")
         stills, views = (saved if name.endswith(".json") else drawn)(name, out, request)
-        styled = request.style.with_its_title(name, views, request.style.stamp)
+        styled = [request.style.with_its_title(name, view) for view in views]
         for path, frames in request.files(stills).items():
             figures[path] = styled if len(frames) > 1 else styled[frames[0] - 1 if frames else 0]
         report += request.advice(stills)
