@@ -117,7 +117,7 @@ def test_a_format_that_latex_ignores_may_stand_beside_a_users_figure(tmp_path):
         ("fig1-method", r"\src{Original Fig. 1, Eq. (10). Author image.}", r"\src{Schematic after Fig. 1, Eq. (10).}"),
         ("fig1-method", "{\\tiny Original~Fig. 1,\n p. 2.\\par}", "{\\tiny Schematic after Fig. 1,\n p. 2.\\par}"),
         ("fig7c-breakdown", "Redrawn from Fig. 7 % Original Fig. 7", "Numbers from Fig. 7 % Original Fig. 7"),
-        ("fig5b-recall", "Original Fig. 5(b).", "An illustration with no data, in place of Fig. 5(b)."),
+        ("fig5b-recall", "Original Fig. 5(b).", "The paper's idea, drawn with no data, in place of Fig. 5(b)."),
         ("fig8a-loss", "Original Fig. 8(a), p. 20.", "Numbers from the ablation table, in place of Fig. 8(a), p. 20."),
         (
             "attention-map",

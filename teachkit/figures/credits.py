@@ -12,7 +12,7 @@ from teachkit.figures.tex import Edit, Passage
 
 MEASURED = "Measured with teachkit"
 OPENING = (  # of a credit: what stands before "Fig. 1", as a presenter or teachkit wrote it
-    rf"(({MEASURED} \([^\n]*?\)|(Numbers from|An illustration) [^\n]*?), in place of"
+    rf"(({MEASURED} \([^\n]*?\)|(Numbers from|The paper's idea,) [^\n]*?), in place of"
     r"|Original|Redrawn (from|after)( the numbers of)?|Schematic after|Numbers from)"
     r" (the )?(?=Fig|Table|attention map|image|plot|diagram)"
 )
@@ -24,7 +24,7 @@ WRAPPER = re.compile(r"\\(?!textbf|textit|emph|caption)[A-Za-z]+\{$")  # such as
 
 def opening(figure: Figure, source: str) -> str:
     if source == "schematic":
-        return "An illustration with no data, in place of" if "ours" in figure.slide.views else "Schematic after"
+        return "The paper's idea, drawn with no data, in place of" if figure.slide.data else "Schematic after"
     if source == "paper":
         return f"Numbers from {figure.slide.numbers}, in place of" if figure.slide.numbers else "Numbers from"
     if source == "ours":

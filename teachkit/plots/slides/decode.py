@@ -55,7 +55,7 @@ def measured_speed_up(by: str, record: Record[list[SpeedRow]], budget: int = BUD
 
 
 def stamp(record: Record[list[SpeedRow]] | Record[list[DecodeRow]], budget: int, part: str) -> str:
-    machine = f"{record.hardware}, version {record.versions['teachkit']}"
+    machine = f"our version {record.versions['teachkit']} on {record.hardware}"
     return theme.measured(f"{part} in {record.values[0].shape}'s shape, budget {budget:,}, {machine}.")
 
 

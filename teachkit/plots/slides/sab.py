@@ -8,7 +8,7 @@ from torch import Tensor
 
 from teachkit.experiments.sab.results import Results, runs_of
 from teachkit.papers import sab as paper
-from teachkit.plots import Box, Drawing, Picture, lines, theme
+from teachkit.plots import Box, Chart, Drawing, Picture, theme
 from teachkit.plots.sab.reproduction import CHANCE, transfer_picture
 from teachkit.plots.slides import Finding
 from teachkit.sab import Copying
@@ -24,15 +24,19 @@ def reported_transfer() -> Picture:
     """The one number that we have of the paper's Table 5."""
     ((delay, percent),) = paper.TRANSFER.rows["SAB"].items()
     far = int(delay)
-    delays = [TRAINING_DELAY, 200, 500, 1000, 2000, far]
-    x = theme.log_axis("test delay", delays, [f"{each:,}" for each in delays]) | {"range": [1.9, np.log10(2 * far)]}
-    y = theme.axis("accuracy", range=[0, 1], tickformat=".0%", dtick=0.25)
-    chart = lines("", {"": {far: percent / 100}}, {"": theme.METHOD}, x, y)
-    chart.traces[0]["marker"] = {"size": 15, "color": theme.METHOD}
-    chart.label(theme.coloured(f"SAB: {percent:.0f}%", theme.METHOD), far, percent / 100, yshift=22)
+    x = theme.log_axis("test delay", [TRAINING_DELAY, far], [TRAINING_DELAY, f"{far:,}"])
+    x |= {"range": np.log10([0.7 * TRAINING_DELAY, 2.5 * far]).tolist()}
+    y = theme.axis("accuracy", range=[0, 1], tickformat=".0%", dtick=0.5, showgrid=False, showline=True)
+    stem = {"type": "scatter", "mode": "lines", "x": [far, far], "y": [0, percent / 100]}
+    chart = Chart("", [stem | {"line": theme.stroke(theme.METHOD, 44)}], x, y)
+    chart.label(theme.coloured(f"SAB: {percent:.0f}%", theme.METHOD), far, percent / 100, yanchor="bottom")
+    longer = f"{far // TRAINING_DELAY} times"
+    arrow = {"showarrow": True, "arrowhead": 2, "axref": "x", "ax": np.log10(TRAINING_DELAY), "ay": 0}
+    chart.label("", far, 0.64, **arrow, arrowcolor=theme.GREY)
+    chart.label(f"tested at {longer} the delay", (TRAINING_DELAY * far) ** 0.5, 0.64, yanchor="bottom")
     chart.rule(x=TRAINING_DELAY, words="\xa0trained at this delay only", colour=theme.INK)
-    chart.rule(y=CHANCE, words=f"chance: {CHANCE:.1%}")
-    title = f"SAB keeps {percent:.0f}% accuracy at {far // TRAINING_DELAY} times its training delay"
+    chart.rule(y=CHANCE, words=f"chance:<br>{CHANCE:.1%}")
+    title = f"SAB keeps {percent:.0f}% accuracy at {longer} its training delay"
     return Picture(title, [chart], theme.reported(paper.TRANSFER.source))
 
 
@@ -43,8 +47,8 @@ def measured_transfer(record: Results) -> Picture:
     title = f"Our SAB keeps {ours:.0%} at delay {delay:,}; the paper's keeps {stated:.0f}%"
     seeds = [len(runs_of(record, method)) for method in ("fixed-delay", "full-attention", "lstm")]
     how = (
-        f"our own recipes, trained at delay {TRAINING_DELAY}. Lines are means of {seeds[0]} seeds of SAB, {seeds[1]} "
-        f"of full attention and {seeds[2]} of each LSTM; dots are seeds. The diamond is from the paper's Table 5."
+        f"our own recipes, trained at delay {TRAINING_DELAY} only. Lines are means of {seeds[0]} seeds of SAB, "
+        f"{seeds[1]} of full attention and {seeds[2]} of each LSTM; dots are seeds. Diamond: the paper's Table 5."
     )
     return Picture(title, transfer_picture(record).panels, theme.measured(how))
 

@@ -86,6 +86,7 @@ def reported_ranking() -> Picture:
     accuracy = {name: stated[key] for name, key in ACTIVATIONS.items()}
     heading = "GPQA accuracy (%) with hard Top-K: higher is better"
     chart = columns(heading, accuracy, colours={"softmax": theme.METHOD}, digits=".1f", upright=False)
+    chart.label("lower training loss, says the paper,<br>and yet a far worse ranking", 25, 1.5, anchor="left")
     return Picture("How well each kind of gate learns to rank", [chart], theme.reported(paper.ABLATIONS.source))
 
 
@@ -109,7 +110,10 @@ def measured_ranking(record: GateRecord) -> Picture:
     reach = 1.35 * max(map(abs, [*gated.values(), *hard.values()]))
     marks = theme.ticks([-0.7 * reach, 0, 0.7 * reach], ["↓ better", "softmax", "↑ worse"])
     change = partial(columns, axis=theme.BARE | marks | {"range": [-reach, reach]}, digits="+.2f")
-    charts = [change("Training loss, with the gates (nats)", gated), change("Test loss, with hard Top-K (nats)", hard)]
+    charts = [
+        change("Training loss with the gates,<br>relative to softmax (nats)", gated),
+        change("Test loss with hard Top-K,<br>relative to softmax (nats)", hard),
+    ]
     for chart in charts:
         chart.rule(y=0, colour=theme.METHOD)
     hiding = " and ".join(name for name in gated if gated[name] < 0 < hard[name])

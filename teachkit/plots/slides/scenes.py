@@ -30,7 +30,7 @@ def digits_picture(delay: int = 5000, frame: int = 4) -> Picture:
         chosen = ANSWER * (frame == 4)
         weights = [weight * (frame == 4) for weight in run.pooled(ANSWER)[:-1]]
         memories = tape.draw_memories(drawing, run, weights, left=2, y=250)
-        drawing.text(f"SAB stores a memory every {run.k_att} steps", (4, 278), anchor="left")
+        drawing.text(f"SAB's first {run.holders} memories, of {len(run.memory):,}", (4, 278), anchor="left")
         answers = tape.draw_answers(
             drawing, theme.coloured("SAB", theme.METHOD), run.said, run.digits, 360, 250, chosen
         )
@@ -39,7 +39,7 @@ def digits_picture(delay: int = 5000, frame: int = 4) -> Picture:
             memories[np.argmax(weights)].top(), answers[ANSWER - 1].top(), 36, colour=theme.METHOD, width=4
         )
         drawing.text(scene.caption(run, ANSWER), (340, y - 18), theme.METHOD, bold=True)
-    stamp = theme.measured("one model of each kind, trained at delays up to 100. SAB has 64 units, the LSTMs 128.")
+    stamp = theme.measured("one example. None was trained past delay 100. SAB has 64 units, LSTMs 128.")
     return Picture(f"Ten digits, repeated after {delay:,} steps", [drawing], stamp)
 
 
@@ -74,6 +74,7 @@ def gate_picture(frame: int = 4) -> Picture:
     picture = geometry.geometry_picture(gate, with_loss=with_loss)
     plane, tracks = (panel for panel in picture.panels if isinstance(panel, Drawing))
     tracks.words[0] = tracks.words[0]._replace(text="the selector's score for each block")  # and not "Drag a score"
+    tracks.text("block 4 moves only by the softmax" * (frame == 4), (tracks.width / 2, 34), theme.GRADIENT)
     for panel in (plane, tracks):
         panel.words = [each._replace(size=16) for each in panel.words]
     name = "Hard Top-K" if gate == "hard" else "With gates"

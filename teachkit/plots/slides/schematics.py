@@ -11,7 +11,10 @@ METHOD_CAPTIONS = (
 )
 MASSES = (0.2, 1, 0.15, 0.25, 0.12, 0.18, 0.33, 0.22)
 ORACLE = {0, 2, 3, 5, 6, 7}
-CHOICES = {"Mostly the same blocks": [{0, 2}, {0, 2}, {0, 3}], "Different blocks": [{0, 2}, {3, 5}, {6, 7}]}
+CHOICES = {
+    "Similar blocks (distillation)": [{0, 2}, {0, 2}, {0, 3}],
+    "Different blocks (SAS)": [{0, 2}, {3, 5}, {6, 7}],
+}
 
 
 def method_picture(room: tuple[float, float], frame: int = len(METHOD_CAPTIONS)) -> Picture:
@@ -76,7 +79,7 @@ def union_picture(room: tuple[float, float]) -> Picture:
     for number, (name, layers) in enumerate(CHOICES.items()):
         left = 66 + number * (half + 12)
         union = set().union(*layers)
-        colours = [theme.tint(theme.METHOD, 0.5)] * 3 + [theme.METHOD, theme.DENSE]
+        colours = [(theme.RIVAL, theme.METHOD)[number]] * 4 + [theme.DENSE]
         for blocks, colour, y in zip([*layers, union, ORACLE], colours, levels, strict=True):
             for block, cell in enumerate(row(8, left, y, (half - 20) / 8 - 3, pitch - 5, 3)):
                 drawing.box(cell, fill=colour if block in blocks else theme.tint(theme.GREY, 0.16), radius=2)
