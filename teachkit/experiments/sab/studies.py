@@ -144,9 +144,9 @@ PTB = [
     Method("SAB (10, 5, 10), novelty start", [TEXT]),
 ]
 FASHION = [
-    Method("LSTM", [preset("pfashion", model="lstm")]),
+    Method("LSTM", seeds(preset("pfashion", model="lstm"), 3, first=0)),
     Method("LSTM, truncated at 14", [truncated(preset("pfashion"), 14)]),
-    Method("SAB (14, 10, 14)", [preset("pfashion")], paper_row="SAB"),
+    Method("SAB (14, 10, 14)", seeds(preset("pfashion"), 3, first=0), paper_row="SAB"),
     Method("Transformer", [preset("pfashion", model="transformer", hidden_size=32)]),
 ]
 
