@@ -52,7 +52,8 @@ def check_why(explorer):
     assert f"{share:.0%} of SAS's lead" in title(explorer)
 
 
-def check_needles(explorer, length):
+def check_needles(explorer):
+    length = 8192
     found = results.tradeoffs(results.load("dense-layers"), length)[results.CHOSEN_DENSE].needles.found
     assert title(explorer).endswith(f"{mean(needle for text in found for needle in map(float, text)):.0%}")
 

@@ -42,10 +42,7 @@ def why_sas_wins() -> Explorer:
 @registered
 def needles() -> Explorer:
     """How many hidden numbers the shipped selectors find, with and without a few dense layers."""
-    record = results.load("dense-layers")
-    lengths = sorted({trial.length for trial in results.trials_of(record, "tradeoff")})
-    controls = {"length": choice("tokens in the text", lengths, lengths[-1])}
-    return Explorer(lambda length: why_plots.needles_picture(record, length), controls)
+    return Explorer(lambda: why_plots.needles_picture(results.load("dense-layers")), {})
 
 
 @registered

@@ -16,7 +16,6 @@ LAYER_SETS = {
     "all the layers": slice(None),
 }
 FULL_PAGE = 1000  # characters that fit at full size
-WRITTEN = 3  # the last stage of the story
 LONGEST_WORD = 16  # characters
 
 
@@ -71,7 +70,7 @@ def largest_gain(example: Example) -> int:
     return int(np.argmax(np.where(is_right, odds["sas"] / odds["distillation"], 0)))
 
 
-def reading_page(example: Example, method: str, token: int, layers: slice, sinks: bool, stage: int) -> Drawing:
+def reading_page(example: Example, method: str, token: int, layers: slice, sinks: bool) -> Drawing:
     """What one selector reads. A block's colour is stronger the more head groups chose it."""
     colour = theme.RIVAL if method == "distillation" else theme.METHOD
     page = Page(example, 450, top=34, size=13.5)
@@ -81,7 +80,7 @@ def reading_page(example: Example, method: str, token: int, layers: slice, sinks
     always = [0, own] if shares[:1] == [1] else [own]
     favourite = max((share for block, share in enumerate(shares) if block not in always), default=0)
     inks = [theme.INK] * (token + 1)
-    for block in range(own + 1 if stage > example.selectors.index(method) else 0):
+    for block in range(own + 1):
         first, end = block * example.block_size, min((block + 1) * example.block_size, token + 1)
         if block in always:
             page.shade(first, end, theme.tint(theme.GREY, 0.2))
@@ -95,20 +94,17 @@ def reading_page(example: Example, method: str, token: int, layers: slice, sinks
     page.write(inks, token)
 
     page.drawing.text(f"With {NAMES[method]}", (0, 14), colour, size=15, anchor="left", bold=True)
-    if stage == WRITTEN:
-        guess = example.methods[method].guess[token]
-        ink = theme.INK if guess == example.pieces[token + 1] else theme.WRONG
-        width = width_of(word(guess), 16) + 26
-        written = Box(448 - width / 2, 14, width, 25)
-        page.drawing.box(written, word(guess), fill=None, border=colour, ink=ink, size=16, bold=True, width=2)
-        page.drawing.text(lead_up(example, token), (written.left()[0] - 6, 14), anchor="right")
+    guess = example.methods[method].guess[token]
+    ink = theme.INK if guess == example.pieces[token + 1] else theme.WRONG
+    width = width_of(word(guess), 16) + 26
+    written = Box(448 - width / 2, 14, width, 25)
+    page.drawing.box(written, word(guess), fill=None, border=colour, ink=ink, size=16, bold=True, width=2)
+    page.drawing.text(lead_up(example, token), (written.left()[0] - 6, 14), anchor="right")
     return page.drawing
 
 
-def story_picture(
-    example: Example, token: int, layers: str = "layers 3 to 10", sinks: bool = False, stage: int = WRITTEN
-) -> Picture:
-    """What distillation reads beside what SAS reads. Stage 0 is the text, 1 and 2 add each selector, 3 the words."""
+def story_picture(example: Example, token: int, layers: str = "layers 3 to 10", sinks: bool = False) -> Picture:
+    """What distillation reads beside what SAS reads."""
     guess = {method: word(each.guess[token]) for method, each in example.methods.items()}
     first, last = example.selectors[0], example.selectors[-1]
     title = f"With {NAMES[first]} the model writes “{guess[first]}”"
@@ -121,8 +117,8 @@ def story_picture(
         subtitle += f" {theme.coloured('Purple', theme.SINK)} words are attention sinks."
     losses = " and ".join(f"{example.methods[each].loss:.2f} with {NAMES[each]}" for each in example.selectors)
     stamp = theme.measured(f"{example.model} at top_k {example.top_k}. Over the whole text, the loss is {losses}.")
-    pages = [reading_page(example, method, token, LAYER_SETS[layers], sinks, stage) for method in example.selectors]
-    return Picture(title if stage == WRITTEN else "Which words should the model read again?", pages, stamp, subtitle)
+    pages = [reading_page(example, method, token, LAYER_SETS[layers], sinks) for method in example.selectors]
+    return Picture(title, pages, stamp, subtitle)
 
 
 def attention_page(example: Example, layer: int, weights: np.ndarray, width: int, size: float) -> Drawing:

@@ -4,8 +4,16 @@ from teachkit.experiments.sas import results, why
 from teachkit.experiments.sas.results import GateRecord
 from teachkit.experiments.sas.why import Why
 from teachkit.plots import Chart, Picture, bars, theme
-from teachkit.plots.sas.results import in_words, whiskers
+from teachkit.plots.sas.results import whiskers
 from teachkit.plots.theme import axis
+
+SHARE = {"tickformat": ".0%"}
+LAYERS = {
+    results.DENSE: "every layer dense",
+    results.ALL_SPARSE: "every layer sparse",
+    results.CHOSEN_DENSE: "the marked layers dense",
+    results.CONTROL_DENSE: "as many other layers dense",
+}
 
 
 def gains_picture(study: Why) -> Picture:
@@ -23,49 +31,24 @@ def gains_picture(study: Why) -> Picture:
     return Picture(title, [chart], theme.measured(f"SmolLM2-135M at top_k 2, on {texts}. Whiskers are 95% intervals."))
 
 
-def needles_picture(record: GateRecord, length: int) -> Picture:
+def needles_picture(record: GateRecord) -> Picture:
     """Which layers look up distant facts, and how many needles are found when those layers stay dense."""
     lookups = results.lookups(record)
     colours = [theme.DENSE if layer in lookups.chosen else theme.LIGHT for layer in range(len(lookups.scores))]
-    trace = {
-        "type": "bar",
-        "y": lookups.scores,
-        "marker": {"color": colours},
-        "hovertemplate": "layer %{x}: %{y:.0%}<extra></extra>",
-    }
-    layers = Chart(
-        "How hard each layer looks at a distant fact", [trace], axis("layer"), {"tickformat": ".0%"}, width=0.8
-    )
+    trace = {"type": "bar", "y": lookups.scores, "marker": {"color": colours}}
+    trace |= {"hovertemplate": "layer %{x}: %{y:.0%}<extra></extra>"}
+    layers = Chart("How hard each layer looks at a distant fact", [trace], axis("layer"), SHARE, width=0.8)
 
+    length = max(trial.length for trial in results.trials_of(record, "tradeoff"))
     tradeoffs = results.tradeoffs(record, length)
-    count = len(lookups.chosen)
-    names = {
-        results.DENSE: "every layer dense",
-        results.ALL_SPARSE: "every layer sparse",
-        results.CHOSEN_DENSE: f"the {count} marked layers dense",
-        results.CONTROL_DENSE: f"{count} other layers dense",
-    }
-    rows = {key: f"{name}<br>reads {tradeoffs[key].keys_read:.0%} of the keys" for key, name in names.items()}
-    texts = {key: each.needles for key, each in tradeoffs.items() if each.needles}
-    found = {key: texts[key].share.value for key in names}
-    looks = {
-        rows[results.DENSE]: theme.DENSE,
-        rows[results.ALL_SPARSE]: theme.METHOD,
-        rows[results.CHOSEN_DENSE]: theme.METHOD,
-    }
-    needles = bars(
-        "Needles found",
-        {rows[key]: found[key] for key in names},
-        looks,
-        axis("", tickformat=".0%"),
-        digits=".0%",
-        height=240,
-    )
-    title = (
-        f"Keeping layers {in_words(sorted(lookups.chosen))} dense takes the needles found "
-        f"from {found[results.ALL_SPARSE]:.0%} to {found[results.CHOSEN_DENSE]:.0%}"
-    )
-    hidden = sum(map(len, texts[results.DENSE].found))
+    tested = {key: each.needles for key, each in tradeoffs.items() if each.needles}
+    found = {key: each.share.value for key, each in tested.items()}
+    rows = {key: f"{name}<br>reads {tradeoffs[key].keys_read:.0%} of the keys" for key, name in LAYERS.items()}
+    looks = dict(zip(rows.values(), (theme.DENSE, theme.METHOD, theme.METHOD, theme.GREY), strict=True))
+    needles = bars("Needles found", {rows[key]: found[key] for key in rows}, looks, SHARE, ".0%", height=240)
+    title = f"Keeping {len(lookups.chosen)} of {len(lookups.scores)} layers dense takes the needles found "
+    title += f"from {found[results.ALL_SPARSE]:.0%} to {found[results.CHOSEN_DENSE]:.0%}"
+    hidden = sum(map(len, tested[results.DENSE].found))
     stamp = theme.measured(
         f"SmolLM2-135M with SAS's selectors at top_k {record.settings['top_k']}, on {hidden} needles in texts of "
         f"{length:,} tokens. The layers were chosen on other texts."
