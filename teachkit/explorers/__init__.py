@@ -1,6 +1,6 @@
 """Controls bound to plot functions. Each function here returns a widget: make it a cell's last line."""
 
-from teachkit.explorers.both_papers import both_papers, changing_places
+from teachkit.explorers.both_papers import both_papers
 from teachkit.explorers.display import Table as table
 from teachkit.explorers.display import claims, results, show, source
 from teachkit.explorers.explorer import EXPLORERS, Explorer, named
@@ -22,7 +22,7 @@ from teachkit.explorers.sab.threshold import real_scores, threshold
 from teachkit.explorers.sas.decode import bytes_moved, cache_size, decode_breakdown, speed_ups
 from teachkit.explorers.sas.kernels import kernel_loads, online_softmax, tile_skipping, top_k_by_bisection
 from teachkit.explorers.sas.live import LiveGates
-from teachkit.explorers.sas.method import attn_gate, block_summaries, gate_gradients, straight_through, training_signal
+from teachkit.explorers.sas.method import attn_gate, block_summaries, gate_gradients, training_signal
 from teachkit.explorers.sas.results import ablation_runs, needles, sas_tables, selector_results, why_sas_wins
 from teachkit.explorers.sas.story import block_choice, head_groups, kv_cache, real_text, transformer_attention
 from teachkit.explorers.sas.toy import dials, gate_collapse, toy_question

@@ -1,7 +1,7 @@
-"""The explorers that set the two papers side by side."""
+"""The explorer that sets the two papers side by side."""
 
 from teachkit.explorers.explorer import Explorer, registered, slider
-from teachkit.plots.both_papers import both_papers_picture, changing_places_picture
+from teachkit.plots.both_papers import both_papers_picture
 
 
 @registered
@@ -10,9 +10,3 @@ def both_papers() -> Explorer:
     levels = [tenths / 10 for tenths in range(6, 37, 2)]
     controls = {"score_3": slider("the third score", levels, 2.0), "k": slider("pieces read", range(1, 5), 2)}
     return Explorer(both_papers_picture, controls)
-
-
-@registered
-def changing_places() -> Explorer:
-    """Whether the output jumps when two pieces change places."""
-    return Explorer(changing_places_picture, {"k": slider("pieces read", range(1, 5), 2)})

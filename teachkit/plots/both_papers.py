@@ -5,15 +5,11 @@ from collections.abc import Sequence
 import torch
 
 from teachkit import sab
-from teachkit.plots import Box, Drawing, Picture, lines, theme
+from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.plots.sas.geometry import Outcome, one_query
 
 VALUES = torch.tensor([1.0, 0.25, 2.0, -1.0, 0.5, 0.0], dtype=torch.float64)  # the last is SAS's own block's
 SOURCE = "five pieces of the past, whose values are 1, 0.25, 2, −1 and 0.5. SAS's own block has the value 0."
-
-
-def scores_with(third: float) -> list[float]:
-    return [3, 2.5, third, 1.5, 1]
 
 
 def with_sab(scores: Sequence[float], k: int) -> Outcome:
@@ -58,7 +54,7 @@ def columns(heading: str, scores: Sequence[float], outcome: Outcome, threshold: 
 
 def both_papers_picture(score_3: float, k: int) -> Picture:
     """`k` is SAB's k_top and SAS's top_k."""
-    scores = scores_with(score_3)
+    scores = [3, 2.5, score_3, 1.5, 1]
     outcomes = {"SAB": with_sab(scores, k), "SAS": with_sas(scores, k)}
     panels = [
         columns("<b>SAB</b> measures a score against the best loser", scores, outcomes["SAB"], sorted(scores)[-k - 1]),
@@ -67,20 +63,3 @@ def both_papers_picture(score_3: float, k: int) -> Picture:
     under_sab, under_sas = (int(each.pull.count_nonzero()) for each in outcomes.values())
     title = f"Of five scores, {under_sab} get a gradient under SAB, and {under_sas} under SAS"
     return Picture(title, panels, theme.schematic(f"{SOURCE} The gradient is that of the output."))
-
-
-def changing_places_picture(k: int) -> Picture:
-    """Each method's output, as the third score rises from last to first."""
-    places = [0.505 + step / 100 for step in range(300)]
-    charts = []
-    jumps = {}
-    for name, method in (("SAB", with_sab), ("SAS", with_sas)):
-        outputs = torch.tensor([float(method(scores_with(third), k).output) for third in places])
-        jumps[name] = "jumps" if outputs.diff().abs().max() > 0.1 else "does not jump"
-        series = {"": dict(zip(places, outputs.tolist(), strict=True))}
-        scale = theme.axis("output", range=[0, 2.1])
-        charts.append(
-            lines(f"<b>{name}</b>", series, {"": theme.METHOD}, theme.axis("the third score"), scale, height=180)
-        )
-    title = f"As the third piece enters the best {k}, SAB's output {jumps['SAB']}, and SAS's {jumps['SAS']}"
-    return Picture(title, charts, theme.schematic(SOURCE))

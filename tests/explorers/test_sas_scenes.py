@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from teachkit import explorers
+from teachkit.plots.both_papers import with_sab, with_sas
 from teachkit.plots.sas import geometry
 from tests.explorers.driver import drive, title
 
@@ -41,9 +42,10 @@ def check_geometry(explorer, gate, scope, top_k, useful, **scores):
     elif gate in ("softmax", "outer") and top_k == 3:
         pull = closed_form(list(scores.values()), gate, scope, useful)
         assert {f"{each:+.2f}".replace("-", "−") for each in pull} <= set(words(explorer))
-        assert f"block {pull.argmax() + 1}'s" in title(explorer)
+        finding = f"block {pull.argmax() + 1}'s" if useful else f"by {pull[3]:+.2f} with this useless"
+        assert finding.replace("-", "−") in title(explorer)
     else:
-        assert title(explorer).startswith(("Training raises", "Every score's"))
+        assert title(explorer).startswith(("Training raises", "Every score's", "The outer gate", "Block 4's score"))
 
 
 def check_summaries(explorer, angle):
@@ -59,8 +61,11 @@ def check_both(explorer, score_3, k):
     assert f"{k + 1 if k > 1 else 0} get a gradient under SAB, and 5 under SAS" in title(explorer)
 
 
-def check_places(explorer, k):
-    assert f"SAB's output {'jumps' if k == 1 else 'does not jump'}" in title(explorer)
+@pytest.mark.parametrize(("method", "k", "jumps"), [(with_sab, 2, False), (with_sab, 1, True), (with_sas, 2, True)])
+def test_whether_the_output_jumps_when_two_pieces_change_places(method, k, jumps):
+    rival = [3, 2.5][k - 1]
+    below, above = (float(method([3, 2.5, rival + step, 1.5, 1], k).output) for step in (-1e-6, 1e-6))
+    assert (abs(above - below) > 1e-3) == jumps
 
 
 CHECKS = {
@@ -68,7 +73,6 @@ CHECKS = {
     "block_summaries": check_summaries,
     "training_signal": check_signal,
     "both_papers": check_both,
-    "changing_places": check_places,
 }
 
 

@@ -68,8 +68,3 @@ def gate_gradients(gate: Callable[[Tensor, int], Tensor] | None = None) -> Explo
     }
     stored = Stored(groups=[("gate", "scope", "top_k", "useful"), SCORES])
     return Explorer(plot, controls, presets, unused=unused, stored=stored)
-
-
-@registered
-def straight_through() -> Explorer:
-    return Explorer(geometry.straight_through_picture, {})

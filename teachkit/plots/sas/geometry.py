@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from teachkit import sas
-from teachkit.plots import Box, Drawing, Picture, lines, theme
+from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.plots.drawing import Point
 
 Gate = str | Callable[[Tensor, int], Tensor]  # "hard", one of sas.GATES, or a gate function
@@ -157,7 +157,7 @@ def geometry_picture(
     title = what_training_does(outcome.pull) if with_loss else "A gate changes a block's weight"
     if gate == "outer":
         title = f"The outer gate gives {1 - outcome.weights.sum():.0%} of the weight to nothing. {title}"
-    if not useful:
+    if not useful and outcome.pull.any():
         pulls = [signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k))]
         title = "Block 4's score moves by {} with this useless value, and by {} with the useful one".format(*pulls)
     name = "your gate" if callable(gate) else GATE_NAMES.get(gate, f"the {gate} gate")
@@ -167,20 +167,3 @@ def geometry_picture(
     stamp = theme.schematic("a disc is a value, and its area is its attention weight. Block 2 has the largest logit.")
     panels = [plane(outcome, values_with(useful), gate == "outer", with_loss), tracks(scores, outcome, with_loss)]
     return Picture(title, panels, stamp, subtitle)
-
-
-def straight_through_picture() -> Picture:
-    """What training does to the dropped block 4's score, as its logit grows."""
-
-    def pull(gate: str, logit: float) -> float:
-        logits = [*LOGITS[:3], logit, LOGITS[4]]
-        return float(one_query(SCORES, gate, "full", 3, logits, values_with(True), WANTED).pull[3])
-
-    logits = [half / 2 for half in range(2, 17)]
-    gates = {"straight-through": "straight-through", "soft gates": "softmax"}
-    series = {name: {logit: pull(gate, logit) for logit in logits} for name, gate in gates.items()}
-    axes = (theme.axis("the dropped block 4's logit"), theme.axis("how training moves its score"))
-    chart = lines("", series, {"soft gates": theme.METHOD}, *axes, height=180)
-    hard, soft = (max(each.values()) for each in series.values())
-    title = f"Straight-through's gradient climbs to {hard:.0f}, while with soft gates it never passes {soft:.1f}"
-    return Picture(title, [chart], theme.schematic("the same four blocks, with full scope."))
