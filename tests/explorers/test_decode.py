@@ -19,7 +19,9 @@ def test_the_breakdown_draws_its_record_and_names_its_settings(run, batch, budge
     explorer = explorers.decode_breakdown().at(run=run, batch=batch, budget=budget)
     stored = rows.parse(records.load(decode.RECORDS[run]), rows.DecodeRow).values
     row = next(r for r in stored if (r.context, r.batch, r.budget_tokens) == (512 * 1024 // batch, batch, budget))
-    assert explorer.drawn.panels[0].traces[-1]["x"] == (1000 * row.attend, 1000 * row.score, 1000 * row.select)
+    *stages, other = explorer.drawn.panels[0].traces[-1]["x"]
+    assert stages == [1000 * row.attend, 1000 * row.score, 1000 * row.select]
+    assert sum(stages) + other == pytest.approx(max(sum(stages), 1000 * row.step))
     assert f"{(row.score + row.select) / (row.score + row.select + row.attend):.0%}" in title(explorer)
     assert f"({run}), at batch {batch} and a budget of {budget:,}" in explorer.drawn.subtitle
 

@@ -121,7 +121,7 @@ def breakdown_picture(record: Record[list[DecodeRow]], machine: str, budget: int
     rows = rows_at(record, budget, batch)
     pieces = {tokens(row.context): stages_of(row) for row in rows}
     ends = [f"<b>{1000 * row.step:,.0f}</b>, against {1000 * row.dense:,.0f} for dense" for row in rows]
-    chart = pieced_bars(pieces, ends, "microseconds for one sparse step", 210)
+    chart = pieced_bars(pieces, ends, "microseconds: each stage timed alone, and in bold the whole step", 210)
     chart.y |= theme.axis("context (tokens)")
     chart.key = {name: colour for name, _, colour in stages_of(rows[0])}
     last = rows[-1]
