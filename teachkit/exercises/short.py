@@ -96,18 +96,6 @@ def contributions(weights: Tensor, memory: Tensor, direction: Tensor) -> Tensor:
 
 
 @exercise(
-    {"the steps": "a list, from the earliest to the latest"},
-    lambda random: (random.randint(1, 5), random.randint(1, 6)),
-    [(2, 1), (2, 5), (5, 3)],
-    ("-t % k_trunc", "0", "No jump lands on those steps, but the gradient can walk to some from a later memory."),
-    ("-t % k_trunc", "k_trunc - 1", "Our cuts stay in fixed places, so a walk may be shorter than k_trunc steps."),
-)
-def steps_left_out(k_att: int, k_trunc: int) -> list[int]:
-    """Those that are further from the next memory than from the end of their window."""
-    return [t for t in range(1, 11) if -t % k_att > -t % k_trunc]
-
-
-@exercise(
     {"the counts": "two whole numbers"},
     lambda random: (random.randint(8, 14), random.randint(1, 6)),
     [(10, 3), (6, 2), (8, 1)],

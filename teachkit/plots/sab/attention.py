@@ -109,5 +109,5 @@ def lock_in_picture(healthy: Reads, locked: Reads, accuracies: Sequence[float], 
         holders = sum(step <= Copying.SYMBOLS for step in reads.stored_at)
         shares.append(percent(float(reads.weights[-Copying.SYMBOLS :, :holders].sum(1).mean())))
         charts.append(chart)
-    title = f"The digits get {shares[0]} of the healthy model's weight at its answers, and {shares[1]} of the other's"
+    title = "When it answers, the healthy model gives the digits {} of its weight. The other gives {}".format(*shares)
     return Picture(title, charts, stamp, "Each row is one step, and colour shows the memories that it reads.")

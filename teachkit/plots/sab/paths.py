@@ -158,5 +158,7 @@ def paths_picture(traces: Traces, inputs: Sequence[str], stamp: str, hop: Hop, w
         truncated = f"{theme.coloured('Walk only, with cuts', theme.RIVAL)}, as in truncated BPTT"
         lanes.lane(truncated, traces.truncated, traces.truncated.reached, TRUNCATED_AT, landing)
     lanes.inputs(inputs, traces)
-    subtitle = "Discs show the credit from the filled step's output. Bars are cuts, and teal steps are stored."
+    subtitle = (
+        "A disc's area is a step's credit, from the output at the black step. Bars are cuts, and teal steps are stored."
+    )
     return Picture(finding(traces, hop, landing), [lanes], stamp, subtitle)
