@@ -33,7 +33,7 @@ def credit_path(heading: str, credit: Sequence[float], read: int, k_trunc: int, 
     steps = []
     for step, amount in enumerate((round(abs(each), 9) for each in credit), 1):
         x = pitch * (step - 0.5)
-        fill = theme.tint(theme.GRADIENT, 0.15 + 0.55 * amount / max(map(abs, credit))) if amount else theme.PALE
+        fill = theme.tint(theme.GRADIENT, 0.15 + 0.55 * min(amount, 1)) if amount else theme.PALE
         steps.append(drawing.disc((x, 84), 13, str(step), fill=fill, ink=theme.INK if amount else theme.GREY))
         drawing.text(f"{amount:.2f}" if amount else "0", (x, 112), theme.GRADIENT if amount else theme.GREY, 12)
         if step % k_trunc == 0:

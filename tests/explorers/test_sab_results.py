@@ -23,7 +23,10 @@ def accuracy(rows):
 
 
 def check_sweep(explorer, **budgets):
-    assert f"{accuracy(rows_of('sweep', **budgets)):.0%}" in title(explorer)
+    assert f"{100 * accuracy(rows_of('sweep', **budgets)):.0f}" in [each.text for each in words(explorer)]
+    enough = [k for k in (1, 2, 3, 5, 10) if accuracy(rows_of("sweep", **budgets | {"k_trunc": k})) >= 0.95]
+    finding = f"needs a k_trunc of {enough[0]}" if enough else "fails at every"
+    assert f"k_att {budgets['k_att']} {finding}" in title(explorer)
 
 
 def check_table(explorer, table):

@@ -18,11 +18,15 @@ def values_of(record: Results, budget: str) -> list[int]:
     return sorted({getattr(run.recipe, budget) for run in record.values})
 
 
+def shown_k_atts(record: Results, budgets: Budgets) -> list[int]:
+    return sorted({budgets["k_att"], values_of(record, "k_att")[-1]})
+
+
 def sweep_picture(record: Results, budgets: Budgets) -> Picture:
     """A grid of k_top against k_trunc for the chosen k_att, and for the largest."""
-    grids = [grid(record, k_att, budgets) for k_att in sorted({budgets["k_att"], values_of(record, "k_att")[-1]})]
+    grids = [grid(record, k_att, budgets) for k_att in shown_k_atts(record, budgets)]
     subtitle = (
-        f"A cell is the accuracy (%) that training reaches. Red is under {LEARNED:.0%}. The title's cell is boxed."
+        f"A cell is the accuracy (%) that training reaches. Red is under {LEARNED:.0%}. Point at one for its seeds."
     )
     return Picture(finding(record, budgets), grids, stamp_of(record), subtitle)
 
@@ -50,10 +54,13 @@ def grid(record: Results, k_att: int, chosen: Budgets) -> Drawing:
 
 
 def finding(record: Results, budgets: Budgets) -> str:
-    setting = ", ".join(f"{name} {value}" for name, value in budgets.items())
-    chosen, one_read = (mean_accuracy(runs_at(record, each)) for each in (budgets, budgets | {"k_top": 1}))
-    title = f"With {setting}, training reaches {chosen:.0%}"
-    return title if budgets["k_top"] == 1 else f"{title}. With k_top 1, it reaches {one_read:.0%}"
+    """The shortest windows that learn, with the chosen k_top, in each grid."""
+    needs = []
+    for k_att in shown_k_atts(record, budgets):
+        settings = [budgets | {"k_att": k_att, "k_trunc": k_trunc} for k_trunc in values_of(record, "k_trunc")]
+        enough = [each["k_trunc"] for each in settings if mean_accuracy(runs_at(record, each)) >= LEARNED]
+        needs.append(f"k_att {k_att} " + (f"needs a k_trunc of {min(enough)}" if enough else "fails at every k_trunc"))
+    return f"With k_top {budgets['k_top']}, {', and '.join(needs)}"
 
 
 def stamp_of(record: Results) -> str:
