@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from teachkit.figures import credits
 from teachkit.figures.catalogue import SLIDES
-from teachkit.figures.figure import Target, figures_of
+from teachkit.figures.figure import Figure, Target, figures_of
 from teachkit.figures.latex import Document, Frame, Graphic
 from teachkit.figures.request import FRAMES, STILL, Request, overlays
 from teachkit.figures.tex import Edit, File, Passage
@@ -88,6 +88,12 @@ class Deck:
         notes = [figure.shows(source) for figure, source in sources.items()]
 
         corrections, says_the_source = credits.corrections(frame, sources, has_others=bool(self.others))
+        stamped = not says_the_source or (bool(corrections) and not self.copy)
+        following = {}
+        for use, figure, source in zip(uses, figures, shown, strict=True):
+            corrections += self.add(use, Target(figure, source, use.frames, stamped, len(uses) * use.is_ours))
+            if source in ("paper", "schematic") and "ours" in figure.slide.views and use.name not in with_a_slide:
+                following[figure] = use
         self.edits += corrections
         for passage, words in [] if self.copy else corrections:
             notes.append(f"{passage.place}: change “{passage.words.strip()}” to “{words.strip()}”")
@@ -95,19 +101,13 @@ class Deck:
             comment = f"% teachkit: {warning}"
             self.edits += [] if comment in passage.file.text else [(passage.line_start, f"{comment}\n")]
             notes.append(f"{passage.place}: {warning}")
-
-        stamped = not says_the_source or (bool(corrections) and not self.copy)
-        following = {}
-        for use, figure, source in zip(uses, figures, shown, strict=True):
-            notes += self.add(use, Target(figure, source, use.frames, stamped, len(uses) * use.is_ours))
-            if source in ("paper", "schematic") and "ours" in figure.slide.views and use.name not in with_a_slide:
-                following[use.name] = use
         if adds_slide and following:
-            notes.append(f"Added after it: “{self.add_slide(frame, list(following.values()))}”")
+            self.add_slide(frame, following)
+            notes.append(f"Added after it: “{next(iter(following)).finding}”")
         return "\n  ".join([f"{frame.passages[0].place}: {frame.title}", *notes]) if notes else ""
 
-    def add(self, use: Use, target: Target) -> list[str]:
-        """Plans a figure's files, and makes the copy include them. Returns any advice on its frames."""
+    def add(self, use: Use, target: Target) -> list[Edit]:
+        """Plans a figure's files. Returns the edit that makes the deck include them, if it needs one."""
         graphic = use.graphic
         paths = self.paths_of(use)
         files = dict.fromkeys(paths, use.frames)
@@ -120,24 +120,20 @@ class Deck:
 
         reference = paths[0].relative_to(self.document.folder) if self.copy else graphic.reference
         if not (self.request.frames and target.figure.has_frames and use.frames == STILL):
-            self.edits.append((graphic.argument, reference.as_posix()))
-            return []
+            return [(graphic.argument, reference.as_posix())] if self.copy else []
         options = "".join(each.words for each in graphic.command.find(r"\[.*\]"))
         latex = overlays(reference.with_suffix(paths[0].suffix) if reference.suffix else reference, options)
-        self.edits.append((graphic.command, latex))
-        return [] if self.copy else [f"{graphic.command.place}: to show the frames in turn, use\n{latex}"]
+        return [(graphic.command, latex)]
 
-    def add_slide(self, frame: Frame, uses: list[Use]) -> str:
-        """Our measurement of these figures, on a slide after the frame. Returns its title."""
+    def add_slide(self, frame: Frame, uses: dict[Figure, Use]) -> None:
+        """Our measurement of these figures, on a slide after the frame."""
         references = {}
-        for use in uses:
-            figure = self.figures[use.name]
+        for figure, use in uses.items():
             paths = [path.with_stem(Path(use.name).name + OURS) for path in self.paths_of(use)]
             self.targets |= dict.fromkeys(paths, Target(figure, "ours", stamped=False, shares_a_slide=len(uses)))
             references[figure] = paths[0].relative_to(self.document.folder)
         whole = frame.passages[0]
         self.edits.append((whole._replace(start=whole.end), credits.our_slide(frame, references)))
-        return next(iter(references)).finding
 
     def copies(self) -> dict[Path, bytes]:
         """The edited deck. An included file that needs an edit gets a copy beside it, which the deck's copy reads."""
