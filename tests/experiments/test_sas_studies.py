@@ -16,11 +16,11 @@ from teachkit.sas.hf import files
 from tests.experiments.text_model import folder, sentence  # noqa: F401
 
 
-@pytest.mark.parametrize("name", [name for name in studies.GATE_STUDIES if name != "dense-layers"])
+@pytest.mark.parametrize("name", studies.GATE_STUDIES)
 def test_each_shipped_record_is_what_its_study_makes(name):
     study = studies.GATE_STUDIES[name]
     stored = records.load(name)
-    recipes = [GateRecipe.from_settings(row["recipe"]) for row in stored["values"] if "recipe" in row]
+    recipes = [GateRecipe.from_settings(row["recipe"]) for row in stored["values"] if row.get("recipe")]
     assert recipes == [each.how for each in study.entries if isinstance(each.how, GateRecipe)]
     record = results.parse(stored)
     assert sorted((run.method, run.label) for run in record.values) == sorted(each[:2] for each in study.entries)
@@ -46,7 +46,6 @@ def test_the_shipped_gates_on_a_cpu_give_the_losses_of_the_gpus_record(top_k):
         assert on_cpu[method].losses == pytest.approx(on_gpu[method].losses[: on_cpu[method].count], abs=0.02)
 
 
-@pytest.mark.xfail(strict=True, reason="the record is being measured")
 @pytest.mark.parametrize("text", studies.TEXTS)
 @pytest.mark.parametrize("length", [2048, 4096, 6144, 8192])
 def test_the_shipped_default_stays_close_to_dense_attention(length, text):
@@ -64,7 +63,6 @@ def test_the_shipped_default_is_sparse(length, most):
     assert dense * length + (30 - dense) * 16 * (studies.SHIPPED_TOP_K + 1) <= most * 30 * length
 
 
-@pytest.mark.xfail(strict=True, reason="the record is being measured")
 def test_the_dense_layers_record_is_its_studys_and_the_chosen_layers_beat_the_control():
     record = results.load("dense-layers")
     lookups = results.lookups(record)
