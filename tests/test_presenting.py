@@ -264,7 +264,7 @@ def test_a_font_that_is_not_installed_is_refused(teachkit, tmp_path):
 def test_no_text_is_cut_or_overprinted_from_any_source_up_to_ten_points():
     playwright = pytest.importorskip("playwright.sync_api")
     find_faults = (Path(__file__).parent / "explorers" / "layout.js").read_text(encoding="utf-8")
-    cases = [(name, source, None) for name in IN_A_SLOT for source in SLIDES[name].sources if source != "both"]
+    cases = [(name, source, None) for name in IN_A_SLOT for source in SLIDES[name].sources]
     cases += [(name, None, 10) for name in IN_A_SLOT]
     faults = {}
     with playwright.sync_playwright() as driver:

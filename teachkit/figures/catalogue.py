@@ -129,6 +129,7 @@ SLIDES = {
         {
             "paper": partial(sas_tables.table_picture, "ablations"),
             "ours": lambda record: sas_tables.ablations_picture(record, "ours"),
+            "both": lambda record: sas_tables.ablations_picture(record, "both"),
         },
         data="sas-ablations",
     ),

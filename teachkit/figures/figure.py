@@ -106,6 +106,8 @@ class Figure:
         if source not in self.slide.views:
             paper, ours = (self.picture(each, room) for each in ("paper", "ours"))
             panels = [*headed("The paper", paper), *headed("Ours", ours)]
+            if panels[0].y.get("ticktext", 0) == panels[1].y.get("ticktext"):  # one quantity gets one scale
+                panels[0].y = panels[1].y = max(panels[0].y, panels[1].y, key=lambda axis: axis["range"])
             return Picture(ours.title, panels, f"{paper.stamp}<br>{ours.stamp}")
         subject = [self.subject] if source in ("ours", "both") and self.slide.data else []
         picture: Picture = self.call(self.slide.views[source], *subject, room=room, **frame)

@@ -18,7 +18,7 @@ REPORTED = {
     for batch, gains in paper.SPEED_UP.rows.items()
     for context, gain in gains.items()
 }
-STAGE_COLOURS = {"Top-K": theme.METHOD, "scoring": theme.GREY}
+STAGE_COLOURS = {"Top-K": theme.METHOD, "scoring": theme.GREY, "attention": theme.DENSE, "the rest": theme.LIGHT}
 
 
 def speed_ups(by: str, gains: Gains, stated: Gains) -> tuple[Chart, str]:
@@ -62,13 +62,12 @@ def stamp(record: Record[list[SpeedRow]] | Record[list[DecodeRow]], budget: int,
 def stages(shares: Mapping[int, Mapping[str, float]]) -> Chart:
     """A bar for each context, made of each stage's share."""
     rows = {
-        tokens(context): [
-            (f"{name}<br>{share:.0%}", share, STAGE_COLOURS.get(name, theme.LIGHT)) for name, share in row.items()
-        ]
+        tokens(context): [(f"{share:.0%}", share, STAGE_COLOURS[name]) for name, share in row.items()]
         for context, row in shares.items()
     }
     chart = pieced_bars(rows, [""] * len(rows), "", 200)
-    chart.heading = "Share of a sparse attention step's time"
+    chart.heading = "Share of a sparse step's time"
+    chart.key = {name: STAGE_COLOURS[name] for row in shares.values() for name in row}
     chart.x = theme.HIDDEN | {"range": [0, 1]}
     chart.y |= theme.axis("context (tokens)")
     return chart
@@ -76,7 +75,7 @@ def stages(shares: Mapping[int, Mapping[str, float]]) -> Chart:
 
 def reported_stages() -> Picture:
     stated = paper.TOP_K_SHARE.rows["Top-K"].items()
-    shares = {int(context): {"Top-K": percent / 100, "rest": 1 - percent / 100} for context, percent in stated}
+    shares = {int(context): {"Top-K": percent / 100, "the rest": 1 - percent / 100} for context, percent in stated}
     return Picture("Where a sparse step's time goes", [stages(shares)], theme.reported(paper.TOP_K_SHARE.source))
 
 

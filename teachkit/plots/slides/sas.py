@@ -84,9 +84,8 @@ def measured_generation(record: GateRecord) -> Picture:
 def reported_ranking() -> Picture:
     stated = {records.slug(name): row["GPQA"] for name, row in paper.ABLATIONS.rows.items()}
     accuracy = {name: stated[key] for name, key in ACTIVATIONS.items()}
-    heading = "GPQA accuracy (%) with hard Top-K: higher is better"
+    heading = "GPQA accuracy (%) with hard Top-K; higher is better.<br>The grey gates had the lower training loss."
     chart = columns(heading, accuracy, colours={"softmax": theme.METHOD}, digits=".1f", upright=False)
-    chart.label("lower training loss, says the paper,<br>and yet a far worse ranking", 25, 1.5, anchor="left")
     return Picture("How well each kind of gate learns to rank", [chart], theme.reported(paper.ABLATIONS.source))
 
 
@@ -111,8 +110,8 @@ def measured_ranking(record: GateRecord) -> Picture:
     marks = theme.ticks([-0.7 * reach, 0, 0.7 * reach], ["↓ better", "softmax", "↑ worse"])
     change = partial(columns, axis=theme.BARE | marks | {"range": [-reach, reach]}, digits="+.2f")
     charts = [
-        change("Training loss with the gates,<br>relative to softmax (nats)", gated),
-        change("Test loss with hard Top-K,<br>relative to softmax (nats)", hard),
+        change("Training loss with the gates, relative to softmax (nats)", gated),
+        change("Test loss with hard Top-K, relative to softmax (nats)", hard),
     ]
     for chart in charts:
         chart.rule(y=0, colour=theme.METHOD)
@@ -129,7 +128,7 @@ def gradients_picture(record: GateRecord) -> Finding:
         name: {step: median(each[step - WINDOW : step]) for step in range(WINDOW, len(each) + 1)}
         for name, each in norms.items()
     }
-    title = f"In our run, STE's median gradient norm is {ratio:.1f} times the softmax gate's"
+    title = f"Over our whole run, STE's median gradient norm is {ratio:.1f} times softmax's"
     steps = theme.axis(f"training step (each point is the median of {WINDOW} steps)")
     scale = theme.log_axis("norm (log scale)", [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30])
     chart = lines(title, smoothed, {"binary (STE)": theme.INK, "softmax": theme.METHOD}, steps, scale)

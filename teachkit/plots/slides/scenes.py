@@ -39,7 +39,7 @@ def digits_picture(delay: int = 5000, frame: int = 4) -> Picture:
             memories[np.argmax(weights)].top(), answers[ANSWER - 1].top(), 36, colour=theme.METHOD, width=4
         )
         drawing.text(scene.caption(run, ANSWER), (340, y - 18), theme.METHOD, bold=True)
-    stamp = theme.measured("one example. None was trained past delay 100. SAB has 64 units, LSTMs 128.")
+    stamp = theme.measured("one example. No training past delay 100. SAB has 64 units, LSTMs 128.")
     return Picture(f"Ten digits, repeated after {delay:,} steps", [drawing], stamp)
 
 
@@ -74,12 +74,14 @@ def gate_picture(frame: int = 4) -> Picture:
     picture = geometry.geometry_picture(gate, with_loss=with_loss)
     plane, tracks = (panel for panel in picture.panels if isinstance(panel, Drawing))
     tracks.words[0] = tracks.words[0]._replace(text="the selector's score for each block")  # and not "Drag a score"
-    tracks.text("block 4 moves only by the softmax" * (frame == 4), (tracks.width / 2, 34), theme.GRADIENT)
+    tracks.text("unread block 4 hardly moves" * (frame == 4), (tracks.width / 2, 34), theme.GRADIENT)
     for panel in (plane, tracks):
         panel.words = [each._replace(size=16) for each in panel.words]
     name = "Hard Top-K" if gate == "hard" else "With gates"
     weighs = "The output is the values' centre of mass" if gate == "hard" else "Each score now changes the weights"
     caption = Drawing(637, 16)
     caption.text(f"{name}. {picture.title if with_loss else weighs}.", (0, 8), anchor="left", bold=True)
-    stamp = theme.schematic("a disc is a block's value. Its area and percentage are the block's attention weight.")
+    stamp = theme.schematic(
+        "a disc is a value, sized by its weight. The query's own block is always read, with gate 1."
+    )
     return Picture(picture.title, [[caption], [plane, tracks]], stamp)
