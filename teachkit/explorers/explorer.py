@@ -60,7 +60,7 @@ class Explorer(widgets.VBox):
     """Calls plot(**values of the controls) whenever a control moves.
 
     A preset is the opening values with some changed. `unused(values)` names the controls that do nothing in a view,
-    which are greyed out. `repeatable` says that the same values would give the same picture in a new explorer.
+    which are greyed out.
     """
 
     def __init__(
@@ -71,7 +71,6 @@ class Explorer(widgets.VBox):
         note: str = "",
         *,
         unused: Callable[[Values], Collection[str]] | None = None,
-        repeatable: bool = True,
         stored: Stored | None = None,
     ) -> None:
         super().__init__()
@@ -80,7 +79,7 @@ class Explorer(widgets.VBox):
         self.controls = controls
         self.note = note
         self.unused = unused
-        self.repeatable = repeatable
+        self.repeatable = False  # whether its name and values are enough to draw the same picture again
         self.stored = stored or Stored()
         self.paused = False
         self.opening = {name: getattr(each, "first_value", each.value) for name, each in controls.items()}
@@ -172,9 +171,8 @@ class Explorer(widgets.VBox):
             checks.one_of(self.controls, control=name)
         self.paused = True
         try:
-            for name, control in self.controls.items():  # in their order, since one may set another's range
-                if name in values:
-                    move(control, name, values[name])
+            for name, value in values.items():
+                move(self.controls[name], name, value)
         finally:
             self.paused = False
             self.redraw()
@@ -191,7 +189,7 @@ class Explorer(widgets.VBox):
 
     def command_settings(self) -> list[str] | None:
         """The `--set` values from which `teachkit figures` can draw this view, or None if it cannot."""
-        if not self.repeatable or self.name not in EXPLORERS or self.picture.view:
+        if not self.repeatable or self.picture.view:
             return None
         changed = {name: value for name, value in self.values.items() if value != self.opening[name]}
         pairs = [f"{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in changed.items()]
@@ -270,8 +268,7 @@ def registered(make: Callable[Arguments, Explorer]) -> Callable[Arguments, Explo
     def make_named(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Explorer:
         explorer = make(*args, **kwargs)
         explorer.name = make.__name__
-        if args or kwargs:  # such as the reader's own model, which a command cannot name
-            explorer.repeatable = False
+        explorer.repeatable = not (args or kwargs)  # a command cannot name the reader's own model
         return explorer
 
     EXPLORERS[make.__name__] = make_named

@@ -19,8 +19,6 @@ from teachkit.plots.live import Curves, Line
 
 MORE_SEEDS = 3
 REDRAW_EVERY = 0.3  # seconds
-SETTING_UP = "is starting. The first run takes longest to start"
-TRAINING = "is training now"
 FINISHED = "has finished"
 
 
@@ -32,7 +30,7 @@ class Run:
     values: Values  # of the controls, when it was started
     phrases: dict[str, str]  # a few words for each setting that applies, but for the seed. The first names the method.
     steps: int = 0  # the most that it may take
-    state: str = SETTING_UP  # it completes "Run 1 ..."
+    state: str = "is starting. The first run takes longest to start"  # it completes "Run 1 ..."
     curves: Curves = field(default_factory=dict)
     score: str = ""  # at the latest validation, in words
     model: nn.Module | None = None  # a copy, from the latest validation
@@ -73,7 +71,7 @@ class Trainer(Explorer):
         self.settings = settings | {"seed": seed_box}
         self.views = {"run": widgets.Dropdown(description="run", **look())} | (views or {})
         controls = self.settings | self.views
-        super().__init__(lambda **values: self.draw(values), controls, unused=self.unused_controls, repeatable=False)
+        super().__init__(lambda **values: self.draw(values), controls, unused=self.unused_controls)
         self.name = "training"
 
     def actions(self) -> dict[str, Callable[[], None]]:
@@ -193,7 +191,7 @@ class Trainer(Explorer):
         training = self.begin(run)
         progress = training.progress
         run.steps = training.steps
-        run.state = TRAINING
+        run.state = "is training now"
         self.take_in(run, training)
         next_redraw = 0.0
         with closing(iter(training)) as steps:

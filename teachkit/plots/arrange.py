@@ -1,5 +1,6 @@
 """Lays a Picture out on a canvas. Every medium calls this once: the notebook, the site, a phone and a slide."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from teachkit.plots.theme import Part
 WIDTH = 940  # pixels, of the usual canvas
 PHONE_WIDTH = 370
 SMALLEST_SCALE = 0.7  # of a drawing on a phone
+SCROLLING_SCALE = 0.95
 SHARE = 450  # the width of a drawing that takes as much of a row as one chart
 EDGE = 8
 GAP = 24  # between the panels of a row
@@ -61,20 +63,28 @@ def for_a_phone(picture: Picture) -> Part:
     """The panels one under another. For a wide drawing the canvas is wider than the screen, and the page scrolls."""
     panels = picture.narrow or [panel for row in picture.rows() for panel in row]
     width = max([PHONE_WIDTH, *(least_width(panel) for panel in panels if isinstance(panel, Drawing))])
-    return Canvas(replace(picture, panels=[[panel] for panel in panels]), width).figure()
+    return Canvas(replace(picture, panels=[[panel] for panel in panels]), width, widest_chart=PHONE_WIDTH).figure()
 
 
 def least_width(drawing: Drawing) -> int:
-    """A drawing that is much too wide for a phone scrolls anyway, so its targets stay large enough to tap."""
-    width = round(SMALLEST_SCALE * drawing.width)
-    return round(drawing.width) if width > PHONE_WIDTH and any(each.sets for each in drawing.targets) else width
+    """A drawing that is much too wide for a phone scrolls anyway, so it stays large enough to read and to tap."""
+    fits = SMALLEST_SCALE * drawing.width <= PHONE_WIDTH
+    return PHONE_WIDTH if fits else round(SCROLLING_SCALE * drawing.width)
 
 
 class Canvas:
     """Sets a picture's parts from the top down. Places are in pixels from the top left corner."""
 
-    def __init__(self, picture: Picture, width: float = WIDTH, font: str | None = None, stretch: float = 1) -> None:
+    def __init__(
+        self,
+        picture: Picture,
+        width: float = WIDTH,
+        font: str | None = None,
+        stretch: float = 1,
+        widest_chart: float = math.inf,
+    ) -> None:
         self.width = width
+        self.widest_chart = widest_chart
         self.stretch = stretch
         self.letters = WIDEST_FONT if font else 1
         self.y = 4.0
@@ -125,7 +135,7 @@ class Canvas:
     def chart(self, chart: Chart, before: Panel | None, left: float, width: float) -> float:
         if isinstance(before, Chart) and before.y == chart.y and chart.y.get("showgrid") is False:
             chart = replace(chart, y=chart.y | {"showticklabels": False})  # the rows are named once
-        slot = Area(left, self.y, width, chart.height)
+        slot = Area(left, self.y, min(width, self.widest_chart - 2 * EDGE), chart.height)
         chart, area, below = fitted(chart, slot, self.stretch, self.letters * theme.TEXT)
         self.placed.append((chart, area))
         if chart.clicks:

@@ -11,7 +11,7 @@ from teachkit.explorers.controls import Hidden, options_of
 from teachkit.explorers.explorer import Explorer, Values
 
 UNUSED = -1  # in a setting: this control does nothing in the view, so any of its values matches
-MOST_VIEWS = 2000  # in one group. Of a larger one, each control moves alone.
+MOST_VIEWS = 2500  # in one group. Of a larger one, each control moves alone.
 KINDS = {Hidden: "hidden", widgets.Checkbox: "toggle", widgets.SelectionSlider: "slider", widgets.IntSlider: "slider"}
 
 Setting = tuple[int, ...]  # for each control, the index of its value

@@ -65,7 +65,7 @@ async function render({ model: painter, el }) {
   }
 
   function listen() {
-    const canSet = (values) => model.get("offered").some((name) => name in values);
+    const canSet = (values) => Object.keys(values).every((name) => model.get("offered").includes(name));
     followPointer(plot, ({ sets }) => model.send(sets), canSet);
     plot.on("plotly_relayout", (changes) => {
       const axes = Object.keys(changes).flatMap((key) => key.match(/^[xy]axis\d*/) ?? []);

@@ -40,7 +40,7 @@ function targetAt(plot, event) {
 }
 
 // Calls `set` with a target on a click or a tap, when a mouse is dragged over it, and, if the target asks for
-// that, when a mouse points at it. `canSet` says whether the explorer has a control for such values.
+// that, when a mouse points at it. `canSet` says whether the reader may move every control that it names.
 function followPointer(plot, set, canSet) {
   let pressed, last;
   function act(target) {

@@ -38,7 +38,8 @@ class Explorer {
     const fullScreen = this.part(".full-screen");
     fullScreen.hidden = !document.fullscreenEnabled;
     fullScreen.onclick = () => (document.fullscreenElement ? document.exitFullscreen() : this.section.requestFullscreen());
-    const canSet = (values) => this.controls.some((control) => control.values && control.name in values);
+    const isOffered = (name) => this.controls.some((control) => control.values && control.name === name);
+    const canSet = (values) => Object.keys(values).every(isOffered);
     followPointer(this.plot, (target) => this.click(target), canSet);
     for (const event of ["pointerenter", "focusin"]) this.section.addEventListener(event, () => this.prefetch());
 
