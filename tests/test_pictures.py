@@ -39,6 +39,12 @@ def test_panels_stand_side_by_side_and_on_a_phone_one_under_another():
     assert phone.yaxis2.domain[1] < phone.yaxis.domain[0]
 
 
+def test_a_chart_stays_on_a_phones_screen_beside_a_drawing_that_scrolls():
+    layout = for_a_phone(Picture("", [Drawing(900, 100), bars("", {"a": 1})], ""))["layout"]
+    assert layout["width"] > 800
+    assert layout["width"] * layout["xaxis2"]["domain"][1] < 370
+
+
 @pytest.mark.parametrize("size", [(940, None), (600, 200), (1200, 700)])
 def test_a_drawing_keeps_its_shape_and_its_target_lies_on_its_box(size):
     layout = arrange(two_panels(), *size).layout

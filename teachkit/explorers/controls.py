@@ -66,7 +66,8 @@ class Text(widgets.HBox, widgets.ValueWidget):
         if lines == 1:
             self.draft = widgets.Text(value, description=description, **look(7 * len(description) + 140))
         else:
-            self.draft = widgets.Textarea(value, placeholder=description, rows=lines, layout={"flex": "1"})
+            layout = {"flex": "1", "width": "0"}  # it takes what room the button leaves
+            self.draft = widgets.Textarea(value, placeholder=description, rows=lines, layout=layout)
         super().__init__([self.draft], value=value, layout={"flex": "none" if lines == 1 else "1 1 100%"})
         self.description = description
         self.options = list(stored.items()) if isinstance(stored, Mapping) else list(stored)

@@ -46,7 +46,7 @@ def live_picture(runs: Sequence[Line], axes: Mapping[str, Part], steps: int, tit
             curve = run.curves[heading]
             chart.traces.append(line(label, curve, run.colour, run.dash, width=3.2 if run.picked else 1.5))
             seeds = [each for each in drawn if each.label == run.label]
-            if run is seeds[-1]:  # of several seeds, the last carries the name
+            if run is max(reversed(seeds), key=lambda each: len(each.curves[heading])):  # the longest carries the name
                 numbers = ", ".join(str(each.number) for each in seeds if each.number)
                 in_full = f"{numbers}: {label}" if numbers else label
                 name_the_end(chart, in_full if is_first else numbers, curve, run.colour)

@@ -104,6 +104,7 @@ def test_a_run_replaces_the_one_that_it_repeats_only_once_it_has_finished():
     live.train_seeds(live.values, [0])
     assert [(run.number, run.state) for run in live.runs] == [(1, "has finished"), (2, "was stopped")]
     assert live.figure.data[0].y == tuple(*(curve.values() for curve in first.curves.values()))
+    assert live.drawn.panels[0].ends[0].x == BRIEF.steps  # the name stands at the end of the longer run
     live.train_and_wait()
     assert [run.number for run in live.runs] == [3]
 
