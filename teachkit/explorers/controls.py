@@ -27,7 +27,7 @@ def choice(description: str, options: Iterable[Any], value: Any) -> widgets.Drop
     return widgets.Dropdown(description=description, options=list(options), value=value, **look())
 
 
-def by_label(labels: dict[str, str]) -> Options:
+def by_label(labels: Mapping[Any, str]) -> Options:
     """The options of a menu, from the label of each value."""
     return [(label, value) for value, label in labels.items()]
 
