@@ -236,6 +236,15 @@ def test_a_readers_model_and_sequence_are_the_ones_that_are_drawn(kind):
     assert (model.k_top, model.k_att, model.training) == (3, 3, True)
 
 
+@pytest.mark.parametrize("make", [explorers.attention_maps, explorers.gradient_paths])
+def test_a_readers_rule_that_counts_with_k_top_can_read_all(make):
+    class Counting(sab.SAB):
+        def weigh(self, scores):
+            return sab.threshold_weights(scores, min(self.k_top, 1000))
+
+    assert title(make(Counting(10, 8, 10)).at(k_top=0))
+
+
 def test_steps_are_labelled_with_the_readers_tokens():
     model = sab.SAB(50, 8, 2, k_top=2)
     tokens = torch.tensor([41, 7, 7, 19, 0, 33, 28])

@@ -40,7 +40,7 @@ def attention_maps(model: sab.SAB | None = None, x: Tensor | None = None) -> Exp
     time = len(subject.x)
 
     def plot(k_top: int, k_att: int, reading_step: int) -> Picture:
-        return attention_of(subject, reading_step, k_top=k_top or None, k_att=k_att)
+        return attention_of(subject, reading_step, k_top=subject.k_top(k_top), k_att=k_att)
 
     controls = {
         "k_top": budget_slider("k_top", subject.model.k_top),

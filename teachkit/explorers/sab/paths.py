@@ -52,7 +52,7 @@ class Paths:
         mental_updates: bool,
         walks: bool = True,
     ) -> Picture:
-        forward = {"k_top": k_top or None, "k_att": k_att}
+        forward = {"k_top": self.subject.k_top(k_top), "k_att": k_att}
         cuts = k_trunc or None
         traces = Traces(
             sab=self.trace(self.subject.model, output_step, **forward, k_trunc=cuts, mental_updates=mental_updates),

@@ -22,6 +22,11 @@ class Subject(NamedTuple):
     x: Tensor  # [time, input_size]
     name: str
 
+    def k_top(self, chosen: int) -> int | None:
+        """For "all", SAB's own rule takes None. A reader's rule may need a number, so it gets one that is no limit."""
+        needs_a_number = type(self.model).weigh is not sab.SAB.weigh and self.model.k_top is not None
+        return chosen or (len(self.x) if needs_a_number else None)
+
     @property
     def inputs(self) -> list[str]:
         """Each step's token, if the sequence is one-hot, and otherwise nothing."""

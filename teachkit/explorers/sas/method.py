@@ -59,7 +59,7 @@ def gate_gradients(gate: Callable[[Tensor, int], Tensor] | None = None) -> Explo
         "scope": choice("scope", ["sparse", "full"], "sparse"),
         "top_k": slider("top_k", range(1, 5), 3),
         "useful": toggle("block 4 is useful", True),
-        **{name: hidden(score, stored=[0.0, 1.5, 3.0]) for name, score in zip(SCORES, geometry.SCORES, strict=True)},
+        **{name: hidden(score, stored=geometry.LEVELS) for name, score in zip(SCORES, geometry.SCORES, strict=True)},
     }
     presets: Presets = {
         "Hard Top-K": {"gate": "hard"},

@@ -107,7 +107,7 @@ def rows_at(record: Record[list[Row]], budget_tokens: int, batch: int = 1) -> li
     rows = [row for row in record.values if row.shape == record.values[0].shape and row.batch == batch]
     offered = sorted({row.budget_tokens for row in rows})
     if budget_tokens not in offered:
-        raise ValueError(f"budget must be one of {offered}, which this run timed, got {budget_tokens}")
+        raise ValueError(f"This run has no timing for a budget of {budget_tokens}. Choose one of {offered}.")
     return [row for row in rows if row.budget_tokens == budget_tokens]
 
 

@@ -16,7 +16,7 @@ from teachkit.plots.drawing import Point
 Gate = str | Callable[[Tensor, int], Tensor]  # "hard", one of sas.GATES, or a gate function
 
 SCORES = (2.0, 1.5, 1.0, 0.0)
-LEVELS = [quarter / 4 for quarter in range(13)]  # of a score that is dragged
+LEVELS = [half / 2 for half in range(7)]  # of a score that is dragged
 LOGITS = (1.0, 2.0, 1.0, 1.0, 0.0)  # block 2 draws the most attention. The last is the own block's.
 VALUES = ((0.7, 2.4), (1.7, 0.45), (4.8, 2.95), (6.1, 0.7), (2.2, 2.95))
 USELESS = (0.3, 1.1)  # another value for block 4
@@ -118,7 +118,7 @@ def tracks(scores: Sequence[float], outcome: Outcome, with_loss: bool) -> Drawin
         x, y = 46 + 66 * block, height_of(score)
         drawing.line((x, height_of(LEVELS[0])), (x, height_of(LEVELS[-1])), colour=theme.LIGHT, width=4)
         if with_loss and abs(pull) > 0:
-            length = 29 + 21 * abs(pull) / largest
+            length = 18 + 32 * abs(pull) / largest
             drawing.arrow((x, y), (x, y - length if pull > 0 else y + length), colour=theme.GRADIENT, width=3)
         if outcome.weights[block] == 0:
             drawing.disc((x, y), 13, str(block + 1), fill=theme.PAPER, border=theme.GREY, ink=theme.GREY, bold=True)
@@ -128,7 +128,7 @@ def tracks(scores: Sequence[float], outcome: Outcome, with_loss: bool) -> Drawin
         if with_loss:
             drawing.text(signed(pull), (x, 272), theme.GRADIENT, bold=True)
         for level in LEVELS:
-            drawing.target(Box(x, height_of(level), 60, 12.5), "", **{f"score_{block + 1}": level})
+            drawing.target(Box(x, height_of(level), 60, 25), "", **{f"score_{block + 1}": level})
     if with_loss:
         drawing.text("how training moves each score", (145, 291), theme.GRADIENT, 13)
     return drawing
@@ -161,7 +161,7 @@ def geometry_picture(
         pulls = [signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k))]
         title = "Block 4's score moves by {} with this useless value, and by {} with the useful one".format(*pulls)
     name = "your gate" if callable(gate) else GATE_NAMES.get(gate, f"the {gate} gate")
-    reads_all = scope == "full" and gate != "hard"
+    reads_all = scope == "full" and bool(outcome.weights.all())
     reads = "every block is read (full scope)" if reads_all else f"the best {top_k} blocks are read"
     subtitle = f"With {name}, where {reads}. The output is the centre of mass of the values."
     stamp = theme.schematic("a disc is a value, and its area is its attention weight. Block 2 has the largest logit.")
