@@ -1,6 +1,6 @@
 """The SAS paper's claims beside our records.
 
-No margin was fixed before these runs were made, so no verdict here can be "no difference".
+Only the test of straight-through gates had a margin fixed before its runs, so no other can find "no difference".
 """
 
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ from teachkit.experiments.verdicts import Claim, Difference, Verdict, tested
 from teachkit.papers import Table
 from teachkit.papers import sas as paper
 
+MARGIN = 0.02  # nats
 SHIPPED_GATES = "the shipped selectors, 1 seed"
 SCHEDULES = (
     "The schedules differ too: SAS distils for half of the steps and then starts a new, lower learning rate, "
@@ -26,6 +27,7 @@ SCHEDULES = (
 def claims(load: records.Load = records.load) -> list[Claim]:
     found = [
         *ablation_claims(results.load("sas-ablations", load)),
+        *straight_through_claims(results.load("sas-straight-through", load)),
         *quality_claims(results.load("sas-at-scale", load), results.load("sas-laptop", load)),
         *untested_claims(),
         *coverage_claims(results.load("smollm2-135m", load)),
@@ -72,7 +74,6 @@ def ablation_claims(record: GateRecord) -> Iterator[Claim]:
         "A gate inside the softmax beats one outside": results.OUTER,
         "Softmax gates beat sigmoid gates": results.SIGMOID,
         "Softmax gates beat raw logits": results.RAW,
-        "Soft gates beat straight-through gates": results.STRAIGHT_THROUGH,
     }.items():
         reported = f"GPQA {versus(paper.ABLATIONS, rows[softmax], rows[rival], 'GPQA')}"
         headline = claim if rival == results.OUTER else ""
@@ -80,14 +81,21 @@ def ablation_claims(record: GateRecord) -> Iterator[Claim]:
     claim = "Early in training, full scope learns faster than sparse scope"
     yield lower_loss(9, claim, "stated in words", record, softmax, results.SPARSE_SCOPE)
 
-    hard, soft = (
-        [median(run.gradient_norms) for run in results.runs_of(record, method)]
-        for method in (results.STRAIGHT_THROUGH, softmax)
-    )
+
+def straight_through_claims(record: GateRecord) -> Iterator[Claim]:
+    """The two gates are close, so these intervals are over seeds."""
+    gates = (results.FULL_SCOPE, results.STRAIGHT_THROUGH)
+    setting = setting_of(record, results.FULL_SCOPE)
+    soft, hard = (results.losses(record)[gate].by_seed for gate in gates)
+    gain = Difference(paired.difference_over_seeds(hard, soft), "nats", "+.3f", MARGIN)
+    reported = f"GPQA {versus(paper.ABLATIONS, 'softmax gate, full scope', 'straight-through', 'GPQA')}"
+    measured = f"loss {mean(soft):.3f} against {mean(hard):.3f}"
+    yield tested(10, "Soft gates beat straight-through gates", reported, measured, setting, gain)
+
+    soft, hard = ([median(run.gradient_norms) for run in results.runs_of(record, gate)] for gate in gates)
     excess = Difference(paired.difference_over_seeds(hard, soft), "in norm", "+.2f")
     measured = f"median norm {mean(hard):.2f} against {mean(soft):.2f}"
-    claim = "Straight-through gates have larger gradients"
-    yield tested(27, claim, "a plot", measured, setting_of(record, softmax), excess)
+    yield tested(27, "Straight-through gates have larger gradients", "a plot", measured, setting, excess)
 
 
 def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:

@@ -3,6 +3,7 @@
 Every run and measurement is kept as it ends, so a stopped study goes on.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -143,8 +144,8 @@ def baselines(*keys: str) -> list[Entry]:
     return [Entry(key, BASELINES[key].label, {"method": key, "pinned": BASELINES[key].pinned}) for key in keys]
 
 
-def variants(base: GateRecipe, seeds: tuple[int, ...]) -> list[Entry]:
-    return [Entry(key, LABELS[key], base.but(**VARIANTS[key], seed=seed)) for key in VARIANTS for seed in seeds]
+def variants(base: GateRecipe, seeds: Sequence[int], keys: Iterable[str] = VARIANTS) -> list[Entry]:
+    return [Entry(key, LABELS[key], base.but(**VARIANTS[key], seed=seed)) for key in keys for seed in seeds]
 
 
 SAS = recipes.SAS.but(seed=10)  # the recipes were chosen on other seeds
@@ -239,6 +240,12 @@ ABLATIONS = GateStudy(
     entries=[DENSE, *baselines("first-and-window"), *variants(SHORT, seeds=(10,))],
     plan=[Planned(Trial("loss", SHORT.length, SHORT.top_k), 24)],
 )
+SOFT_AND_HARD = (results.FULL_SCOPE, results.STRAIGHT_THROUGH)
+STRAIGHT_THROUGH = replace(
+    ABLATIONS,
+    title="Softmax gates against straight-through gates, on five fresh seeds",
+    entries=[DENSE, *variants(SHORT, range(11, 16), SOFT_AND_HARD)],
+)
 
 UNPINNED_ORACLE = Entry("oracle", "oracle", {"method": "oracle", "pinned": False})
 ON_RECALL = GateStudy(
@@ -253,6 +260,7 @@ GATE_STUDIES = {
     "smollm2-135m": SHIPPED,
     "sas-laptop": LAPTOP,
     "sas-ablations": ABLATIONS,
+    "sas-straight-through": STRAIGHT_THROUGH,
     "sas-recall": ON_RECALL,
     "dense-layers": DENSE_LAYERS,
 }
