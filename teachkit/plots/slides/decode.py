@@ -18,7 +18,7 @@ REPORTED = {
     for batch, gains in paper.SPEED_UP.rows.items()
     for context, gain in gains.items()
 }
-STAGE_COLOURS = {"Top-K": theme.METHOD, "scoring": theme.GREY, "attention": theme.DENSE, "the rest": theme.LIGHT}
+STAGE_COLOURS = {"Top-K": theme.METHOD, "scoring": theme.INK, "attention": theme.LIGHT, "the rest": theme.GREY}
 
 
 def speed_ups(by: str, gains: Gains, stated: Gains) -> tuple[Chart, str]:
