@@ -138,9 +138,9 @@ ADDING = [
 ]
 PTB = [
     Method("LSTM", [TEXT.but(model="lstm")]),
-    Method("LSTM, truncated at 5", [truncated(TEXT, 5)]),
+    Method("LSTM, truncated at 5", seeds(truncated(TEXT, 5), 3, first=0)),
     Method("LSTM, truncated at 10", [truncated(TEXT, 10)]),
-    Method("SAB (10, 5, 10)", [preset("ptb")]),
+    Method("SAB (10, 5, 10)", seeds(preset("ptb"), 3, first=0)),
     Method("SAB (10, 5, 10), novelty start", [TEXT]),
 ]
 FASHION = [

@@ -47,7 +47,7 @@ class Examples(Task):
     test_size = None
 
     def __init__(self, given: Any, vocabulary: int = 0) -> None:
-        self.splits = dict(given) if isinstance(given, Mapping) else split_up(given)
+        self.splits: dict[str, Any] = dict(given) if isinstance(given, Mapping) else split_up(given)
         if set(self.splits) != set(SPLITS):
             raise ValueError(f"a dict of Datasets must have the keys {', '.join(SPLITS)}, got {list(self.splits)}")
         self.checksum = 0
