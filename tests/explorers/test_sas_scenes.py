@@ -42,10 +42,10 @@ def check_geometry(explorer, gate, scope, top_k, useful, **scores):
     elif gate in ("softmax", "outer") and top_k == 3:
         pull = closed_form(list(scores.values()), gate, scope, useful)
         assert {f"{each:+.2f}".replace("-", "−") for each in pull} <= set(words(explorer))
-        finding = f"block {pull.argmax() + 1}'s" if useful else f"by {pull[3]:+.2f} with this useless"
+        finding = f"block {pull.argmax() + 1}'s" if useful else f"its score moves by {pull[3]:+.2f},"
         assert finding.replace("-", "−") in title(explorer)
     else:
-        assert title(explorer).startswith(("Training raises", "Every score's", "The outer gate", "Block 4's score"))
+        assert title(explorer).startswith(("Training raises", "Every score's", "The outer gate", "Block 4's value"))
 
 
 def check_summaries(explorer, angle):

@@ -76,7 +76,7 @@ def ablation_claims(record: GateRecord) -> Iterator[Claim]:
         "Softmax gates beat raw logits": results.RAW,
     }.items():
         reported = f"GPQA {versus(paper.ABLATIONS, rows[softmax], rows[rival], 'GPQA')}"
-        headline = claim if rival == results.OUTER else ""
+        headline = f"{claim} (in our short runs)" if rival == results.OUTER else ""
         yield replace(lower_loss(10, claim, reported, record, softmax, rival), headline=headline)
     claim = "Early in training, full scope learns faster than sparse scope"
     yield lower_loss(9, claim, "stated in words", record, softmax, results.SPARSE_SCOPE)
@@ -104,7 +104,7 @@ def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
     reported = f"GPQA {versus(paper.GPQA, 'SAS', 'distillation', 'Qwen3-4B')}"
     claim = "At a tight budget, SAS beats distillation"
     main = lower_loss(13, claim, reported, at_scale, results.SAS, results.DISTILLATION, min(top_ks))
-    headline = "When few blocks may be read, SAS beats distillation"
+    headline = "When few blocks may be read, SAS beats distillation (ours had a head start)"
     yield replace(main, setting=f"{main.setting}. {SCHEDULES}", headline=headline)
     claim = "The paper's whole recipe (random start, no pinned block) beats distillation"
     short_run = lower_loss(13, claim, reported, laptop, results.AS_PUBLISHED, results.DISTILLATION)
@@ -159,10 +159,8 @@ def coverage_claims(record: GateRecord) -> Iterator[Claim]:
 
     claim = "SAS covers less attention mass than distillation"
     measured = f"{mean(sas.mass):.0%} against {mean(distilled.mass):.0%}, at top_k {trial.top_k}"
-    less_mass = tested(
-        18, claim, "a plot", measured, setting, in_points(distilled.mass_by_sequence, sas.mass_by_sequence)
-    )
-    yield replace(less_mass, headline="SAS's blocks hold less of the attention than distillation's")
+    shortfall = in_points(distilled.mass_by_sequence, sas.mass_by_sequence)
+    yield tested(18, claim, "a plot", measured, setting, shortfall)
 
     claim = "SAS has more union recall than distillation"
     measured = f"{sas.recall:.0%} against {distilled.recall:.0%}, at top_k {trial.top_k}"

@@ -158,8 +158,9 @@ def geometry_picture(
     if gate == "outer":
         title = f"The outer gate gives {1 - outcome.weights.sum():.0%} of the weight to nothing. {title}"
     if not useful and outcome.pull.any():
-        pulls = [signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k))]
-        title = "Block 4's score moves by {} with this useless value, and by {} with the useful one".format(*pulls)
+        now, before = (signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k)))
+        change = "just as before" if now == before else f"where it moved by {before} before"
+        title = f"Block 4's value is now useless, and its score moves by {now}, {change}"
     name = "your gate" if callable(gate) else GATE_NAMES.get(gate, f"the {gate} gate")
     reads_all = scope == "full" and bool(outcome.weights.all())
     reads = "every block is read (full scope)" if reads_all else f"the best {top_k} blocks are read"

@@ -79,6 +79,6 @@ def method_picture(view: str = TRAINING) -> Picture:
         drawing.text(f"block {block + 1}", (0, y), theme.GREY, anchor="left")
         if learns:
             drawing.text(geometry.signed(pull), (scores.x + 24, y), theme.GRADIENT, anchor="left", bold=True)
-    key = f"{theme.coloured('Green', theme.GRADIENT)} is the way back, and how training then moves each score."
+    key = f"{theme.coloured('Green', theme.GRADIENT)} arrows are the gradient. The green numbers move the scores."
     stamp = theme.schematic("the same four blocks, after Fig. 1 of the SAS paper.")
     return Picture(VIEWS[view], [drawing], stamp, key if learns else "")
