@@ -120,7 +120,7 @@ def stages_of(row: DecodeRow) -> list[Piece]:
 def breakdown_picture(record: Record[list[DecodeRow]], machine: str, budget: int, batch: int = 1) -> Picture:
     rows = rows_at(record, budget, batch)
     pieces = {tokens(row.context): stages_of(row) for row in rows}
-    ends = [f"<b>{1000 * row.step:,.0f}</b>, against {1000 * row.dense:,.0f} for dense" for row in rows]
+    ends = [f"<b>{1000 * row.step:,.0f}</b> (dense: {1000 * row.dense:,.0f})" for row in rows]
     chart = pieced_bars(pieces, ends, "microseconds: each stage timed alone, and in bold the whole step", 210)
     chart.y |= theme.axis("context (tokens)")
     chart.key = {name: colour for name, _, colour in stages_of(rows[0])}
