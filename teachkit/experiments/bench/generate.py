@@ -23,7 +23,12 @@ from teachkit.sas.hf import backbone
 from teachkit.sas.traffic import QWEN3_4B, SMOLLM2, Shape
 
 AS_IN_THE_PAPER: dict[str, Any] = {"block_size": 64, "top_k": 32}
-AS_SHIPPED = {"block_size": 16, "top_k": SHIPPED_TOP_K, "pinned": True, "dense_layers": SHIPPED_DENSE_LAYERS}
+AS_SHIPPED: dict[str, Any] = {
+    "block_size": 16,
+    "top_k": SHIPPED_TOP_K,
+    "pinned": True,
+    "dense_layers": SHIPPED_DENSE_LAYERS,
+}
 PLAIN = ("dynamic", "static")  # the ways to run `generate`, by their cache
 COMPILED = ("static", "compiled")  # which has a static cache too
 TOKENS = 12  # in one call of `generate`
