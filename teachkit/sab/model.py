@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -62,8 +61,8 @@ class SAB(Algorithm):
         if package is None:
             return super().forward(x, state, lengths)
         sizes = (self.input_size, self.hidden_size, self.output_size)
-        budgets: tuple[Any, ...] = (self.k_top, self.k_att, self.k_trunc)
-        twin = partial(Algorithm, *sizes, *budgets, self.score_size, self.mental_updates, self.gradient_floor)
+        settings = (self.k_top, self.k_att, self.k_trunc, self.score_size, self.mental_updates, self.gradient_floor)
+        twin = partial(Algorithm, *(sizes + settings))
         return Run(*sab_recurrence.run(package, twin, self, x, state, lengths, is_padded))
 
     def check_settings(self) -> None:
