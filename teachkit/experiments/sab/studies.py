@@ -94,7 +94,7 @@ SHIPPED = {  # each of these models is a study of one run
     "copy-100-locked": Method("novelty start, sign reversed", [EXACT.but(init="reversed", seed=13)]),
 }
 COPYING = [
-    Method("LSTM", at_delays(EXACT.but(model="lstm"), LONG.but(model="lstm"), (3, 1, 1))),
+    Method("LSTM", at_delays(EXACT.but(model="lstm"), LONG.but(model="lstm"), (3, 1, 3))),
     Method("full attention", at_delays(attention(EXACT), attention(LONG), (3, 1, 1))),
     Method("LSTM, truncated at 20", at_delays(truncated(EXACT, 20), truncated(LONG, 20), (3, 1, 1))),
     Method("SAB (1, 1)", at_delays(budgets(EXACT, 1), budgets(LONG_SAB, 1), (5, 1, 1))),
