@@ -291,8 +291,8 @@ def test_wrong_weights_are_drawn_beside_the_target(define):
 
 def test_a_wrong_cut_is_drawn_as_the_steps_that_get_credit(define):
     yours, target = picture_of("run_sab", "c = c.detach()", "c, memory = c.detach(), memory.detach()", define).panels
-    assert inked(yours, theme.PAPER) == ["7", "8"]
-    assert inked(target, theme.PAPER) == ["1", "2", "7", "8"]
+    assert inked(yours, theme.INK) == ["7", "8"]
+    assert inked(target, theme.INK) == ["1", "2", "7", "8"]
 
 
 @needs_triton
