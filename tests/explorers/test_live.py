@@ -166,3 +166,12 @@ def test_a_readers_gate_and_selector_are_the_ones_that_train():
     live.train_and_wait()
     assert set(calls) == {"gate"}
     assert legend(live)[1:] == ["1: your Mine", "2: your gate"]
+
+
+def test_a_readers_rule_that_counts_with_k_top_trains_on_all_memories():
+    class Counting(sab.SAB):
+        def weigh(self, scores):
+            return sab.threshold_weights(scores, min(self.k_top, 1000))
+
+    panel = explorers.LiveTraining(preset("copying-live", length=5, steps=2), model=Counting)
+    assert panel.at(k_top=0).train_and_wait().state == "has finished"

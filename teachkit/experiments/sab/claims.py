@@ -113,7 +113,7 @@ def claims(load: Load = records.load) -> Iterator[Claim]:
     yield replace(claim, headline="With the smallest budgets, mental updates improve copying")
     words = "With truncation at 5 steps, sparse reads beat full attention"
     claim = beats(16, words, ablations, "sab-5-5", "full-attention-truncated-at-5", 100)
-    yield replace(claim, headline="With truncation, reading a few memories beats reading them all")
+    yield replace(claim, headline="With truncation, reading five memories beats reading them all")
 
     text8 = {method: row.get("text8", 0) for method, row in paper.LANGUAGE.rows.items()}
     reported = f"{text8['SAB (10, 5, 10)']} against {text8['LSTM']} bits, and lower is better"

@@ -22,6 +22,7 @@ YOURS = "yours"
 COPYING = preset("copying-live", length=30, steps=3000)
 ADDING = preset("adding", length=30, steps=1500, warmup=100, validate_every=50)
 DELAYS = (5, 10, 20, 30, 50, 100, 200)
+MORE_THAN_ANY = 10_000  # stands for k_top "all" where a reader's rule may need a number
 MODELS = {
     "sab": "SAB",
     "lstm": "LSTM, full BPTT",
@@ -140,10 +141,11 @@ class LiveTraining(Trainer):
         if model == "sab" and not values["mental_updates"]:
             model = WITHOUT_MENTAL_UPDATES
         has_curriculum = values["curriculum"] and "curriculum" not in unused
+        has_own_rule = values["model"] == YOURS and self.own_model and self.own_model.weigh is not sab.SAB.weigh
         return recipe.but(
             model=model,
             length=recipe.length if "delay" in unused else values["delay"],
-            k_top=values["k_top"] or None,
+            k_top=values["k_top"] or (MORE_THAN_ANY if has_own_rule else None),
             k_att=values["k_att"],
             k_trunc=values["k_trunc"] or None,
             init=recipe.init if "init" in unused else values["init"],
