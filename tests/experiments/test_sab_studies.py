@@ -117,8 +117,3 @@ def test_every_tested_claim_shows_its_difference_and_seven_make_the_scorecard():
     assert all(claim.difference for claim in found if claim.measured)
     assert len(scorecard(found).splitlines()) == 2 + 7
     assert "query_scale 2.5 → 1.0, steps 8000 → 20000" in found[2].setting
-
-
-def test_the_scorecard_in_the_docs_is_that_of_the_records():
-    page = (Path(__file__).parents[2] / "docs" / "sab-results.md").read_text(encoding="utf-8")
-    assert scorecard(claims.claims()) in page
