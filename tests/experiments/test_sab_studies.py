@@ -108,7 +108,17 @@ def test_a_verdict_follows_the_record():
     assert good["SAB (5, 5) averages over 99% at delay 300"] == bad["SAB (1, 1) stays under 99%"] == Verdict.REPRODUCED
     assert bad["SAB (5, 5) averages over 99% at delay 300"] == good["SAB (1, 1) stays under 99%"] == Verdict.DIFFERS
     assert good["On permuted images, SAB beats the LSTM"] == Verdict.NO_DIFFERENCE  # three equal seeds each
-    assert good["Our rewrite of the authors' code averages over 99% at delay 100"] == Verdict.TOO_FEW  # one seed
+
+
+def test_two_seeds_are_too_few_for_a_verdict():
+    def load(name):
+        stored = records.load(name)
+        if name == "ablations":
+            del stored["values"][-1]  # the released code's third seed
+        return stored
+
+    (claim,) = (each for each in claims.claims(load) if "authors' code" in each.claim)
+    assert claim.verdict == Verdict.TOO_FEW
 
 
 def test_every_tested_claim_shows_its_difference_and_seven_make_the_scorecard():

@@ -128,7 +128,7 @@ ABLATIONS = [
     Method("SAB (10, 10)", seeds(budgets(EXACT, 10), 3)),
     Method("SAB (10, 10), no mental updates", seeds(budgets(EXACT, 10).but(model="sab-no-mental-updates"), 3)),
     Method("full attention, truncated at 5", seeds(attention(EXACT, "attention-truncated"), 3)),
-    Method("released code (5, 5)", seeds(RANDOM_SCORER.but(model="released"), 1)),
+    Method("released code (5, 5)", seeds(RANDOM_SCORER.but(model="released"), 3)),
 ]
 ADDING = [
     Method("LSTM", seeds(preset("adding", model="lstm"), 2)),
