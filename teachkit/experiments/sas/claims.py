@@ -90,7 +90,8 @@ def straight_through_claims(record: GateRecord) -> Iterator[Claim]:
     gain = Difference(paired.difference_over_seeds(hard, soft), "nats", "+.3f", MARGIN)
     reported = f"GPQA {versus(paper.ABLATIONS, 'softmax gate, full scope', 'straight-through', 'GPQA')}"
     measured = f"loss {mean(soft):.3f} against {mean(hard):.3f}"
-    yield tested(10, "Soft gates beat straight-through gates", reported, measured, setting, gain)
+    claim = "Soft gates beat straight-through gates"
+    yield replace(tested(10, claim, reported, measured, setting, gain), headline=f"{claim} (in our short runs)")
 
     soft, hard = ([median(run.gradient_norms) for run in results.runs_of(record, gate)] for gate in gates)
     excess = Difference(paired.difference_over_seeds(hard, soft), "in norm", "+.2f")
@@ -108,7 +109,8 @@ def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
     yield replace(main, setting=f"{main.setting}. {SCHEDULES}", headline=headline)
     claim = "The paper's whole recipe (random start, no pinned block) beats distillation"
     short_run = lower_loss(13, claim, reported, laptop, results.AS_PUBLISHED, results.DISTILLATION)
-    yield replace(short_run, verdict=Verdict.NOT_TESTED)  # a random start needs far more tokens than this run has
+    untested = Verdict.NOT_TESTED  # a random start needs far more tokens than this run has
+    yield replace(short_run, verdict=untested, headline="SAS beats distillation with no head start, as published")
 
     def gains(top_k: int) -> list[float]:
         found = results.losses(at_scale, top_k=top_k)
