@@ -110,7 +110,7 @@ def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
     claim = "The paper's whole recipe (random start, no pinned block) beats distillation"
     short_run = lower_loss(13, claim, reported, laptop, results.AS_PUBLISHED, results.DISTILLATION)
     untested = Verdict.NOT_TESTED  # a random start needs far more tokens than this run has
-    yield replace(short_run, verdict=untested, headline="SAS beats distillation with no head start, as published")
+    yield replace(short_run, verdict=untested, headline="The paper's exact recipe beats distillation")
 
     def gains(top_k: int) -> list[float]:
         found = results.losses(at_scale, top_k=top_k)
