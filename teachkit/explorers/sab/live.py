@@ -13,7 +13,7 @@ from teachkit.explorers.explorer import Values, by_label, choice, slider, toggle
 from teachkit.explorers.live import FINISHED, Run, Trainer
 from teachkit.explorers.sab.attention import attention_of
 from teachkit.explorers.sab.paths import paths_of
-from teachkit.explorers.sab.subject import budget_slider, subject_of
+from teachkit.explorers.sab.subject import budget_slider, has_own_rule, subject_of
 from teachkit.plots import Picture, theme
 from teachkit.plots.live import Line, live_picture
 from teachkit.plots.sab.sweep import runs_at
@@ -141,11 +141,11 @@ class LiveTraining(Trainer):
         if model == "sab" and not values["mental_updates"]:
             model = WITHOUT_MENTAL_UPDATES
         has_curriculum = values["curriculum"] and "curriculum" not in unused
-        has_own_rule = values["model"] == YOURS and self.own_model and self.own_model.weigh is not sab.SAB.weigh
+        needs_a_number = values["model"] == YOURS and has_own_rule(self.own_model)
         return recipe.but(
             model=model,
             length=recipe.length if "delay" in unused else values["delay"],
-            k_top=values["k_top"] or (MORE_THAN_ANY if has_own_rule else None),
+            k_top=values["k_top"] or (MORE_THAN_ANY if needs_a_number else None),
             k_att=values["k_att"],
             k_trunc=values["k_trunc"] or None,
             init=recipe.init if "init" in unused else values["init"],

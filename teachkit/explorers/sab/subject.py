@@ -17,6 +17,11 @@ SHORT_DELAY = 16
 UNLIMITED = 0  # stands for None, which a slider cannot hold
 
 
+def has_own_rule(kind: type[sab.SAB] | None) -> bool:
+    """Whether a reader's class replaces the threshold rule."""
+    return kind is not None and kind.weigh is not sab.SAB.weigh
+
+
 class Subject(NamedTuple):
     model: sab.SAB  # a copy, so that neither the explorer nor the reader's further training disturbs the other
     x: Tensor  # [time, input_size]
@@ -24,7 +29,7 @@ class Subject(NamedTuple):
 
     def k_top(self, chosen: int) -> int | None:
         """For "all", SAB's own rule takes None. A reader's rule may need a number, so it gets one that is no limit."""
-        needs_a_number = type(self.model).weigh is not sab.SAB.weigh and self.model.k_top is not None
+        needs_a_number = has_own_rule(type(self.model)) and self.model.k_top is not None
         return chosen or (len(self.x) if needs_a_number else None)
 
     @property
