@@ -158,7 +158,6 @@ def paths_picture(traces: Traces, inputs: Sequence[str], stamp: str, hop: Hop, w
         truncated = f"{theme.coloured('Walk only, with cuts', theme.RIVAL)}, as in truncated BPTT"
         lanes.lane(truncated, traces.truncated, traces.truncated.reached, TRUNCATED_AT, landing)
     lanes.inputs(inputs, traces)
-    subtitle = (
-        "A disc's area is a step's credit, from the output at the black step. Bars are cuts, and teal steps are stored."
-    )
+    subtitle = f"A disc's area is the credit from step {traces.sab.output_step}'s output. "
+    subtitle += "Bars are cuts, and teal steps are stored."
     return Picture(finding(traces, hop, landing), [lanes], stamp, subtitle)
