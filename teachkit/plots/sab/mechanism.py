@@ -11,7 +11,7 @@ DONOR = (theme.INK, theme.PAPER)
 
 
 def swap_picture(record: Record[Mechanism], part: str, number: int) -> Picture:
-    """One swap on one sequence. Whatever comes from the donor is dark."""
+    """One swap on one sequence. Whatever comes from the donor is in reversed colours."""
     own = record.values.symbols
     donor = record.values.donor_symbols
     swap = record.values.of(part)[number - 1]
@@ -47,7 +47,12 @@ def swap_picture(record: Record[Mechanism], part: str, number: int) -> Picture:
     stamp = theme.measured(
         "{model} at delay {delay}. The percentages are of {sequences} sequences.".format(**record.settings)
     )
-    return Picture(finding(swap), [before, after], stamp, "Whatever comes from a second sequence, the donor, is dark.")
+    return Picture(
+        finding(swap),
+        [before, after],
+        stamp,
+        "Whatever comes from a second sequence, the donor, is in reversed colours.",
+    )
 
 
 def finding(swap: Swap) -> str:
