@@ -59,13 +59,13 @@ class Slide:
         return self.data and data.kind_of(self.data)
 
 
-def sab_table(name: str) -> Slide:
-    views: dict[str, Callable[..., Picture]] = {
-        "paper": lambda: sab_tables.table_figure(name, source="paper"),
-        "ours": lambda record: sab_tables.table_figure(name, lambda _: record, "ours"),
-        "both": lambda record: sab_tables.table_figure(name, lambda _: record, "both"),
+def sab_table(comparison: sab_tables.Comparison) -> Slide:
+    views = {
+        "paper": partial(sab_tables.reported_table, comparison),
+        "ours": partial(sab_tables.measured_table, comparison),
+        "both": partial(sab_tables.table_picture, comparison),
     }
-    return Slide(views, data=sab_tables.TABLES[name].study, read=lambda record: record)
+    return Slide(views, data=comparison.study, read=sab_results.parse)
 
 
 def speed_up(by: str) -> Slide:
@@ -91,7 +91,7 @@ SLIDES = {
         their_words=("within the first training epoch",),
     ),
     "sab/scene-digits": Slide({"ours": scenes.digits_picture}, SCENE),
-    **{f"sab/table-{name}": sab_table(name) for name in sab_tables.TABLES},
+    **{f"sab/table-{name}": sab_table(each) for name, each in sab_tables.TABLES.items()},
     "sas/fig1-method": Slide({"schematic": schematics.method_picture}, (396, 150)),
     "sas/fig5a-mass": Slide(
         {"ours": sas.mass_picture, "schematic": schematics.coverage_picture},
@@ -127,9 +127,9 @@ SLIDES = {
     **{f"sas/table-{name}": Slide({"paper": partial(sas_tables.table_picture, name)}) for name in sas_tables.TABLES},
     "sas/table-ablations": Slide(
         {
-            "paper": partial(sas_tables.table_picture, "ablations"),
-            "ours": lambda record: sas_tables.ablations_picture(record, "ours"),
-            "both": lambda record: sas_tables.ablations_picture(record, "both"),
+            "paper": sas_tables.reported_ablations,
+            "ours": sas_tables.measured_ablations,
+            "both": lambda record: sas_tables.reported_ablations().beside(sas_tables.measured_ablations(record)),
         },
         data="sas-ablations",
     ),

@@ -9,6 +9,7 @@ from teachkit import checks, sab, storage
 from teachkit.data import generator
 from teachkit.experiments import records, registry
 from teachkit.plots import theme
+from teachkit.plots.sab.answering import FOLLOWED
 from teachkit.plots.slides.passes import Traced
 from teachkit.plots.slides.sab import Snapshots
 from teachkit.sab import credit, zoo
@@ -18,7 +19,6 @@ Model = str | Path  # a shipped model's name, or the file of the presenter's own
 MODEL = "a SAB model"
 COPYING_MODEL = "a SAB model of copying"
 MODELS = {"copy-100": MODEL, "copy-200": COPYING_MODEL}  # the shipped ones, and what can stand in for each
-ANSWER = 7  # of copying's ten, the one that is traced
 TRACED_STEPS = 28  # of another task
 
 
@@ -85,7 +85,7 @@ def example(model: Model, delay: int) -> tuple[Tensor, int, str]:
     """An input [time, input_size] of the model's task, the step to trace, and words for a stamp."""
     stored = Path(model).with_name(storage.EXAMPLE_FILE)
     if task_of(model) == "copying":
-        return sab.Copying(delay).example().x[0], sab.Copying.SYMBOLS + delay + ANSWER, f"at delay {delay:,}"
+        return sab.Copying(delay).example().x[0], sab.Copying.SYMBOLS + delay + FOLLOWED, f"at delay {delay:,}"
     if task_of(model) == "adding":
         return sab.Adding(TRACED_STEPS).example().x[0], TRACED_STEPS, "on adding"
     if stored.exists():

@@ -19,7 +19,6 @@ from teachkit.figures.request import FRAMES, STILL, Request
 from teachkit.figures.style import PIXELS, Size
 from teachkit.plots import Drawing, Picture, export, theme
 from teachkit.plots.arrange import EDGE, WIDTH
-from teachkit.plots.slides import Finding
 
 NARROW = 520  # pixels
 ROOM_FOR_A_STAMP = 22  # pixels
@@ -63,7 +62,7 @@ class Figure:
     @property
     def differs(self) -> bool:
         """Whether our measurement fails to bear the paper out."""
-        return "ours" in self.slide.views and isinstance(self.ours, Finding) and not self.ours.agrees
+        return "ours" in self.slide.views and not self.ours.agrees
 
     @property
     def obstacle(self) -> str:

@@ -20,7 +20,12 @@ class Picture:
     stamp: str  # from theme's `measured`, `reported` or `schematic`
     subtitle: str = ""
     narrow: Sequence[Panel] | None = None  # for a phone, in place of `panels`
+    agrees: bool = True  # whether a measurement bears out the paper's figure that it stands in for
 
     def rows(self) -> Sequence[Sequence[Panel]]:
         one_row = [panel for panel in self.panels if isinstance(panel, Panel)]
         return [one_row] if one_row else [row for row in self.panels if isinstance(row, Sequence)]
+
+    def beside(self, other: "Picture") -> "Picture":
+        """Both pictures' panels in one row, with both stamps, under the other's title."""
+        return Picture(other.title, [*self.rows()[0], *other.rows()[0]], f"{self.stamp}<br>{other.stamp}")

@@ -6,6 +6,7 @@ from statistics import mean
 import pytest
 
 from teachkit.experiments import records
+from teachkit.experiments.sab import results
 from teachkit.plots.sab import tables
 from tests.explorers.driver import drive, title, trace
 from tests.explorers.test_sab_scenes import numbers, row_of, words
@@ -82,7 +83,7 @@ def test_a_title_follows_its_record(table, finding):
     stored = records.load(table)
     for row in stored["values"]:
         row["test"]["accuracy"] = 0.1
-    assert finding in tables.table_figure(table, lambda _: stored).title
+    assert finding in tables.table_picture(tables.TABLES[table], results.parse(stored)).title
 
 
 def test_the_lessons_rule_of_thumb_holds_in_the_sweep():

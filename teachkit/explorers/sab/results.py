@@ -13,7 +13,11 @@ from teachkit.plots.sab.mechanism import swap_picture
 @registered
 def sab_tables() -> Explorer:
     """One of the paper's tables, beside our runs."""
-    return Explorer(lambda table: tables.table_figure(table), {"table": choice("table", tables.TABLES, "copying")})
+
+    def plot(table: str) -> Picture:
+        return tables.table_picture(tables.TABLES[table], results.load(tables.TABLES[table].study))
+
+    return Explorer(plot, {"table": choice("table", tables.TABLES, "copying")})
 
 
 @registered

@@ -61,7 +61,7 @@ def sas_tables() -> Explorer:
 
     def plot(table: str) -> Picture:
         if table == "our ablations":
-            return tables.ablations_picture(results.load("sas-ablations"), "ours")
+            return tables.measured_ablations(results.load("sas-ablations"))
         return tables.table_picture(table)
 
     return Explorer(plot, {"table": choice("table", [*tables.TABLES, "our ablations"], "ablations")})

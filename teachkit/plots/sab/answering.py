@@ -16,6 +16,7 @@ Digits = tuple[int, ...]
 DIGITS = (3, 1, 4, 1, 5, 8, 2, 6, 5, 3)
 DELAYS = (100, 200, 300, 500, 1000, 2000, 5000)
 ANSWERS = range(1, Copying.SYMBOLS + 1)
+FOLLOWED = 7  # the answer that the lessons and the slides follow
 FULL = "LSTM, full BPTT"
 TRUNCATED = "LSTM, truncated BPTT"
 RIVALS = {FULL: "copy-100-lstm", TRUNCATED: "copy-100-truncated"}

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from statistics import mean
 
 from teachkit.plots import Box, Drawing, Picture, theme
-from teachkit.plots.sab.answering import ANSWERS, FULL, TRUNCATED, Answering
+from teachkit.plots.sab.answering import ANSWERS, FOLLOWED, FULL, TRUNCATED, Answering
 from teachkit.plots.sab.tape import PILE, ROW, draw_answers, draw_digits, draw_memories, draw_pile, percent
 
 Rivals = Mapping[str, list[int]]
 COLOURS = {FULL: theme.DENSE, TRUNCATED: theme.RIVAL}
 QUESTION = "Can a network remember ten digits for {:,} steps?"
-FOLLOWED = 7  # the answer that the lessons follow
 ORDINALS = {1: "1st", 2: "2nd", 3: "3rd"}
 TALLEST = 110  # pixels: a bar that holds all the weight
 

@@ -3,18 +3,16 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from statistics import mean
 from typing import NamedTuple
 
-from teachkit.experiments import records
-from teachkit.experiments.records import Load
 from teachkit.experiments.sab import results
 from teachkit.experiments.sab.results import METRICS, Results, mean_accuracy, runs_of
 from teachkit.experiments.sab.studies import STUDIES
 from teachkit.papers import Table
 from teachkit.papers import sab as paper
 from teachkit.plots import Box, Drawing, Picture, theme
-from teachkit.plots.sources import Source, from_source, stamp_of
 
 Cells = Mapping[str, Mapping[int | str, Sequence[float]]]  # row -> column -> the value for each seed
 
@@ -67,17 +65,22 @@ TABLES = {
 }
 
 
-def table_figure(name: str, load: Load = records.load, source: Source = "both") -> Picture:
-    comparison = TABLES[name]
-    record = results.parse(load(comparison.study))
+def reported_table(comparison: Comparison) -> Picture:
     table = comparison.table
-    reported = {row: {column: [value] for column, value in cells.items()} for row, cells in table.rows.items()}
-    theirs = bar_table(f"<b>The paper:</b> {table.unit}", reported, comparison)
+    cells = {row: {column: [value] for column, value in values.items()} for row, values in table.rows.items()}
+    drawing = bar_table(f"<b>The paper:</b> {table.unit}", cells, comparison)
+    return Picture(comparison.topic, [drawing], theme.reported(table.source))
+
+
+def measured_table(comparison: Comparison, record: Results) -> Picture:
     unit = METRICS[results.metric_of(record.values)].name
-    ours = bar_table(f"<b>Our runs:</b> {unit}", measured(record, table), comparison)
-    stamp = stamp_of(source, theme.reported(table.source), theme.measured(setting_of(record, table)))
-    title = comparison.finding(record) if comparison.finding and source == "both" else comparison.topic
-    return Picture(title, from_source(source, [theirs], [ours]), stamp)
+    drawing = bar_table(f"<b>Our runs:</b> {unit}", measured(record, comparison.table), comparison)
+    return Picture(comparison.topic, [drawing], theme.measured(setting_of(record, comparison.table)))
+
+
+def table_picture(comparison: Comparison, record: Results) -> Picture:
+    both = reported_table(comparison).beside(measured_table(comparison, record))
+    return replace(both, title=comparison.finding(record)) if comparison.finding else both
 
 
 def answering_runs(record: Results, table: Table) -> dict[str, list[results.Result]]:

@@ -103,12 +103,14 @@ def coverage_stamp(record: GateRecord, seeds: list[Coverage]) -> str:
     return theme.measured(f"{model_name(record)}, mean of {counted}, {report.sequences(seeds[0])}.")
 
 
+def mean_mass(seeds: list[Coverage]) -> dict[int, float]:
+    """By layer."""
+    return dict(enumerate(map(mean, zip(*(seed.mass for seed in seeds), strict=True))))
+
+
 def mass_picture(record: GateRecord, top_k: int = 3) -> Picture:
     coverage = covered(record, top_k)
-    mass = {
-        name: dict(enumerate(map(mean, zip(*(seed.mass for seed in seeds), strict=True))))
-        for name, seeds in coverage.items()
-    }
+    mass = {name: mean_mass(seeds) for name, seeds in coverage.items()}
     chart = lines("Share of dense attention in the blocks that are read", mass, COLOURS, axis("layer"), theme.PERCENT)
     chart.band(SINK_LAYERS[0] - 0.5, SINK_LAYERS[-1] + 0.5, "the layers with extra sinks")
     sas, distillation = (mean(mass[name][layer] for layer in SINK_LAYERS) for name in ("SAS", "distillation"))

@@ -6,9 +6,8 @@ from typing import NamedTuple
 from teachkit import checks
 from teachkit.experiments.sas import dials, results
 from teachkit.papers import Table, sas
-from teachkit.plots import Chart, Picture, bars, theme
+from teachkit.plots import Picture, bars, theme
 from teachkit.plots.sas.results import COLOURS, model_name, setting
-from teachkit.plots.sources import Source, from_source, stamp_of
 from teachkit.plots.theme import axis
 
 
@@ -45,7 +44,7 @@ LOOKS = {"SAS's gate, full scope": theme.METHOD, "SAS: sparse scope": theme.METH
 def table_picture(name: str) -> Picture:
     checks.one_of(TABLES, table=name)
     if name == "ablations":
-        return ablations_picture(results.load("sas-ablations"), "paper")
+        return reported_ablations()
     table = TABLES[name]
     title = finding(COMPARISONS[name])
     stamp = theme.reported(f"{table.source}. We have no run.")
@@ -74,25 +73,18 @@ def finding(comparison: Comparison) -> str:
     return f"{comparison.topic}{f' at budget {budget}' if budget else ''}: {first} is {where} {second}"
 
 
-def ablations_picture(record: results.GateRecord, source: Source = "both") -> Picture:
-    """The paper's Table 1, and the same variants on the toy and on SmolLM2."""
+def reported_ablations() -> Picture:
     stated = {name: sas.ABLATIONS.rows[row]["GPQA"] for name, (row, _, _) in VARIANTS.items()}
     heading = f"The paper: GPQA accuracy (%). Dense gets {sas.ABLATIONS.rows['dense']['GPQA']}."
     paper = bars(heading, stated, LOOKS, axis(""), digits=".1f", reported=True)
     worst = min(stated, key=lambda name: stated[name])
     start = next(iter(stated.values()))
     title = f"Change one thing about the gate, and accuracy can fall from {start}% to {stated[worst]}%"
-    if source != "paper":
-        tested = results.losses(record)
-        ours = {name: tested[key].loss for name, (_, _, key) in VARIANTS.items() if key in tested}
-        worst = max(ours, key=lambda name: ours[name])
-        title = f"On {model_name(record)}, the variant that ranks worst is “{worst}”"
-    how = f"the constructed toy, with a dot for each seed; and {setting(record)}"
-    stamp = stamp_of(source, theme.reported(f"{sas.ABLATIONS.source}. Qwen3-4B, budget 2,048."), theme.measured(how))
-    return Picture(title, from_source(source, [paper], our_ablations(record)), stamp)
+    return Picture(title, [paper], theme.reported(f"{sas.ABLATIONS.source}. Qwen3-4B, budget 2,048."))
 
 
-def our_ablations(record: results.GateRecord) -> list[Chart]:
+def measured_ablations(record: results.GateRecord) -> Picture:
+    """The variants of the paper's Table 1, on the toy and on SmolLM2."""
     on_the_toy = {
         name: [each.accuracy for each in dials.outcomes_of(dials.recorded(), key, dials.Dials())]
         for name, (_, key, _) in VARIANTS.items()
@@ -101,7 +93,10 @@ def our_ablations(record: results.GateRecord) -> list[Chart]:
     above_dense = {
         name: tested[key].loss - tested[results.DENSE].loss for name, (_, _, key) in VARIANTS.items() if key in tested
     }
-    return [
+    charts = [
         bars("Our toy: accuracy. Longer is better.", on_the_toy, LOOKS, axis("", tickformat=".0%"), digits=".0%"),
         bars("SmolLM2: loss above dense. Shorter is better.", above_dense, LOOKS, axis("nats"), digits=".2f"),
     ]
+    worst = max(above_dense, key=lambda name: above_dense[name])
+    stamp = theme.measured(f"the constructed toy, with a dot for each seed; and {setting(record)}")
+    return Picture(f"On {model_name(record)}, the variant that ranks worst is “{worst}”", charts, stamp)

@@ -3,8 +3,7 @@
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from teachkit.plots import Box, Drawing, theme
-from teachkit.plots.slides import Finding
+from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.sab.credit import Edge, Trace
 
 RED = theme.WRONG
@@ -75,7 +74,7 @@ class Timeline(Drawing):
         self.text(caption, (0, 10), anchor="left", bold=True)
 
 
-def forward_picture(traced: Traced, room: tuple[float, float]) -> Finding:
+def forward_picture(traced: Traced, room: tuple[float, float]) -> Picture:
     trace, example, budgets = traced
     now = trace.output_step
     reads = reads_of(trace)
@@ -90,10 +89,10 @@ def forward_picture(traced: Traced, room: tuple[float, float]) -> Finding:
         timeline.text("weight:", (timeline.x[first] - 24, timeline.level + 40), RED, 13, "right")
     title = f"Step {now:,} scores {len(scored):,} memories (squares), and reads {len(reads)} of them"
     timeline.finish(title, {edge.source: RED for edge in reads} | {now: theme.INK})
-    return Finding(title, [timeline], theme.measured(f"{example}; {budgets}."), agrees=0 < len(reads) < len(scored))
+    return Picture(title, [timeline], theme.measured(f"{example}; {budgets}."), agrees=0 < len(reads) < len(scored))
 
 
-def backward_picture(traced: Traced, room: tuple[float, float], frame: int = 4) -> Finding:
+def backward_picture(traced: Traced, room: tuple[float, float], frame: int = 4) -> Picture:
     """The jump along the output's heaviest read, and the local steps at each end of it."""
     trace, example, budgets = traced
     now = trace.output_step
@@ -121,4 +120,4 @@ def backward_picture(traced: Traced, room: tuple[float, float], frame: int = 4) 
     timeline.finish(caption, fills)
     skips = read.gradient > 0 and trace.local_steps(now)[0] > read.source + 1
     stamp = theme.measured(f"{example}, heaviest jump only; {budgets}.")
-    return Finding(caption if skips else "Credit skips no step", [timeline], stamp, agrees=skips)
+    return Picture(caption if skips else "Credit skips no step", [timeline], stamp, agrees=skips)

@@ -10,7 +10,6 @@ from teachkit.experiments.sab.results import Results, runs_of
 from teachkit.papers import sab as paper
 from teachkit.plots import Box, Chart, Drawing, Picture, theme
 from teachkit.plots.sab.reproduction import CHANCE, transfer_picture
-from teachkit.plots.slides import Finding
 from teachkit.sab import Copying
 
 TRAINING_DELAY = 100
@@ -59,7 +58,7 @@ class Snapshots(NamedTuple):
     stamp: str
 
 
-def snapshots_picture(snapshots: Snapshots, room: tuple[float, float]) -> Finding:
+def snapshots_picture(snapshots: Snapshots, room: tuple[float, float]) -> Picture:
     """A map for each stage. The first ten steps are drawn wider."""
     maps, k_att, stamp = snapshots
     drawing = Drawing(*room)
@@ -90,7 +89,7 @@ def snapshots_picture(snapshots: Snapshots, room: tuple[float, float]) -> Findin
     title = f"The first ten steps' share of attention goes from {shares[0]:.0%} to {shares[-1]:.0%}"
     if len(maps) == 1:
         title = "This run has no snapshots: train with --set 'snapshot_at=[0,300,3000]'"
-    return Finding(title, [drawing], stamp, agrees=shares[-1] > max(shares[0], 0.5))
+    return Picture(title, [drawing], stamp, agrees=shares[-1] > max(shares[0], 0.5))
 
 
 def span(left: float, right: float, top: float, height: float) -> Box:

@@ -12,7 +12,6 @@ from teachkit.papers import sas as paper
 from teachkit.plots import Picture, bars, lines, theme
 from teachkit.plots.sas import results as lessons
 from teachkit.plots.sas.results import COLOURS, model_name
-from teachkit.plots.slides import Finding
 
 RIVALS = {"distillation": results.DISTILLATION, "SAS": results.SAS}
 ACTIVATIONS = {"softmax": results.FULL_SCOPE, "sigmoid": results.SIGMOID, "raw logits": results.RAW}
@@ -24,18 +23,17 @@ MUCH_LARGER = 3  # times
 columns = partial(bars, colours=COLOURS, axis=theme.BARE | {"showticklabels": False}, upright=True)
 
 
-def mass_picture(record: GateRecord, top_k: int = 3) -> Finding:
+def mass_picture(record: GateRecord, top_k: int = 3) -> Picture:
     coverage = lessons.covered(record, top_k)
-    mass = {name: np.mean([seed.mass for seed in seeds], 0) for name, seeds in coverage.items()}  # [layers]
-    gaps = np.array_split(mass["distillation"] - mass["SAS"], len(THIRDS))
+    mass = {name: lessons.mean_mass(seeds) for name, seeds in coverage.items()}
+    gaps = np.array_split([mass["distillation"][layer] - mass["SAS"][layer] for layer in mass["SAS"]], len(THIRDS))
     less = tuple(third for third, gap in zip(THIRDS, gaps, strict=True) if np.median(gap) >= CLEARLY_LESS)
     tested = results.losses(record, top_k=top_k)
     loss = {name: tested[key].loss - tested[results.DENSE].loss for name, key in RIVALS.items()}
     is_better = loss["SAS"] < loss["distillation"]
 
-    by_layer = {name: dict(enumerate(each.tolist())) for name, each in mass.items()}
     charts = [
-        lines("Dense attention's mass in the blocks read", by_layer, COLOURS, theme.axis("layer"), theme.PERCENT),
+        lines("Dense attention's mass in the blocks read", mass, COLOURS, theme.axis("layer"), theme.PERCENT),
         columns("Test loss above dense<br>(nats; lower is better)", loss, digits=".3f", width=0.5),
     ]
     where = f"less mass mainly in {' and '.join(less)} layers" if less else "about as much mass"
@@ -44,16 +42,16 @@ def mass_picture(record: GateRecord, top_k: int = 3) -> Finding:
     )
     seeds = theme.count(len(coverage["SAS"]), "seed", "seeds")
     stamp = theme.measured(f"{model_name(record)} reading {top_k} blocks, mean of {seeds}.")
-    return Finding(title, charts, stamp, agrees=is_better and less == THIRDS)
+    return Picture(title, charts, stamp, agrees=is_better and less == THIRDS)
 
 
-def recall_picture(record: GateRecord) -> Finding:
+def recall_picture(record: GateRecord) -> Picture:
     coverage = [lessons.covered(record, top_k) for top_k in lessons.coverage_top_ks(record)]
     higher = [mean(s.recall for s in row["SAS"]) > mean(s.recall for s in row["distillation"]) for row in coverage]
     shortfall = "not always higher" if any(higher) else "lower, unlike the paper's"
     title = f"Our SAS's union recall is {'higher, as in the paper' if all(higher) else shortfall}"
     lesson = lessons.recall_picture(record)
-    return Finding(title, lesson.panels, lesson.stamp, agrees=all(higher))
+    return Picture(title, lesson.panels, lesson.stamp, agrees=all(higher))
 
 
 def reported_generation() -> Picture:
@@ -120,7 +118,7 @@ def measured_ranking(record: GateRecord) -> Picture:
     return Picture(f"Ours: {outcome}", charts, stamp)
 
 
-def gradients_picture(record: GateRecord) -> Finding:
+def gradients_picture(record: GateRecord) -> Picture:
     runs, stamp = finished(record, {"binary (STE)": results.STRAIGHT_THROUGH, "softmax": results.FULL_SCOPE})
     norms = {name: np.mean([run.gradient_norms for run in each], 0).tolist() for name, each in runs.items()}
     ratio = median(norms["binary (STE)"]) / median(norms["softmax"])
@@ -132,4 +130,4 @@ def gradients_picture(record: GateRecord) -> Finding:
     steps = theme.axis(f"training step (each point is the median of {WINDOW} steps)")
     scale = theme.log_axis("norm (log scale)", [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30])
     chart = lines(title, smoothed, {"binary (STE)": theme.INK, "softmax": theme.METHOD}, steps, scale)
-    return Finding(title, [chart], stamp, agrees=ratio >= MUCH_LARGER)
+    return Picture(title, [chart], stamp, agrees=ratio >= MUCH_LARGER)

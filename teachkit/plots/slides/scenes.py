@@ -7,10 +7,10 @@ import numpy as np
 from teachkit import checks
 from teachkit.experiments.sas import example
 from teachkit.plots import Drawing, Picture, theme
-from teachkit.plots.sab import answering, scene, tape
+from teachkit.plots.sab import scene, tape
+from teachkit.plots.sab.answering import DELAYS, DIGITS, FOLLOWED, answering, rivals, shipped
 from teachkit.plots.sas import geometry, story
 
-ANSWER = 7  # whose read is shown
 GATE_FRAMES = (("hard", False), ("hard", True), ("softmax", False), ("softmax", True))  # the gate, and the loss's arrow
 LAYERS = "layers 3 to 10"  # whose choices are shown
 
@@ -18,17 +18,17 @@ LAYERS = "layers 3 to 10"  # whose choices are shown
 def digits_picture(delay: int = 5000, frame: int = 4) -> Picture:
     """The digits, then the LSTMs' answers, then SAB's, and last what one of SAB's answers read."""
     checks.at_least(1, delay=delay)
-    checks.between(1, max(answering.DELAYS), delay=delay)
-    run = answering.answering(answering.shipped("copy-100"), answering.DIGITS, delay)
+    checks.between(1, max(DELAYS), delay=delay)
+    run = answering(shipped("copy-100"), DIGITS, delay)
     drawing = Drawing(680, 290)
     drawing.text("See ten digits,", (2, 10), size=16, anchor="left", bold=True)
     drawing.text(f"wait {delay:,} steps, and repeat them.", (360, 10), size=16, anchor="left", bold=True)
-    tape.draw_digits(drawing, run.digits, left=2, y=44, marked=[ANSWER - 1] * (frame == 4))
-    for row, (name, said) in enumerate(answering.rivals(run.digits, delay).items() if frame >= 2 else []):
+    tape.draw_digits(drawing, run.digits, left=2, y=44, marked=[FOLLOWED - 1] * (frame == 4))
+    for row, (name, said) in enumerate(rivals(run.digits, delay).items() if frame >= 2 else []):
         tape.draw_answers(drawing, theme.coloured(name, scene.COLOURS[name]), said, run.digits, 360, 44 + 68 * row)
     if frame >= 3:
-        chosen = ANSWER * (frame == 4)
-        weights = [weight * (frame == 4) for weight in run.pooled(ANSWER)[:-1]]
+        chosen = FOLLOWED * (frame == 4)
+        weights = [weight * (frame == 4) for weight in run.pooled(FOLLOWED)[:-1]]
         memories = tape.draw_memories(drawing, run, weights, left=2, y=250)
         drawing.text(f"SAB's first {run.holders} memories, of {len(run.memory):,}", (4, 278), anchor="left")
         answers = tape.draw_answers(
@@ -36,9 +36,9 @@ def digits_picture(delay: int = 5000, frame: int = 4) -> Picture:
         )
     if frame == 4:
         _, y = drawing.arc(
-            memories[np.argmax(weights)].top(), answers[ANSWER - 1].top(), 36, colour=theme.METHOD, width=4
+            memories[np.argmax(weights)].top(), answers[FOLLOWED - 1].top(), 36, colour=theme.METHOD, width=4
         )
-        drawing.text(scene.caption(run, ANSWER), (340, y - 18), theme.METHOD, bold=True)
+        drawing.text(scene.caption(run, FOLLOWED), (340, y - 18), theme.METHOD, bold=True)
     stamp = theme.measured("one example. No training past delay 100. SAB has 64 units, LSTMs 128.")
     return Picture(f"Ten digits, repeated after {delay:,} steps", [drawing], stamp)
 
