@@ -1,6 +1,5 @@
 """Whether a kernel may serve a `sab.SAB`. It reads only the weights, so nothing else may have been changed."""
 
-from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
@@ -9,24 +8,17 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.nn.modules import module as torch_modules
 
-from teachkit import backends
-
 REPLACED = ("step", "unroll", "key", "score", "weigh", "store", "cuts_before", "sealed", "rekeyed")  # by a kernel
 TRITON_WIDTH = 1024  # a state has to fit one program's registers
 TRITON_MEMORIES = 8192  # and so do a step's scores
 
 
-def package(backend: str, model: Any, as_written: dict[str, Any], x: Tensor, memories: int) -> str | None:
-    """The package whose kernels serve this call, or None. `as_written` holds the algorithm's own methods."""
-    return backends.choose(backend, x, lambda name: change_to(model, as_written) or limit_of(name, model, x, memories))
-
-
-def change_to(model: Any, as_written: dict[str, Any]) -> str | None:
-    """What makes this model differ from Algorithm 1, if anything does."""
+def obstacle(model: Any, as_written: dict[str, Any], x: Tensor, state: Any, backend: str) -> str | None:
+    """Why this backend's kernels cannot serve the call, if they cannot. `as_written` holds Algorithm 1's methods."""
     for name in REPLACED:
-        if overrides(model, as_written[name]):
+        if overrides(model, name, as_written[name]):
             return f"{type(model).__name__} has its own `{name}`, and the kernels implement Algorithm 1"
-    if has_global_hooks():
+    if torch_modules._has_any_global_hook():
         return "a hook is registered for all modules, and the kernels call none"
     gates = (4 * model.hidden_size, model.input_size)  # a kernel does not check its bounds, and does not broadcast
     if not is_plain(model.cell, nn.LSTMCell) or not model.cell.bias or model.cell.weight_ih.shape != gates:
@@ -36,12 +28,11 @@ def change_to(model: Any, as_written: dict[str, Any]) -> str | None:
         layer = getattr(model, name)
         if not is_plain(layer, nn.Linear) or layer.bias is not None or layer.weight.shape != shape:
             return f"`{name}` has been replaced, hooked or parametrized, and the kernels read only its weights"
-    return None
+    return limit_of(backend, model, x, state.memories_after(x.shape[1], model.k_att))
 
 
-def overrides(model: Any, method: Callable[..., object]) -> bool:
+def overrides(model: Any, name: str, method: Any) -> bool:
     """Whether the model, or its class, has put another function in this method's place."""
-    name = method.__name__
     if name in vars(model):
         return vars(model)[name] != MethodType(method, model)
     return getattr(type(model), name) is not method
@@ -53,16 +44,7 @@ def is_plain(layer: nn.Module, kind: type[nn.Module]) -> bool:
         return False
     if layer._forward_pre_hooks or layer._forward_hooks or layer._backward_pre_hooks or layer._backward_hooks:
         return False
-    return all(type(weight) in (nn.Parameter, Tensor) for weight in layer.parameters())
-
-
-def has_global_hooks() -> bool:
-    return bool(
-        torch_modules._global_forward_pre_hooks
-        or torch_modules._global_forward_hooks
-        or torch_modules._global_backward_pre_hooks
-        or torch_modules._global_backward_hooks
-    )
+    return all(weight is None or type(weight) in (nn.Parameter, Tensor) for weight in layer._parameters.values())
 
 
 def limit_of(backend: str, model: Any, x: Tensor, memories: int) -> str | None:

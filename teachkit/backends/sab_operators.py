@@ -1,6 +1,5 @@
 """SAB's kernels as PyTorch operators, which torch.compile keeps whole. An operator takes lists, not named tuples."""
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch
@@ -9,13 +8,8 @@ from torch import Tensor
 from teachkit import backends
 from teachkit_kernels.tape import Budgets, StateCredit, Tape, Upstream, Weights
 
-Allocator = Callable[[tuple[int, ...], Tensor], Tensor]  # (shape, like) -> an uninitialised tensor
-
 
 class SABKernels(Protocol):
-    def empty(self, shape: tuple[int, ...], like: Tensor) -> Tensor:
-        """An uninitialised part of a tape."""
-
     def forward(self, weights: Weights, budgets: Budgets, tape: Tape) -> None:
         """Fills the tape."""
 
@@ -25,9 +19,7 @@ class SABKernels(Protocol):
         """The gradients of the weights and the starting state. It adds the input's to `d_x`, unless that is empty."""
 
 
-def new_tape(
-    empty: Allocator, x: Tensor, budgets: Budgets, state: list[Tensor], gradient_floor: float, every_step: bool
-) -> Tape:
+def new_tape(x: Tensor, budgets: Budgets, state: list[Tensor], gradient_floor: float, every_step: bool) -> Tape:
     """An empty tape for x [time, batch, input], holding the h, c, memories and keys that the call starts from."""
     h, c, memory, keys = state
     time, batch, _ = x.shape
@@ -38,12 +30,12 @@ def new_tape(
     kept = time if every_step else 1
     tape = Tape(
         x,
-        gates=empty((kept, batch, 4 * hidden), x),
-        cells=empty((1 + kept, batch, hidden), x),
-        features=empty((1 + time, batch, 2 * hidden), x),
-        queries=empty((kept if k_top else time, batch, score), x),
-        memory=empty((batch, memories, hidden), x),
-        keys=empty((batch, memories, score), x),
+        gates=x.new_empty(kept, batch, 4 * hidden),
+        cells=x.new_empty(1 + kept, batch, hidden),
+        features=x.new_empty(1 + time, batch, 2 * hidden),
+        queries=x.new_empty(kept if k_top else time, batch, score),
+        memory=x.new_empty(batch, memories, hidden),
+        keys=x.new_empty(batch, memories, score),
         chosen=x.new_zeros(time, batch, k_top + 1, dtype=torch.int32),
         excess=x.new_zeros(time, batch, k_top + 1),
         gradient_floor=x.new_full((1,), gradient_floor if k_top else 0),
@@ -70,13 +62,13 @@ def forward_kernel(
 ) -> list[Tensor]:
     """The tape without x, since an operator may not return its own input."""
     kernels: SABKernels = backends.kernels(package, "sab")
-    tape = new_tape(kernels.empty, x, Budgets(*budgets), state, gradient_floor, every_step)
+    tape = new_tape(x, Budgets(*budgets), state, gradient_floor, every_step)
     kernels.forward(Weights(*weights), Budgets(*budgets), tape)
     return list(tape[1:])
 
 
 def forward_fake(package: str, x: Tensor, weights: list[Tensor], budgets: list[int], *rest: Any) -> list[Tensor]:
-    return list(new_tape(lambda shape, like: like.new_empty(shape), x, Budgets(*budgets), *rest)[1:])
+    return list(new_tape(x, Budgets(*budgets), *rest)[1:])
 
 
 def backward_kernel(

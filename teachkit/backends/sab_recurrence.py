@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,35 +16,33 @@ from teachkit.backends.sab_operators import memories_after
 from teachkit_kernels.tape import Budgets, Tape, Weights
 
 
-@dataclass(frozen=True)
-class Call:
-    """All of one call that needs no gradient."""
-
-    package: str
-    new_algorithm: Callable[[], nn.Module]  # with the same budgets, to compute the same in plain PyTorch
-    budgets: Budgets
-    start: Any
-
-
 def run(
-    package: str, new_algorithm: Any, model: Any, x: Tensor, state: Any, lengths: Tensor, is_padded: bool
+    package: str, twin: Callable[[], nn.Module], model: Any, x: Tensor, state: Any, lengths: Tensor | None
 ) -> tuple[Tensor, Any, Callable[[], Tensor]]:
-    """The parts of the Run that `Algorithm.forward` returns, computed by the kernels of this package."""
+    """The parts of the Run that `Algorithm.forward` returns. `twin` builds an Algorithm with the model's settings."""
     x = x.transpose(0, 1).contiguous()  # [time, batch, input]
     weights = weights_of(model)
-    call = Call(package, new_algorithm, budgets_of(model, len(x), state), state.detach())
+    budgets = budgets_of(model, len(x), state)
     inputs = (x, state.h, state.c, state.memory, *weights)
     training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
-    arguments = ([each.detach() for each in weights], [*call.budgets], [*call.start[:4]], float(model.gradient_floor))
-    tape = Tape(x.detach(), *torch.ops.teachkit.sab_forward(package, x.detach(), *arguments, training or is_padded))
-    features, c, memory = Recurrence.apply(call, tape, lengths, *inputs)
-    h = features[lengths - 1, torch.arange(len(c), device=c.device), : model.hidden_size]
+    arguments = ([*weights], [*budgets], [*state[:4]], float(model.gradient_floor), training or lengths is not None)
+    with torch.no_grad():
+        tape = Tape(x.detach(), *torch.ops.teachkit.sab_forward(package, x, *arguments))
+    features, c, memory = Recurrence.apply(package, budgets, partial(by_reference, twin, state), tape, lengths, *inputs)
+    h = at_last_step(features, len(x) - 1 if lengths is None else lengths - 1)[:, : model.hidden_size]
     end = state._replace(h=h, c=c, memory=memory, keys=tape.keys, steps=state.steps + len(x))
-    if call.budgets.k_top:
+    if budgets.k_top:
         attention = partial(sparse_attention, tape.chosen, tape.excess, tape.memory.shape[1])
     else:
-        attention = partial(dense_attention, call.budgets, tape.keys, tape.queries, weights.out)
+        attention = partial(dense_attention, budgets, tape.keys, tape.queries, weights.out)
     return read_out(model.readout, features), end, attention
+
+
+def at_last_step(ring: Tensor, last: int | Tensor) -> Tensor:
+    """[steps, batch, size] -> a copy of [batch, size]. One step for all rows is quicker to fetch than one for each."""
+    if isinstance(last, Tensor):
+        return ring[last, torch.arange(len(last), device=last.device)]
+    return ring[last % len(ring)].clone()
 
 
 def read_out(readout: nn.Module, features: Tensor) -> Tensor:
@@ -64,7 +61,7 @@ def weights_of(model: Any) -> Weights:
         cell=torch.cat([cell.weight_ih.T, cell.weight_hh.T, bias[None]]),
         memory=model.score_memory.weight.T.contiguous(),
         query=model.score_query.weight.T.contiguous(),
-        out=model.score_out.weight[0].clone(),
+        out=model.score_out.weight.flatten().clone(),
     )
 
 
@@ -86,36 +83,39 @@ class Recurrence(torch.autograd.Function):
     """(x, h, c, memory, *weights) -> the features, the last c and the memory. A kernel has already filled the tape."""
 
     @staticmethod
-    def forward(ctx: Any, call: Call, tape: Tape, lengths: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        ctx.call = call
+    def forward(
+        ctx: Any, package: str, budgets: Budgets, reference: Any, tape: Tape, lengths: Tensor | None, *inputs: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        ctx.call = (package, budgets, reference)
         ctx.save_for_backward(lengths, *inputs, *tape)
-        c = tape.cells[lengths % len(tape.cells), torch.arange(len(lengths), device=lengths.device)]
+        c = at_last_step(tape.cells, len(tape.x) if lengths is None else lengths)
         return tape.features[1:], c, tape.memory[:]
 
     @staticmethod
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        call = ctx.call
+        package, budgets, reference = ctx.call
         lengths, *saved = ctx.saved_tensors
         inputs = saved[:8]
         if torch.is_grad_enabled():  # create_graph=True, and a kernel's gradient cannot be differentiated again
             inputs = [each if each.requires_grad else each.detach().requires_grad_() for each in inputs]
-            outputs = by_reference(call, lengths, *inputs)
-            gradients = torch.autograd.grad(outputs, inputs, d_outputs, create_graph=True, materialize_grads=True)
-            return None, None, None, *gradients
-        wants_x = ctx.needs_input_grad[3]
-        arguments = (inputs[4:], [*call.budgets], saved[8:], [*d_outputs, lengths], wants_x)
-        d_x, *others = torch.ops.teachkit.sab_backward(call.package, *arguments)
-        return None, None, None, d_x if wants_x else None, *others
+            outputs = reference(lengths, *inputs)
+            d_x, *others = torch.autograd.grad(outputs, inputs, d_outputs, create_graph=True, materialize_grads=True)
+        else:
+            time, batch, _ = inputs[0].shape
+            lengths = torch.full([batch], time, device=inputs[0].device) if lengths is None else lengths
+            arguments = (inputs[4:], [*budgets], saved[8:], [*d_outputs, lengths], ctx.needs_input_grad[5])
+            d_x, *others = torch.ops.teachkit.sab_backward(package, *arguments)
+        return *[None] * 5, d_x if ctx.needs_input_grad[5] else None, *others
 
 
 def by_reference(
-    call: Call, lengths: Tensor, x: Tensor, h: Tensor, c: Tensor, memory: Tensor, *matrices: Tensor
+    twin: Any, start: Any, lengths: Tensor | None, x: Tensor, h: Tensor, c: Tensor, memory: Tensor, *matrices: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """What `Recurrence` computes, by an algorithm that borrows these weights."""
     weights = Weights(*matrices)
     input_size = x.shape[2]
     with torch.device("meta"):
-        algorithm = call.new_algorithm()
+        algorithm = twin()
     algorithm.add_module("readout", nn.Identity())
     parameters = {
         "cell.weight_ih": weights.cell[:input_size].T,
@@ -126,7 +126,7 @@ def by_reference(
         "score_query.weight": weights.query.T,
         "score_out.weight": weights.out[None],
     }
-    start = call.start._replace(h=h, c=c, memory=memory)
+    start = start._replace(h=h, c=c, memory=memory)
     again = functional_call(algorithm, parameters, (x.transpose(0, 1), start, lengths))
     return again.outputs.transpose(0, 1), again.state.c, again.state.memory
 

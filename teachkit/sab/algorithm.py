@@ -1,11 +1,13 @@
 """Sparse Attentive Backtracking: Algorithm 1 of Ke et al. (2018), arXiv:1809.03702, in plain PyTorch."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from teachkit import checks
 from teachkit.sab.run import Run, State, stack_reads
 from teachkit.sab.weights import floored_weights, threshold_weights
 
@@ -21,21 +23,25 @@ class Step(NamedTuple):
 
 
 class Algorithm(nn.Module):
-    """All of SAB's mathematics. `SAB` adds checks of the arguments, and kernels that compute the same thing faster."""
+    """SAB's settings, weights and mathematics. `SAB` adds checks of the input, and kernels that are faster."""
 
     def __init__(
         self,
         input_size: int,
         hidden_size: int,
         output_size: int,
-        k_top: int | None,
-        k_att: int,
-        k_trunc: int | None,
-        score_size: int,
-        mental_updates: bool,
-        gradient_floor: float,
+        k_top: int | None = 5,
+        k_att: int = 2,
+        k_trunc: int | None = 5,
+        score_size: int | None = None,
+        mental_updates: bool = True,
+        backend: str = "auto",
+        gradient_floor: float = 0.0,
     ) -> None:
         super().__init__()
+        score_size = hidden_size if score_size is None else score_size
+        checks.at_least(1, input_size=input_size, hidden_size=hidden_size)
+        checks.at_least(1, output_size=output_size, score_size=score_size)
         self.input_size = input_size
         self.hidden_size = hidden_size
         self.output_size = output_size
@@ -44,7 +50,9 @@ class Algorithm(nn.Module):
         self.k_att = k_att
         self.k_trunc = k_trunc
         self.mental_updates = mental_updates
+        self.backend = backend
         self.gradient_floor = gradient_floor
+        self.check_settings()
         self.cell = nn.LSTMCell(input_size, hidden_size)
         self.score_memory = nn.Linear(hidden_size, score_size, bias=False)  # W1
         self.score_query = nn.Linear(hidden_size, score_size, bias=False)  # W2
@@ -114,7 +122,7 @@ class Algorithm(nn.Module):
         memory = h.new_zeros(batch, 0, self.hidden_size)
         return State(h, h, memory, self.key(memory).detach())
 
-    def forward(self, x: Tensor, state: State, lengths: Tensor) -> Run:
+    def forward(self, x: Tensor, state: State, lengths: Tensor | None) -> Run:
         """Every step's output, from its hidden state and what it read. Row r's last h and c are at step lengths[r]."""
         features = []
         cells = []
@@ -125,7 +133,13 @@ class Algorithm(nn.Module):
             reads.append(step.weights.detach())
             state = after
         stacked = torch.stack(features, 1)  # [batch, time, 2 * hidden]
-        last = (torch.arange(len(x)), lengths - 1)
+        last = (torch.arange(len(x)), -1 if lengths is None else lengths - 1)
         end = state._replace(h=stacked[last][:, : self.hidden_size], c=torch.stack(cells, 1)[last])
         memories = state.memory.shape[1]
         return Run(self.readout(stacked), end, lambda: stack_reads(reads, memories))
+
+    def check_settings(self) -> None:
+        checks.at_least(1, k_top=self.k_top, k_trunc=self.k_trunc, or_none=True)
+        checks.at_least(1, k_att=self.k_att)
+        checks.between(0, math.inf, gradient_floor=self.gradient_floor)
+        checks.one_of(checks.BACKENDS, backend=self.backend)

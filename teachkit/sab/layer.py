@@ -53,7 +53,7 @@ class SABLayer(nn.Module):
         """The last layer's h at every step, and the state after each sequence's own last step."""
         if isinstance(x, PackedSequence):
             padded, lengths = pad_packed_sequence(x, batch_first=True)
-            output, end = self.through_layers(padded, state, lengths)
+            output, end = self.through_layers(padded, state, lengths.to(padded.device))
             longest_first = output if x.sorted_indices is None else output[x.sorted_indices]
             data = pack_padded_sequence(longest_first, lengths.sort(descending=True).values, batch_first=True).data
             return x._replace(data=data), end

@@ -1,13 +1,11 @@
 """The SAB that users build: the algorithm of algorithm.py, with checked arguments and a choice of backend."""
 
-import math
-from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from teachkit import checks
+from teachkit import backends, checks
 from teachkit.backends import sab_choice, sab_recurrence
 from teachkit.sab.algorithm import Algorithm
 from teachkit.sab.run import Run, State, starting_from
@@ -23,56 +21,25 @@ class SAB(Algorithm):
     and may be changed between calls.
     """
 
-    def __init__(
-        self,
-        input_size: int,
-        hidden_size: int,
-        output_size: int,
-        k_top: int | None = 5,
-        k_att: int = 2,
-        k_trunc: int | None = 5,
-        score_size: int | None = None,
-        mental_updates: bool = True,
-        backend: str = "auto",
-        gradient_floor: float = 0.0,
-    ) -> None:
-        score_size = hidden_size if score_size is None else score_size
-        checks.at_least(1, input_size=input_size, hidden_size=hidden_size)
-        checks.at_least(1, output_size=output_size, score_size=score_size)
-        super().__init__(
-            input_size, hidden_size, output_size, k_top, k_att, k_trunc, score_size, mental_updates, gradient_floor
-        )
-        self.backend = backend
-        self.check_settings()
-
     def forward(self, x: Tensor, state: State | tuple[Tensor, Tensor] | None = None) -> Run:  # type: ignore[override]
         """The run on x [batch, time, input_size]. It starts from an earlier run's `state`, from (h0, c0), or from 0."""
         checks.shape("x", x, batch=None, time=None, input_size=self.input_size)
         run = self.attached_run(x, starting_from(state, self.initial_state(len(x))))
-        return replace(run, state=run.state.detach())
+        return Run(run.outputs, run.state.detach(), run.build_attention)
 
     def attached_run(self, x: Tensor, state: State, lengths: Tensor | None = None) -> Run:
         """`Algorithm.forward`, by a kernel if one can serve. Gradient flows through the states at both ends."""
         self.check_settings()
         self.check_input(x, state)
-        is_padded = lengths is not None
-        lengths = torch.full([len(x)], x.shape[1], device=x.device) if lengths is None else lengths.to(x.device)
-        package = sab_choice.package(self.backend, self, AS_WRITTEN, x, state.memories_after(x.shape[1], self.k_att))
+        package = backends.choose(self.backend, x, partial(sab_choice.obstacle, self, AS_WRITTEN, x, state))
         if package is None:
             return super().forward(x, state, lengths)
         sizes = (self.input_size, self.hidden_size, self.output_size)
-        settings = (self.k_top, self.k_att, self.k_trunc, self.score_size, self.mental_updates, self.gradient_floor)
-        twin = partial(Algorithm, *(sizes + settings))
-        return Run(*sab_recurrence.run(package, twin, self, x, state, lengths, is_padded))
-
-    def check_settings(self) -> None:
-        checks.at_least(1, k_top=self.k_top, k_trunc=self.k_trunc, or_none=True)
-        checks.at_least(1, k_att=self.k_att)
-        checks.between(0, math.inf, gradient_floor=self.gradient_floor)
-        checks.one_of(checks.BACKENDS, backend=self.backend)
+        settings = (self.k_top, self.k_att, self.k_trunc, self.score_size, self.mental_updates)
+        twin = partial(Algorithm, *sizes, *settings, gradient_floor=self.gradient_floor)
+        return Run(*sab_recurrence.run(package, twin, self, x, state, lengths))
 
     def check_input(self, x: Tensor, state: State) -> None:
-        checks.shape("x", x, batch=None, time=None, input_size=self.input_size)
         if x.numel() == 0:
             raise ValueError(f"x must have at least one sequence and one time step, got shape {list(x.shape)}")
         tensors = {"the model": next(self.parameters()), "x": x, "state.h": state.h, "state.c": state.c}

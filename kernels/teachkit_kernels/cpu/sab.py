@@ -1,6 +1,5 @@
 """SAB's whole recurrence on the CPU. Each thread takes some rows of the batch through all of time."""
 
-import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -23,15 +22,7 @@ def over_rows(work: Callable[..., T], weights: Weights, budgets: Budgets, tape: 
 
 
 def arrays(tensors: tuple[Any, ...]) -> list[Array]:
-    return [tensor.detach().numpy() for tensor in tensors]
-
-
-def empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
-    """Starts on a cache line. NumPy asks for huge pages, which halves the cost of first touching a large tape."""
-    size = math.prod(shape)
-    block = np.empty(size + 16, like.detach().numpy().dtype)
-    start = -block.ctypes.data % 64 // block.itemsize
-    return torch.from_numpy(block[start : start + size]).view(shape)
+    return [tensor.numpy() for tensor in tensors]
 
 
 def forward(weights: Weights, budgets: Budgets, tape: Tape) -> None:

@@ -4,53 +4,47 @@ A program serves one sequence, and reading the cell's weights is what takes a wi
 multiplies the whole batch by them at once, between launches of one step each. Nothing waits for the card.
 """
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
 from teachkit_kernels.gpu import sab_kernels
 from teachkit_kernels.gpu.card import all_registers, padded
-from teachkit_kernels.gpu.sab_kernels import Carried, Credit, Sizes
+from teachkit_kernels.gpu.sab_tiles import TILE, Credit, Plan, Sizes
 from teachkit_kernels.tape import Budgets, StateCredit, Tape, Upstream, Weights
 
 WIDE_CELL = 2**20  # weights, as with 512 units: a program then takes longer to read them than the host to launch it
 
 
-def empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
-    return like.new_empty(shape)
-
-
-def plan(weights: Weights, budgets: Budgets, tape: Tape) -> tuple[Sizes, dict[str, Any]]:
+def prepare(weights: Weights, budgets: Budgets, tape: Tape) -> tuple[Sizes, Plan, dict[str, int]]:
+    """The sizes, what to compile for, and the compiler's options."""
     time, batch, size = tape.x.shape
     _, memories, hidden = tape.memory.shape
     score = tape.keys.shape[2]
-    exact = {"HIDDEN": hidden, "SCORE": score, "MEMORIES": memories, "SLOTS": budgets.k_top + 1}
-    tiles = {name: padded(value) for name, value in exact.items()}
-    rows = min(16, sab_kernels.TILE.value // max(tiles["HIDDEN"], tiles["SCORE"]))
-    options = {
-        **tiles,
-        "ROWS": rows,
-        "WIDE": weights.cell.numel() >= WIDE_CELL,
-        "SOFTMAX": budgets.k_top == 0,
-        "num_warps": 8,
-        "num_stages": 1,
-        **all_registers(tape.x),
-    }
-    return Sizes(time, batch, size, hidden, score, memories, len(tape.gates), len(tape.queries)), options
+    sizes = Sizes(time, batch, size, hidden, score, memories, len(tape.gates), len(tape.queries))
+    plan = Plan(
+        hidden=padded(hidden),
+        score=padded(score),
+        memories=padded(memories),
+        slots=padded(budgets.k_top + 1),
+        rows=min(16, TILE.value // padded(max(hidden, score))),
+        softmax=budgets.k_top == 0,
+        mental_updates=bool(budgets.mental_updates),
+        wide=weights.cell.numel() >= WIDE_CELL,
+    )
+    return sizes, plan, {"num_warps": 8, "num_stages": 1, **all_registers(tape.x)}
 
 
 def forward(weights: Weights, budgets: Budgets, tape: Tape) -> None:
-    sizes, options = plan(weights, budgets, tape)
+    sizes, plan, options = prepare(weights, budgets, tape)
     x = tape.x
     scratch = x.new_empty(sizes.batch, sizes.hidden + sizes.memories)
 
     def launch(first: int, end: int, logits: Tensor) -> None:
-        sab_kernels.forward[(sizes.batch,)](first, end, weights, budgets, tape, sizes, logits, scratch, **options)
+        sab_kernels.forward[(sizes.batch,)](first, end, weights, budgets, tape, sizes, logits, scratch, plan, **options)
 
     with torch.cuda.device_of(x):
-        if options["WIDE"]:
+        if plan.wide:
             from_x = linear(x, weights.cell[: sizes.input].T, weights.cell[-1])  # [time, batch, 4 * hidden]
             recurrent = weights.cell[sizes.input : -1]
             states = tape.features[:-1, :, : sizes.hidden]  # each step's h, which the launch before it writes
@@ -63,29 +57,26 @@ def forward(weights: Weights, budgets: Budgets, tape: Tape) -> None:
 def backward(
     weights: Weights, budgets: Budgets, tape: Tape, upstream: Upstream, d_x: Tensor
 ) -> tuple[Weights, StateCredit]:
-    sizes, options = plan(weights, budgets, tape)
+    sizes, plan, options = prepare(weights, budgets, tape)
     x = tape.x
     passes = 1 if budgets.mental_updates else 2
-    credit = Credit(*(x.new_zeros(passes, *like.shape) for like in (tape.gates, tape.queries, tape.memory, tape.keys)))
+    each_pass = [x.new_zeros(passes, *like.shape) for like in (tape.gates, tape.queries, tape.memory, tape.keys)]
+    carried = [x.new_zeros(sizes.batch, width) for width in (sizes.hidden, sizes.hidden, sizes.score)]
+    credit = Credit(*each_pass, *carried)
     credit.memory[0] = upstream.memory
     to_x = weights.cell[: sizes.input].T
     to_h = weights.cell[sizes.input : -1].T
     transposed = Weights(to_h.contiguous(), weights.memory.T.contiguous(), weights.query.T.contiguous(), weights.out)
-    carried = Carried(*(x.new_zeros(sizes.batch, width) for width in (sizes.hidden, sizes.hidden, sizes.score)))
     scratch = x.new_empty(sizes.batch, sizes.memories)
-    arguments = (transposed, budgets, tape, sizes, credit, upstream, carried, scratch)
-
-    def launch(first: int, end: int) -> None:
-        sab_kernels.backward[(sizes.batch,)](first, end, *arguments, MENTAL_UPDATES=budgets.mental_updates, **options)
-
+    arguments = (transposed, budgets, tape, sizes, credit, upstream, scratch, plan)
     with torch.cuda.device_of(x):
-        if options["WIDE"]:
+        if plan.wide:
             for t, d_step_logits in reversed(list(enumerate(credit.logits[0]))):
-                launch(t, t + 1)
+                sab_kernels.backward[(sizes.batch,)](t, t + 1, *arguments, **options)
                 if (budgets.elapsed + t) % budgets.k_trunc:
-                    torch.mm(d_step_logits, transposed.cell, out=carried.h)
+                    torch.mm(d_step_logits, transposed.cell, out=credit.h)
         else:
-            launch(0, sizes.time)
+            sab_kernels.backward[(sizes.batch,)](0, sizes.time, *arguments, **options)
 
     d_logits = credit.logits.sum(0)
     d_queries = credit.queries.sum(0)
@@ -98,11 +89,11 @@ def backward(
         cell=summed_outer(inputs, d_logits),
         memory=summed_outer(tape.memory, d_keys),
         query=summed_outer(provisional, d_queries),
-        out=carried.w3.sum(0),
+        out=credit.w3.sum(0),
     )
-    d_h = carried.h if budgets.elapsed else credit.logits[0, 0] @ to_h  # there is no cut before the first step
+    d_h = credit.h if budgets.elapsed else credit.logits[0, 0] @ to_h  # there is no cut before the first step
     old = slice(budgets.stored)
-    return d_weights, StateCredit(d_h, carried.c, credit.memory[0, :, old], credit.keys[0, :, old])
+    return d_weights, StateCredit(d_h, credit.c, credit.memory[0, :, old], credit.keys[0, :, old])
 
 
 def summed_outer(inputs: Tensor, d_outputs: Tensor) -> Tensor:
