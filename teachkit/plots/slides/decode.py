@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from teachkit.experiments.bench.report import tokens
+from teachkit.experiments.bench.report import USUAL_BUDGET_TOKENS, tokens
 from teachkit.experiments.bench.rows import DecodeRow, SpeedRow
 from teachkit.experiments.records import Record
 from teachkit.papers import sas as paper
@@ -11,7 +11,6 @@ from teachkit.plots.sas.decode import pieced_bars, rows_at
 
 Gains = Mapping[tuple[int, int], float]  # by batch and context
 
-BUDGET = 2048  # tokens
 BATCH_CONTEXT = 64 * paper.K  # at which the paper compares batch sizes
 REPORTED = {
     (int(batch.removeprefix("batch ")), int(context)): gain
@@ -48,7 +47,7 @@ def reported_speed_up(by: str) -> Picture:
     return Picture(f"The speed-up {last}", [chart], theme.reported(paper.SPEED_UP.source))
 
 
-def measured_speed_up(by: str, record: Record[list[SpeedRow]], budget: int = BUDGET) -> Picture:
+def measured_speed_up(by: str, record: Record[list[SpeedRow]], budget: int = USUAL_BUDGET_TOKENS) -> Picture:
     rows = [row for batch in sorted({row.batch for row in record.values}) for row in rows_at(record, budget, batch)]
     chart, last = speed_ups(by, {(row.batch, row.context): row.speed_up for row in rows}, REPORTED)
     return Picture(f"Our speed-up {last}", [chart], stamp(record, budget, "a whole model with random weights"))
@@ -79,7 +78,7 @@ def reported_stages() -> Picture:
     return Picture("Where a sparse step's time goes", [stages(shares)], theme.reported(paper.TOP_K_SHARE.source))
 
 
-def measured_stages(record: Record[list[DecodeRow]], budget: int = BUDGET) -> Picture:
+def measured_stages(record: Record[list[DecodeRow]], budget: int = USUAL_BUDGET_TOKENS) -> Picture:
     rows = rows_at(record, budget)[::-2][::-1]  # every other context, up to the longest
     names = {"Top-K": "select", "scoring": "score", "attention": "attend"}
     chart = stages({row.context: {name: row.share(stage) for name, stage in names.items()} for row in rows})
