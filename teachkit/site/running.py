@@ -1,7 +1,7 @@
 """Runs lessons, each in a kernel of its own."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
 from pathlib import Path
 
 import nbformat
@@ -9,7 +9,7 @@ import psutil
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat import NotebookNode
-from tqdm import tqdm
+from tqdm.contrib.concurrent import thread_map
 from traitlets.config import Config
 
 from teachkit import lab
@@ -59,11 +59,5 @@ def run_for_site(paths: list[Path], folder: Path) -> dict[str, NotebookNode]:
     """The executed notebooks, by file name. Each explorer puts its views in `folder`, and its controls in the page."""
     first = f"__import__('teachkit.site.embed').site.embed.install({str(folder)!r})"
     kernels = min(MOST_KERNELS, psutil.cpu_count(logical=False) or 1)
-    with ThreadPoolExecutor(kernels) as pool:
-        jobs = {path.name: pool.submit(run, path, first) for path in paths}
-        try:
-            for job in tqdm(as_completed(jobs.values()), total=len(jobs), unit="lesson", leave=False):
-                job.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-    return {name: job.result() for name, job in jobs.items()}
+    notebooks = thread_map(partial(run, first=first), paths, max_workers=kernels, unit="lesson", leave=False)
+    return {path.name: notebook for path, notebook in zip(paths, notebooks, strict=True)}
