@@ -32,7 +32,7 @@ SOLUTIONS = "\n\n".join(
 def define(tmp_path, monkeypatch):
     """Runs code from a file, where Triton can find a kernel's source, and returns the names that it defines."""
     if not INTERPRETS:
-        monkeypatch.setattr(launching, "has_triton", lambda: False)
+        monkeypatch.setattr(backends, "TRITON_INSTALLED", False)
 
     def run(code):
         path = tmp_path / f"answers{len(list(tmp_path.iterdir()))}.py"
@@ -253,7 +253,7 @@ def test_the_courses_pieces_compute_what_the_package_does():
 
 
 def test_without_triton_the_kernels_can_be_defined_and_the_tiles_are_checked(define, monkeypatch):
-    monkeypatch.setattr(launching, "has_triton", lambda: False)
+    monkeypatch.setattr(backends, "TRITON_INSTALLED", False)
     solutions = define(SOLUTIONS)
     assert verdict(solutions["gated_attention_kernel"]) == launching.NO_TRITON
     assert verdict(solutions["gated_attention_tile"]) == "Right."

@@ -6,7 +6,6 @@ A kernel takes (inputs..., outputs..., time, sizes...). A tile function takes (p
 import os
 import sys
 from collections import defaultdict
-from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -28,13 +27,9 @@ ROOM = 4096  # numbers on each side of a tensor, so that a stray address can be 
 Touched = defaultdict[str, set[int]]  # by the name of a tensor, the offsets from its first number
 
 
-def has_triton() -> bool:
-    return find_spec("triton") is not None
-
-
 def load_triton() -> tuple[Any, Any]:
     """`triton` and `triton.language`, set to run on the CPU. Without Triton, stand-ins that let a kernel be defined."""
-    if not has_triton():
+    if not backends.TRITON_INSTALLED:
         return SimpleNamespace(jit=lambda function: function), SimpleNamespace(constexpr=int)
     if "triton" in sys.modules and not backends.interpreting():
         raise RuntimeError("Triton was imported for a GPU, and cannot change: restart Python, and call this first")
@@ -86,7 +81,7 @@ def launch(rung: Exercise, kernel: Any, inputs: Case) -> tuple[dict[str, Tensor]
 
 
 def run_kernel(rung: Exercise, kernel: Any, *inputs: Tensor) -> Any:
-    if not has_triton():
+    if not backends.TRITON_INSTALLED:
         raise NotTriedError(NO_TRITON)
     if not hasattr(kernel, "fn"):
         raise WrongAnswerError("put @triton.jit above the function, to make it a kernel.")
