@@ -15,7 +15,7 @@ def look(folder: str, phone: bool = False, dark: bool = False, **views: Explorer
     for name, view in views.items():
         picture = view.drawn if isinstance(view, Explorer) else view
         if picture is None:
-            raise ValueError(f"{name} shows an error: {view.picture.error}") from view.picture.error
+            raise ValueError(f"{name} shows an error: {view.error}") from view.error
         figures[name] = arrange(picture)
         if phone:
             figures[f"{name}-phone"] = go.Figure(for_a_phone(picture))

@@ -19,7 +19,7 @@ from teachkit.site import running
 FIGURE = "application/json"
 SHOW_FIGURES = f"""
 def show_figure(frame):
-    display({{"text/plain": repr(frame), "{FIGURE}": frame.picture.as_on_screen().to_json()}}, raw=True)
+    display({{"text/plain": repr(frame), "{FIGURE}": frame.as_on_screen().to_json()}}, raw=True)
 
 formatter = get_ipython().display_formatter.ipython_display_formatter
 formatter.for_type("teachkit.explorers.explorer.Explorer", show_figure)

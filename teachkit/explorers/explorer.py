@@ -32,7 +32,7 @@ from teachkit.explorers.controls import (  # noqa: F401  (an explorer's author f
     text,
     toggle,
 )
-from teachkit.explorers.picture import Screen
+from teachkit.explorers.picture import Screen, library
 from teachkit.plots import Picture, export
 from teachkit.plots.arrange import WIDTH
 
@@ -56,7 +56,7 @@ class Stored:
     left_out: Sequence[str] = ()  # presets
 
 
-class Explorer(widgets.VBox):
+class Explorer(Screen):
     """Calls plot(**values of the controls) whenever a control moves.
 
     A preset is the opening values with some changed. `unused(values)` names the controls that do nothing in a view,
@@ -84,8 +84,7 @@ class Explorer(widgets.VBox):
         self.paused = False
         self.opening = {name: getattr(each, "first_value", each.value) for name, each in controls.items()}
         self.home = self.values  # where Reset leads. `at` moves this, and leaves `opening`.
-        self.picture = Screen()
-        self.picture.on_msg(lambda screen, values, buffers: self.click(**values))
+        self.on_msg(lambda screen, values, buffers: self.click(**values))
         self.saved = widgets.HTML()  # says where the figure went
         self.save_button = push_button("Save figure", self.save_and_tell)
         self.add_class("teachkit-frame")
@@ -100,8 +99,7 @@ class Explorer(widgets.VBox):
         self.offered = names
         self.changes = {"Reset": {}, **presets}  # from `home`, by preset
         self.buttons = {name: push_button(name, action) for name, action in self.actions().items()}
-        self.picture.offered = names
-        self.children = (*self.rows(), self.picture, self.saved)
+        self.children = (*self.rows(), library(), self.problem, self.painter, self.saved)
 
     def at(self, **values: Any) -> Self:
         """Opens on this view. Reset returns to it."""
@@ -140,16 +138,6 @@ class Explorer(widgets.VBox):
         return row([*more, self.save_button, full_screen]).add_class("teachkit-tools")
 
     @property
-    def drawn(self) -> Picture | go.Figure | None:
-        """What the plot function returned: None while an error is on screen."""
-        return self.picture.drawn
-
-    @property
-    def figure(self) -> go.Figure | None:
-        """The figure that is on screen: None while an error is."""
-        return self.picture.figure
-
-    @property
     def values(self) -> Values:
         return {name: control.value for name, control in self.controls.items()}
 
@@ -181,7 +169,7 @@ class Explorer(widgets.VBox):
         if self.paused:
             return
         self.saved.value = ""
-        self.picture.draw(lambda: self.plot(**self.values))
+        self.show(lambda: self.plot(**self.values))
         if self.unused:
             unused = self.unused(self.values)
             for name, control in self.controls.items():
@@ -189,7 +177,7 @@ class Explorer(widgets.VBox):
 
     def command_settings(self) -> list[str] | None:
         """The `--set` values from which `teachkit figures` can draw this view, or None if it cannot."""
-        if not self.repeatable or self.picture.view:
+        if not self.repeatable or self.view:
             return None
         changed = {name: value for name, value in self.values.items() if value != self.opening[name]}
         pairs = [f"{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in changed.items()]
@@ -204,7 +192,7 @@ class Explorer(widgets.VBox):
 
     def files(self, folder: str | Path, formats: list[str] | None) -> dict[Path, go.Figure]:
         """What `save` writes, and where."""
-        figure = self.picture.as_on_screen().update_layout(width=WIDTH)
+        figure = self.as_on_screen().update_layout(width=WIDTH)
         suffixes = list(formats or export.DEFAULT_FORMATS)
         settings = self.command_settings()
         if settings is None:
@@ -279,7 +267,5 @@ def named(name: str, values: Values) -> Explorer:
     """A registered explorer that opens with its controls at these values. Reset returns to them."""
     checks.one_of(EXPLORERS, explorer=name)
     explorer = EXPLORERS[name]()
-    for setting in values:
-        checks.one_of(explorer.controls, setting=setting)
-    as_text = {setting: str(value) for setting, value in values.items() if isinstance(explorer.opening[setting], str)}
+    as_text = {key: str(value) for key, value in values.items() if isinstance(explorer.opening.get(key), str)}
     return explorer.at(**values | as_text)

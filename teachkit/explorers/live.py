@@ -185,7 +185,7 @@ class Trainer(Explorer):
         self.is_training = False
         self.redraw()
         if failure:
-            self.picture.fail(failure)
+            self.fail(failure)
 
     def train(self, run: Run) -> None:
         training = self.begin(run)

@@ -60,15 +60,14 @@ class Screen(widgets.VBox):
     view = traitlets.Dict().tag(sync=True)  # what the reader changed: "ranges" by axis, and "visible" by trace
 
     def __init__(self) -> None:
-        super().__init__(layout={"flex": "none"})
-        self.painter = Painter(screen_id=self.model_id, layout={"width": "100%", "overflow": "hidden"})
+        super().__init__()
+        self.painter = Painter(screen_id=self.model_id, layout={"flex": "none", "width": "100%", "overflow": "hidden"})
         self.problem = widgets.HTML()
         self.error: Exception | None = None  # the latest
-        self.drawn: Picture | go.Figure | None = None
-        self.figure: go.Figure | None = None
-        self.children = [library(), self.problem, self.painter]
+        self.drawn: Picture | go.Figure | None = None  # what the plot function returned; None after an error
+        self.figure: go.Figure | None = None  # the same, as it is on screen
 
-    def draw(self, plot: Callable[[], Picture | go.Figure]) -> None:
+    def show(self, plot: Callable[[], Picture | go.Figure]) -> None:
         try:
             drawn = plot()
             figure = arrange(drawn) if isinstance(drawn, Picture) else drawn

@@ -60,7 +60,7 @@ def drawn(name: str, out: Path | None, request: Request) -> Views:
     stills = [path for path in explorer.files(out or "figures", request.formats) if path.suffix != ".json"]
     views = []
     for changes in [{"hops": frame} for frame in FRAMES] if request.in_frames else [{}]:
-        view = explorer.at(**changes).drawn or explorer.picture.as_on_screen()
+        view = explorer.at(**changes).drawn or explorer.as_on_screen()
         if run and isinstance(view, Picture):  # in a notebook, the stamp says "your SAB"
             view = replace(view, stamp=view.stamp.replace("your SAB", theme.plain(data.name_of(run)), 1))
         views.append(view)

@@ -9,12 +9,12 @@ from teachkit.explorers.controls import options_of
 
 
 def trace(explorer, name):
-    assert explorer.figure is not None, explorer.picture.problem.value
+    assert explorer.figure is not None, explorer.problem.value
     return next(each for each in explorer.figure.data if each.name == name)
 
 
 def title(explorer):
-    assert explorer.figure is not None, explorer.picture.problem.value
+    assert explorer.figure is not None, explorer.problem.value
     return explorer.drawn.title
 
 
@@ -26,13 +26,13 @@ def extremes(control):
 def drive(name, check):
     """Calls check(explorer, **values) at each control's ends, at corners, and under every preset."""
     explorer = explorers.EXPLORERS[name]()
-    opening = explorer.picture.json
+    opening = explorer.json
     ends = {key: extremes(control) for key, control in explorer.controls.items()}
     for key, control in explorer.controls.items():
         for control.value in ends[key]:
             check(explorer, **explorer.values)
         explorer.buttons["Reset"].click()
-        assert explorer.picture.json == opening
+        assert explorer.json == opening
     corners = list(itertools.product(*ends.values()))
     for corner in corners[:: 1 if len(corners) <= 32 else 7]:
         explorer.set(**dict(zip(ends, corner, strict=True)))
@@ -40,5 +40,5 @@ def drive(name, check):
     for preset_name, button in explorer.buttons.items():
         button.click()
         check(explorer, **explorer.values)
-        assert (explorer.picture.json == opening) == (preset_name == "Reset")
+        assert (explorer.json == opening) == (preset_name == "Reset")
     assert any(stamp in opening for stamp in ("Measured here:", "Reported by the paper:", "Schematic:"))

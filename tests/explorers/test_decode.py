@@ -29,7 +29,7 @@ def test_the_breakdown_draws_its_record_and_names_its_settings(run, batch, budge
 def test_a_budget_that_was_not_timed_shows_no_other_budgets_times():
     explorer = explorers.decode_breakdown().at(budget=512, run="H200, plain PyTorch")
     assert explorer.drawn is None
-    assert "2048" in explorer.picture.problem.value
+    assert "2048" in explorer.problem.value
     assert not explorer.controls["budget"].disabled
     assert "2,048" in explorer.at(budget=2048).drawn.subtitle
 

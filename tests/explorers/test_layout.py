@@ -28,7 +28,7 @@ def faults_of():
         page.add_script_tag(content=get_plotlyjs())
 
         def measure(frame):
-            assert frame.drawn, frame.picture.error
+            assert frame.drawn, frame.error
             faults = []
             for figure in (frame.figure, go.Figure(for_a_phone(frame.drawn))):
                 page.evaluate(DRAW, go.Figure(figure.to_dict()).to_json())  # plotly checks each property of a copy

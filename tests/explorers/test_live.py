@@ -128,7 +128,7 @@ def test_a_failure_in_training_shows():
     live = explorers.LiveTraining(BRIEF.but(learning_rate=float("inf")))
     live.train_and_wait()
     assert live.picked.report.startswith("Run 1 failed")
-    assert "the loss is nan" in live.picture.problem.value
+    assert "the loss is nan" in live.problem.value
     assert not live.buttons["Train"].disabled
 
 

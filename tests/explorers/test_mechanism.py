@@ -26,11 +26,11 @@ def test_a_failure_replaces_the_picture_and_stays_text():
 
     explorer = explorers.Explorer(plot, {"n": slider("n", [1, 2, 3], 1)})
     explorer.controls["n"].value = 2
-    assert (explorer.figure, explorer.picture.painter.layout.display) == (None, "none")
-    assert ">&lt;b&gt;two&lt;/b&gt;" in explorer.picture.problem.value
+    assert (explorer.figure, explorer.painter.layout.display) == (None, "none")
+    assert ">&lt;b&gt;two&lt;/b&gt;" in explorer.problem.value
     explorer.controls["n"].value = 3
-    assert json.loads(explorer.picture.json)["data"][0]["y"] == [3]
-    assert (explorer.picture.problem.value, explorer.picture.painter.layout.display) == ("", None)
+    assert json.loads(explorer.json)["data"][0]["y"] == [3]
+    assert (explorer.problem.value, explorer.painter.layout.display) == ("", None)
 
 
 def sums(**more):
@@ -67,7 +67,7 @@ def test_a_shared_text_reaches_every_explorer_once_its_button_is_pressed():
     first.choose_preset("Reset")
     assert ["mine" in each.drawn.title for each in (first, second, retired)] == [True, True, False]
     assert story.comm
-    first.picture.fail(OSError("no network"))
+    first.fail(OSError("no network"))
     story.button.click()
     assert "mine" in first.drawn.title
     assert sums(story=story).opening["story"] == ""  # so that a saved view's command names the text
@@ -85,8 +85,8 @@ def test_a_control_is_greyed_out_exactly_where_it_does_nothing(name):
                 continue
             explorer.set(**explorer.opening | view)
             greyed_out = control.disabled
-            before = explorer.picture.json
-            pictures = (explorer.set(**{key: end}) or explorer.picture.json for end in extremes(control))
+            before = explorer.json
+            pictures = (explorer.set(**{key: end}) or explorer.json for end in extremes(control))
             assert all(picture == before for picture in pictures) == greyed_out, (view, key)
 
 
@@ -120,12 +120,12 @@ def test_save_figure_shows_a_command_that_makes_the_same_view(teachkit, tmp_path
     explorer.set(k_top=3)
     words, figure = saved_and_made_again(explorer, teachkit, tmp_path)
     assert words[0] == "explorer/threshold"
-    assert figure["data"] == json.loads(explorer.picture.json)["data"]
+    assert figure["data"] == json.loads(explorer.json)["data"]
 
 
 def test_save_figure_keeps_the_zoom_and_the_hidden_series(teachkit, tmp_path, no_browser):
     explorer = explorers.Explorer(lambda: go.Figure([go.Bar(y=[1])] * 2, {"height": 400}), {})
-    explorer.picture.view = {"ranges": {"yaxis": [0, 0.1]}, "visible": [True, "legendonly"]}
+    explorer.view = {"ranges": {"yaxis": [0, 0.1]}, "visible": [True, "legendonly"]}
     _, figure = saved_and_made_again(explorer, teachkit, tmp_path)
     assert figure["layout"]["yaxis"]["range"] == [0, 0.1]
     assert [each["visible"] for each in figure["data"]] == [True, "legendonly"]
@@ -137,7 +137,7 @@ def test_a_view_that_settings_cannot_describe_is_saved_without_drawing_it_again(
     explorer.plot = None
     words, figure = saved_and_made_again(explorer, teachkit, tmp_path)
     assert words[0].endswith(".json")
-    assert figure["data"] == json.loads(explorer.picture.json)["data"]
+    assert figure["data"] == json.loads(explorer.json)["data"]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from tests.explorers.driver import drive, title
 
 
 def words(explorer, panel=0):
-    assert explorer.drawn is not None, explorer.picture.problem.value
+    assert explorer.drawn is not None, explorer.problem.value
     drawing = [each for row in explorer.drawn.rows() for each in row][panel]
     return [each._replace(text=re.sub("<[^>]*>", "", each.text)) for each in drawing.words]
 
@@ -73,7 +73,7 @@ def test_the_scene_shows_every_memory_that_is_read(scene, answer):
 @pytest.mark.parametrize("typed", ["12345678123", "1234567890", "<b>1234567", "١٢٣٤٥٦٧٨١٢"])
 def test_other_text_than_ten_digits_is_explained(scene, typed):
     scene.set(digits=typed)
-    assert "Type ten digits" in scene.picture.problem.value
+    assert "Type ten digits" in scene.problem.value
     scene.choose_preset("Reset")
 
 

@@ -96,7 +96,7 @@ def test_a_long_text_stays_on_screen_and_a_book_is_refused(cached):
     explorer.set(text=f"{example.TEXT} {example.TEXT}")
     assert explorer.drawn.panels[0].height < 360
     explorer.set(text="word " * 5000)
-    assert "This text is too long. The first 640 words" in explorer.picture.problem.value
+    assert "This text is too long. The first 640 words" in explorer.problem.value
 
 
 def test_the_recorded_story_is_the_models_own(cached):
@@ -122,9 +122,9 @@ from teachkit import explorers, sas
 for make in (explorers.transformer_attention, explorers.real_text):
     explorer = make()
     explorer.set(text="One, two, three, and")
-    assert explorer.figure, explorer.picture.problem.value
+    assert explorer.figure, explorer.problem.value
 assert not attempts, attempts
-assert "four" in explorer.picture.json
+assert "four" in explorer.json
 """
     environment = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
     environment["HF_HUB_DISABLE_TELEMETRY"] = "1"  # the Hub client's own request, which no model waits for

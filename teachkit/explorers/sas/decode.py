@@ -53,7 +53,7 @@ class Breakdown(Explorer):
 
     def picture_of(self, run: str, batch: int, budget: int) -> Picture:
         if run not in self.runs:
-            self.picture.draw(lambda: Picture("Timing this machine, for about ten seconds…", [Drawing(924, 290)], ""))
+            self.show(lambda: Picture("Timing this machine, for about ten seconds…", [Drawing(924, 290)], ""))
             self.runs[run] = time_this_machine()
             self.repeatable = False
         return decode.breakdown_picture(self.runs[run], run, budget, batch)
