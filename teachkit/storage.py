@@ -3,10 +3,10 @@
 import json
 import os
 import shutil
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import safetensors.torch
@@ -35,11 +35,8 @@ def holds_run(folder: Path) -> bool:
 def scratch(folder: Path) -> Iterator[Path]:
     """A hidden folder for files that are not whole yet."""
     folder.mkdir(parents=True, exist_ok=True)
-    (partial := folder / f".teachkit-{uuid.uuid4().hex}.partial").mkdir()
-    try:
-        yield partial
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+    with TemporaryDirectory(".partial", ".teachkit-", folder, ignore_cleanup_errors=True) as partial:
+        yield Path(partial)
 
 
 def sweep(folder: Path) -> None:

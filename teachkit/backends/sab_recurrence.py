@@ -96,6 +96,7 @@ class Recurrence(torch.autograd.Function):
         package, budgets, reference = ctx.call
         lengths, *saved = ctx.saved_tensors
         inputs = saved[:8]
+        wants_x = ctx.needs_input_grad[5]
         if torch.is_grad_enabled():  # create_graph=True, and a kernel's gradient cannot be differentiated again
             inputs = [each if each.requires_grad else each.detach().requires_grad_() for each in inputs]
             outputs = reference(lengths, *inputs)
@@ -103,9 +104,9 @@ class Recurrence(torch.autograd.Function):
         else:
             time, batch, _ = inputs[0].shape
             lengths = torch.full([batch], time, device=inputs[0].device) if lengths is None else lengths
-            arguments = (inputs[4:], [*budgets], saved[8:], [*d_outputs, lengths], ctx.needs_input_grad[5])
+            arguments = (inputs[4:], [*budgets], saved[8:], [*d_outputs, lengths], wants_x)
             d_x, *others = torch.ops.teachkit.sab_backward(package, *arguments)
-        return *[None] * 5, d_x if ctx.needs_input_grad[5] else None, *others
+        return None, None, None, None, None, d_x if wants_x else None, *others
 
 
 def by_reference(

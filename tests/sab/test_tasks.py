@@ -8,6 +8,7 @@ import torch
 
 from teachkit import sab
 from teachkit.data import generator
+from teachkit.experiments.sab import evaluate, preset, train
 from teachkit.experiments.sab.inputs import make_task
 
 TEXT = "".join(f"Línea {i}: déjà vu, 你好\n" for i in range(60))
@@ -103,6 +104,15 @@ def test_the_treebank_from_a_folder_or_the_hub(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets, "load_dataset", lambda *_, **__: datasets.DatasetDict(tables))
     assert make_task("ptb", 8).describe() == make_task("ptb", 8, tmp_path).describe()
     assert make_task("ptb", 8).describe()["sizes"] == {"train": 54, "validation": 18, "test": 18}
+
+
+def test_text_from_a_named_hub_data_set_is_trained_on_and_found_again(tmp_path, monkeypatch):
+    datasets = pytest.importorskip("datasets")
+    table = datasets.Dataset.from_dict({"text": ["some words"] * 40})
+    monkeypatch.setattr(datasets, "load_dataset", lambda path, **_: {"owner/name": table}[path])
+    record = train(preset("text", length=5, hidden_size=4, steps=2), tmp_path, "owner/name")
+    assert record["settings"]["data"]["sizes"] == {"train": 396, "validation": 22, "test": 22}
+    assert evaluate(tmp_path) == record["values"]["test"]
 
 
 def test_mnist_from_idx_files(mnist):

@@ -81,7 +81,9 @@ def task_of_run(description: dict[str, Any], length: int | None, data: str | Pat
 
 
 def absolute(data: str | Path) -> str:
-    return str(Path(data).expanduser().resolve())
+    """A path that holds from any folder. A name on the Hub stays as it is."""
+    path = Path(data).expanduser()
+    return str(path.resolve() if path.exists() else data)
 
 
 def require_room(settings: dict[str, Any], batch: int, length: int, device: str, training: bool = False) -> None:

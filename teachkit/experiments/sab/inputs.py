@@ -32,13 +32,11 @@ def make_task(
         if path:
             raise ValueError(f"the {name} task makes its own sequences, got data {str(path)!r}")
         return Copying(length) if name == "copying" else Adding(length)
-    if path and not path.exists():
-        raise ValueError(f"data must be a file or a folder, and {path} does not exist")
     if name in images.HUB:
         train = images.load_images(name, path, "train")
         test = images.load_images(name, path, "test")
         return images.Pixels(train, test, length, permute=name != "cifar10")
-    return text.Characters(text.load_text(name, path, column), length, alphabet)
+    return text.Characters(text.load_text(name, data, column), length, alphabet)
 
 
 def given_task(task: TaskLike, vocabulary: int = 0, **unused: object) -> Task:

@@ -11,10 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Generator, Tensor
-from torch.nn.functional import cross_entropy
 
 from teachkit.data import loader, seen
-from teachkit.data.columns import Document
 from teachkit.data.splits import SPLITS, WHOLE, ninety_five_five
 from teachkit.sab.tasks import BATCH, Batch, Task
 
@@ -24,8 +22,9 @@ HUB = {  # the data set, its revision and its column
 }
 
 
-def tidy(lines: Iterable[str], strip: bool) -> str:
+def tidy(documents: Iterable[Any], strip: bool) -> str:
     """One spelling for text however it was saved: composed accents, no blank lines, a newline after each line."""
+    lines = (line for document in documents for line in document.replace("\r\n", "\n").split("\n"))
     text = "".join(f"{line.strip() if strip else line}\n" for line in lines if line.strip())
     return unicodedata.normalize("NFC", text)
 
@@ -41,18 +40,13 @@ def load_text(name: str, data: str | Path | None, column: str | None = None) -> 
         return {split: tidy(dataset[split][hub_column], strip) for split in SPLITS}
 
     loaded = loader.load(data, column)
-    texts = {part: tidy(lines_of(documents, data), strip) for part, documents in loaded.parts.items()}
+    if not all(isinstance(each, str) for documents in loaded.parts.values() for each in documents):
+        raise ValueError(f"{data} holds chat messages, and SAB reads text: choose a column of text with --column")
+    texts = {part: tidy(documents, strip) for part, documents in loaded.parts.items()}
     if WHOLE in texts:
         texts = ninety_five_five(texts[WHOLE])
     print(loaded.summary({split: [text] for split, text in texts.items()}), file=sys.stderr)
     return texts
-
-
-def lines_of(documents: list[Document], data: str | Path) -> Iterator[str]:
-    for document in documents:
-        if not isinstance(document, str):
-            raise ValueError(f"{data} holds chat messages, and SAB reads text: choose a column of text with --column")
-        yield from document.replace("\r\n", "\n").split("\n")
 
 
 class Characters(Task):
@@ -96,9 +90,6 @@ class Characters(Task):
     def held_out(self, split: str, size: int) -> Iterator[Batch]:
         for starts in torch.arange(0, len(self.codes[split]) - self.length, self.length)[:size].split(BATCH):
             yield self.segments(split, starts)
-
-    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
-        return cross_entropy(outputs.flatten(0, 1), target.flatten())
 
     def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
         return {"bpc": self.loss(outputs, target) / math.log(2)}
