@@ -23,7 +23,7 @@ def run(
     x = x.transpose(0, 1).contiguous()  # [time, batch, input]
     weights = weights_of(model)
     budgets = budgets_of(model, len(x), state)
-    inputs = (x, state.h, state.c, state.memory, *weights)
+    inputs = (x, state.h, state.c[:], state.memory, *weights)  # h may be c, and torch.compile takes no tensor twice
     training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
     arguments = ([*weights], [*budgets], [*state[:4]], float(model.gradient_floor), training or lengths is not None)
     with torch.no_grad():

@@ -36,7 +36,7 @@ class SAB(Algorithm):
             return super().forward(x, state, lengths)
         sizes = (self.input_size, self.hidden_size, self.output_size)
         settings = (self.k_top, self.k_att, self.k_trunc, self.score_size, self.mental_updates)
-        twin = partial(Algorithm, *sizes, *settings, gradient_floor=self.gradient_floor)
+        twin = partial(Algorithm, *(sizes + settings), gradient_floor=self.gradient_floor)
         return Run(*sab_recurrence.run(package, twin, self, x, state, lengths))
 
     def check_input(self, x: Tensor, state: State) -> None:

@@ -222,9 +222,10 @@ def test_triton_refuses_cpu_tensors_outside_the_interpreter(monkeypatch):
 
 
 @both
-def test_a_model_compiles_as_one_graph_around_the_kernels(backend):
+@pytest.mark.parametrize("carried", [False, True])
+def test_a_model_compiles_as_one_graph_around_the_kernels(backend, carried):
     model, x = case(backend, time=5, k_top=2)
-    state = model(x).state
+    state = model(x).state if carried else None
     expected = everything(model, x, "reference", state)
     torch.compiler.reset()
     model.compile(backend="aot_eager", fullgraph=True)
