@@ -8,30 +8,20 @@ from triton.language import constexpr, tensor
 
 from teachkit_kernels.gpu.card import padded, tile_tokens
 from teachkit_kernels.gpu.sas_select import select
-from teachkit_kernels.gpu.sas_summaries import Strides, head_of
+from teachkit_kernels.gpu.sas_summaries import Strided, at, strided
 
 __all__ = ["attend", "score", "select"]
 
 
 @triton.jit
 def score_kernel(
-    queries: tensor,
-    summaries: tensor,
-    strides: Strides,
-    scores: tensor,
-    kv_heads: int,
-    count: int,
-    DIM: constexpr,
-    WIDTH: constexpr,
-    BLOCKS: constexpr,
+    queries: tensor, summaries: Strided, scores: tensor, count: int, DIM: constexpr, WIDTH: constexpr, BLOCKS: constexpr
 ) -> None:
     unit = tl.program_id(0).to(tl.int64)
     block = tl.program_id(1) * BLOCKS + tl.arange(0, BLOCKS)
     d = tl.arange(0, WIDTH)
     query = tl.load(queries + unit * DIM + d, d < DIM, 0).to(tl.float32)
-    pointers = (
-        head_of(summaries, strides, kv_heads) + block.to(tl.int64)[:, None] * strides.time + d[None, :] * strides.dim
-    )
+    pointers = at(summaries, block[:, None], d[None, :])
     tile = tl.load(pointers, (block < count)[:, None] & (d < DIM)[None, :], 0).to(tl.float32)
     tl.store(scores + unit * count + block, tl.sum(tile * query[None, :], 1) * DIM**-0.5, block < count)
 
@@ -39,15 +29,12 @@ def score_kernel(
 @triton.jit
 def attend_kernel(
     q: tensor,
-    k: tensor,
-    k_strides: Strides,
-    v: tensor,
-    v_strides: Strides,
+    k: Strided,
+    v: Strided,
     blocks: tensor,
     extents: tensor,
     shares: tensor,
     lse: tensor,
-    kv_heads: int,
     time: int,
     GROUP: constexpr,
     BLOCK: constexpr,
@@ -60,8 +47,8 @@ def attend_kernel(
     unit = tl.program_id(0).to(tl.int64)
     slot = tl.program_id(1)
     slots = tl.num_programs(1)
-    start = tl.load(extents + unit // kv_heads * 2)
-    end = tl.minimum(tl.load(extents + unit // kv_heads * 2 + 1), time)
+    start = tl.load(extents + unit // k.kv_heads * 2)
+    end = tl.minimum(tl.load(extents + unit // k.kv_heads * 2 + 1), time)
     block = tl.where(
         slot == 0, (end - start - 1) // BLOCK, tl.load(blocks + unit * (slots - 1) + slot - 1, slot > 0, 0)
     )
@@ -72,12 +59,8 @@ def attend_kernel(
     visible = (within < BLOCK) & (token >= tl.maximum(start, 0)) & (token < end)  # an empty slot lies before the start
     mask = visible[:, None] & (d < DIM)[None, :]
     live = (head < GROUP)[:, None] & (d < DIM)[None, :]
-    keys = tl.load(
-        head_of(k, k_strides, kv_heads) + token[:, None] * k_strides.time + d[None, :] * k_strides.dim, mask, 0
-    )
-    values = tl.load(
-        head_of(v, v_strides, kv_heads) + token[:, None] * v_strides.time + d[None, :] * v_strides.dim, mask, 0
-    )
+    keys = tl.load(at(k, token[:, None], d[None, :]), mask, 0)
+    values = tl.load(at(v, token[:, None], d[None, :]), mask, 0)
     queries = tl.load(q + (unit * GROUP + head)[:, None] * DIM + d[None, :], live, 0)
 
     logits = tl.dot(queries, tl.trans(keys), input_precision="ieee") * DIM**-0.5
@@ -123,15 +106,7 @@ def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
     if count:
         with torch.cuda.device_of(summaries):
             score_kernel[batch * kv_heads, triton.cdiv(count, blocks)](
-                gate_query.contiguous(),
-                summaries,
-                Strides(*summaries.stride()),
-                scores,
-                kv_heads,
-                count,
-                dim,
-                padded(dim),
-                blocks,
+                gate_query.contiguous(), strided(summaries), scores, count, dim, padded(dim), blocks
             )
     return scores
 
@@ -139,30 +114,15 @@ def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
 def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, block_size: int) -> Tensor:
     (batch, heads, _, dim) = q.shape
     (_, kv_heads, time, _) = k.shape
+    group = heads // kv_heads
     tokens = tile_tokens(q, block_size)
     grid = batch * kv_heads, blocks.shape[2] + 1, triton.cdiv(block_size, tokens)
     parts = grid[1] * grid[2]
     out = q.new_empty(q.shape)
     shares, lse = (q.new_empty(batch, heads, parts, *last, dtype=torch.float32) for last in ([dim], []))
+    chosen = blocks.contiguous() if blocks.numel() else extents  # an empty tensor has no address
+    tensors = (q.contiguous(), strided(k), strided(v), chosen, extents, shares, lse)
     with torch.cuda.device_of(q):
-        attend_kernel[grid](
-            q.contiguous(),
-            k,
-            Strides(*k.stride()),
-            v,
-            Strides(*v.stride()),
-            blocks.contiguous() if blocks.numel() else extents,
-            extents,
-            shares,
-            lse,
-            kv_heads,
-            time,
-            heads // kv_heads,
-            block_size,
-            dim,
-            padded(heads // kv_heads),
-            tokens,
-            padded(dim),
-        )
+        attend_kernel[grid](*tensors, time, group, block_size, dim, padded(group), tokens, padded(dim))
         merge_kernel[(batch * heads,)](shares, lse, out, parts, dim, padded(dim), min(64, 8192 // padded(dim)))
     return out

@@ -215,10 +215,10 @@ def warps_for(scores: Tensor, scores_per_warp: int) -> int:
     return min(max(width_of(scores) // scores_per_warp, 1), 8)
 
 
-def launch(
+def top_blocks(
     scores: Tensor, limits: Tensor, top_k: int, pinned: bool, decode_block: int = 0, log_gates: Tensor | None = None
 ) -> Tensor:
-    """A decode step has few rows, and spreads each over more warps. Training has enough rows to fill the card."""
+    """`limits` is each query's history, or with `decode_block` each row's extents. A decode step gets more warps."""
     *rows, count = scores.shape
     top_k = min(top_k, count)
     blocks = scores.new_empty(*rows, top_k, dtype=torch.int64)
@@ -248,18 +248,13 @@ def launch(
 
 def select(scores: Tensor, extents: Tensor, block_size: int, top_k: int, pinned: bool = False) -> Tensor:
     """A decode step's blocks. scores is [batch, kv_heads, blocks]."""
-    return launch(scores, extents, top_k, pinned, decode_block=block_size)
-
-
-def top_blocks(scores: Tensor, history: Tensor, top_k: int, pinned: bool) -> Tensor:
-    """Many queries' blocks. scores is [batch, kv_heads, queries, blocks], and history is [queries]."""
-    return launch(scores, history, top_k, pinned)
+    return top_blocks(scores, extents, top_k, pinned, decode_block=block_size)
 
 
 def top_blocks_and_log_gates(scores: Tensor, history: Tensor, top_k: int, pinned: bool) -> tuple[Tensor, Tensor]:
     """`top_blocks`, and the logs of their softmax gates. A row may have WIDEST scores at most."""
     log_gates = scores.new_empty(*scores.shape[:-1], min(top_k, scores.shape[-1]), dtype=torch.float32)
-    return launch(scores, history, top_k, pinned, log_gates=log_gates), log_gates
+    return top_blocks(scores, history, top_k, pinned, log_gates=log_gates), log_gates
 
 
 def gates_backward(scores: Tensor, history: Tensor, blocks: Tensor, d_log_gates: Tensor, pinned: bool) -> Tensor:

@@ -11,18 +11,26 @@ from triton.language import constexpr, tensor
 from teachkit_kernels.gpu.card import padded
 
 
-class Strides(NamedTuple):
+class Strided(NamedTuple):
+    """A tensor [batch, kv_heads, time, dim] where it lies: its first number, its KV heads and its four strides."""
+
+    base: tensor
+    kv_heads: int
     row: int
     head: int
     time: int
     dim: int
 
 
+def strided(x: Tensor) -> Strided:
+    return Strided(x, x.shape[1], *x.stride())
+
+
 @triton.jit
-def head_of(base: tensor, strides: Strides, kv_heads: int) -> tensor:
-    """Where this program's row and KV head start. The offset has 64 bits: a long cache passes 2³¹ numbers."""
+def at(x: Strided, time: tensor, d: tensor) -> tensor:
+    """Pointers into this program's row and KV head. Offsets have 64 bits: a long cache passes 2³¹ numbers."""
     unit = tl.program_id(0).to(tl.int64)
-    return base + unit // kv_heads * strides.row + unit % kv_heads * strides.head
+    return x.base + unit // x.kv_heads * x.row + unit % x.kv_heads * x.head + time.to(tl.int64) * x.time + d * x.dim
 
 
 @triton.jit
@@ -34,22 +42,19 @@ def project(pooled: tensor, weight: tensor, DIM: constexpr, WIDTH: constexpr) ->
 
 @triton.jit
 def summary_kernel(
-    k: tensor,
-    k_strides: Strides,
+    k: Strided,
     extents: tensor,
     cos: tensor,
     sin: tensor,
     weight: tensor,
     norm: tensor,
-    summaries: tensor,
-    strides: Strides,
-    kv_heads: int,
+    summaries: Strided,
     room: int,
     BLOCK: constexpr,
     DIM: constexpr,
     WIDTH: constexpr,
 ) -> None:
-    row = (tl.program_id(0) // kv_heads).to(tl.int64)
+    row = (tl.program_id(0) // k.kv_heads).to(tl.int64)
     d = tl.arange(0, WIDTH)
     start = tl.load(extents + row * 2)
     end = tl.load(extents + row * 2 + 1)
@@ -63,12 +68,12 @@ def summary_kernel(
     total = tl.zeros([WIDTH], tl.float32)
     for first in range(0, BLOCK, 16):
         within = tl.minimum(first + tl.arange(0, 16), BLOCK - 1)[:, None]
-        keys = head_of(k, k_strides, kv_heads) + (end - 1 - BLOCK + within) * k_strides.time
+        token = end - 1 - BLOCK + within
         table = (row * BLOCK + within) * DIM
         c = tl.load(cos + table + d[None, :] % DIM)
         s = tl.load(sin + table + d[None, :] % DIM)
-        x = tl.load(keys + d[None, :] % DIM * k_strides.dim)
-        other = tl.load(keys + partner[None, :] * k_strides.dim)
+        x = tl.load(at(k, token, d[None, :] % DIM))
+        other = tl.load(at(k, token, partner[None, :]))
         plain = (x * c - sign[None, :] * other * s) / (c * c + s * s)  # the key before RoPE
         highest = tl.maximum(highest, tl.max(plain, 0))
         lowest = tl.minimum(lowest, tl.min(plain, 0))
@@ -76,12 +81,12 @@ def summary_kernel(
     y = tl.zeros([WIDTH], tl.float32)
     for part in range(3):
         pooled = tl.where(part == 0, highest, tl.where(part == 1, lowest, total / BLOCK))
-        y += project(pooled, weight + (tl.program_id(0) % kv_heads * 3 + part) * DIM * DIM, DIM, WIDTH)
+        y += project(pooled, weight + (tl.program_id(0) % k.kv_heads * 3 + part) * DIM * DIM, DIM, WIDTH)
     y *= tl.rsqrt(tl.sum(y * y, 0) / DIM + 1e-6) * tl.load(norm + d, d < DIM, 0)
     first_cos = tl.load(cos + row * BLOCK * DIM + d % DIM)
     first_sin = tl.load(sin + row * BLOCK * DIM + d % DIM)
     turned = y * first_cos + sign * tl.gather(y, partner, 0) * first_sin
-    tl.store(head_of(summaries, strides, kv_heads) + block * strides.time + d * strides.dim, turned, d < DIM)
+    tl.store(at(summaries, block, d), turned, d < DIM)
 
 
 def update_summaries(
@@ -95,16 +100,5 @@ def update_summaries(
     tables = (each.contiguous() for each in (cos, sin, weight, norm))
     with torch.cuda.device_of(k):
         summary_kernel[(batch * kv_heads,)](
-            k,
-            Strides(*k.stride()),
-            extents,
-            *tables,
-            summaries,
-            Strides(*summaries.stride()),
-            kv_heads,
-            room,
-            cos.shape[1],
-            dim,
-            padded(dim),
-            num_warps=16,
+            strided(k), extents, *tables, strided(summaries), room, cos.shape[1], dim, padded(dim), num_warps=16
         )
