@@ -7,7 +7,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from teachkit.experiments import records
-from teachkit.experiments.bench import report
+from teachkit.experiments.bench import studies
 from teachkit.experiments.bench.generate import bench_generate, bench_prefill
 
 
@@ -25,7 +25,7 @@ def main() -> None:
     else:
         compiled = given.benchmark == "compiled"
         record = bench_generate([given.context or 8192], given.device, results, None, compiled, given.precision)
-    print(f"{report.speed_timings(record)}\n\nSaved in {records.file(record, results)}")
+    print(f"{studies.speed_timings(record)}\n\nSaved in {records.file(record, results)}")
 
 
 if __name__ == "__main__":

@@ -10,17 +10,20 @@ import torch
 from torch import Tensor
 
 
-class Pairs(NamedTuple):
-    """A pair is a place in the flattened selection [units, queries, slots]. A unit is one row's KV head."""
+class Inputs(NamedTuple):
+    """What the training kernels read, all contiguous. A pair is a place in [units, queries, slots]."""
 
+    q: Tensor  # [units, group, queries, dim], where a unit is one row's KV head
+    k: Tensor  # [units, time, dim]
+    v: Tensor
+    log_gates: Tensor  # [units, queries, slots], with -∞ in an empty slot
     order: Tensor  # the pairs, sorted by unit, then by span of queries, then by block
-    bounds: Tensor  # list (unit * spans + span) * blocks + block is order[bounds[list] : bounds[list + 1]]
-    spans: int
-    blocks: int
+    bounds: Tensor  # [units, spans, blocks, 2]: where each list begins and ends in `order`
+    block_size: int
 
 
-def invert(selection: Tensor, blocks: int, span: int) -> Pairs:
-    """A slot that holds -1 is in no list. Lists are cut every `span` queries, which bounds the longest."""
+def invert(selection: Tensor, blocks: int, span: int) -> tuple[Tensor, Tensor]:
+    """`order` and `bounds`. A slot that holds -1 is in no list. Lists are cut every `span` queries."""
     units, queries, _ = selection.shape
     spans = -(-queries // span)
     device = selection.device
@@ -31,4 +34,4 @@ def invert(selection: Tensor, blocks: int, span: int) -> Pairs:
     list_of_pair = (first_list[..., None] + selection.int()).masked_fill_(selection < 0, lists)
     in_order, order = list_of_pair.flatten().sort(stable=True)
     bounds = torch.searchsorted(in_order, torch.arange(lists + 1, dtype=in_order.dtype, device=device))
-    return Pairs(order, bounds, spans, blocks)
+    return order, torch.stack([bounds[:-1], bounds[1:]], 1).view(units, spans, blocks, 2)

@@ -25,10 +25,6 @@ class DecodeStages(Protocol):
         """[batch, heads, 1, dim]."""
 
 
-def stages(package: str) -> DecodeStages:
-    return backends.kernels(package, "sas_decode")
-
-
 def package(backend: str, *inputs: Tensor) -> str | None:
     """The package whose decode kernels serve this call, or None for the readable path."""
     return backends.choose(backend, inputs[0], lambda wanted: obstacle(wanted, inputs))

@@ -1,4 +1,4 @@
-"""SAS's Top-K kernels as PyTorch operators. scores is [batch, kv_heads, queries, blocks], and history is [queries]."""
+"""SAS's Top-K kernels. scores is [batch, kv_heads, queries, blocks], and history is [queries]."""
 
 from typing import Any
 
@@ -29,7 +29,9 @@ class SoftmaxSelection(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, history: Tensor, top_k: int, pinned: bool) -> tuple[Tensor, Tensor]:
-        blocks, log_gates = torch.ops.teachkit.sas_gates(scores, history, top_k, pinned)
+        blocks, log_gates = backends.kernels("gpu", "sas_select").top_blocks_and_log_gates(
+            scores, history, top_k, pinned
+        )
         ctx.save_for_backward(scores, history, blocks)
         ctx.pinned = pinned
         return blocks, log_gates
@@ -37,32 +39,16 @@ class SoftmaxSelection(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, _: Tensor, d_log_gates: Tensor) -> tuple[Tensor | None, ...]:
-        d_scores = torch.ops.teachkit.sas_gates_backward(*ctx.saved_tensors, d_log_gates, ctx.pinned)
+        d_scores = backends.kernels("gpu", "sas_select").gates_backward(*ctx.saved_tensors, d_log_gates, ctx.pinned)
         return d_scores, None, None, None
 
 
 def select_kernel(scores: Tensor, history: Tensor, top_k: int, pinned: bool, package: str) -> Tensor:
-    module = "sas_decode" if package == "cpu" else "sas_select"
-    return backends.kernels(package, module).top_blocks(scores, history, top_k, pinned)
+    return backends.kernels(package, "sas_select").top_blocks(scores, history, top_k, pinned)
 
 
 def select_fake(scores: Tensor, history: Tensor, top_k: int, *_: Any) -> Tensor:
     return scores.new_empty(*scores.shape[:-1], torch.sym_min(top_k, scores.shape[-1]), dtype=torch.long)
 
 
-def gates_kernel(scores: Tensor, history: Tensor, top_k: int, pinned: bool) -> tuple[Tensor, Tensor]:
-    return backends.kernels("gpu", "sas_select").top_blocks_and_log_gates(scores, history, top_k, pinned)
-
-
-def gates_fake(scores: Tensor, history: Tensor, top_k: int, pinned: bool) -> tuple[Tensor, Tensor]:
-    blocks = select_fake(scores, history, top_k)
-    return blocks, torch.empty_like(blocks, dtype=torch.float32)
-
-
-def gates_backward_kernel(scores: Tensor, history: Tensor, blocks: Tensor, d_log_gates: Tensor, pinned: bool) -> Tensor:
-    return backends.kernels("gpu", "sas_select").gates_backward(scores, history, blocks, d_log_gates, pinned)
-
-
 backends.register("sas_select", select_kernel, select_fake)
-backends.register("sas_gates", gates_kernel, gates_fake)
-backends.register("sas_gates_backward", gates_backward_kernel, lambda scores, *_: scores.new_empty(scores.shape))

@@ -6,38 +6,23 @@ import torch
 from torch import Tensor
 
 from teachkit import backends
-from teachkit_kernels.pairs import Pairs, invert
+from teachkit_kernels.pairs import Inputs, invert
 
 TRITON_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 CPU_DTYPES = (*TRITON_DTYPES, torch.float64)
+WIDE_BLOCK = 128  # tokens that the CPU's kernel takes at a time, if every block is read
 
 
 class TrainingKernels(Protocol):
-    """q is [units, group, queries, dim], where a unit is one row's KV head.
-
-    `gates` holds the log-gates, [units, queries, slots], with -∞ in an empty slot.
-    """
+    """Attention over selected blocks. q is [units, group, queries, dim], where a unit is one row's KV head."""
 
     def span(self, q: Tensor, blocks: int, slots: int, block_size: int) -> int:
         """After how many queries each block's list of queries is cut."""
 
-    def forward(
-        self, q: Tensor, k: Tensor, v: Tensor, gates: Tensor, pairs: Pairs, block_size: int
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """The output and its log-sum-exp."""
 
-    def backward(
-        self,
-        q: Tensor,
-        k: Tensor,
-        v: Tensor,
-        gates: Tensor,
-        pairs: Pairs,
-        block_size: int,
-        out: Tensor,
-        lse: Tensor,
-        d_out: Tensor,
-    ) -> tuple[Tensor, ...]:
+    def backward(self, inputs: Inputs, out: Tensor, lse: Tensor, d_out: Tensor) -> tuple[Tensor, ...]:
         """The gradients of q, k, v and the log-gates."""
 
 
@@ -69,68 +54,70 @@ def triton_obstacle(x: Tensor) -> str | None:
     return None
 
 
+def by_block(slots: Tensor, log_gates: Tensor, blocks: int) -> Tensor:
+    """The log-gate of every block, [..., blocks], with log 0 for those that are in no slot."""
+    closed = log_gates.new_full((*slots.shape[:-1], blocks + 1), -torch.inf)  # the first column takes the empty slots
+    return closed.scatter(-1, slots + 1, log_gates)[..., 1:]
+
+
 def attend(package: str, q: Tensor, k: Tensor, v: Tensor, slots: Tensor, log_gates: Tensor, block_size: int) -> Tensor:
     """Attention over the blocks in `slots`. The kernels see one axis of units, which are the KV heads of all rows."""
+    if package == "cpu" and (slots.shape[3] - 1) * block_size >= k.shape[2]:  # a slot for every block, as in full scope
+        width = max(WIDE_BLOCK // block_size, 1)  # so many blocks become one, in which each keeps its gate
+        block_size *= width
+        wide = torch.arange(-(-k.shape[2] // block_size), device=k.device)
+        log_gates = by_block(slots, log_gates, len(wide) * width)
+        slots = wide.where(wide <= slots[..., :1] // width, -1)  # up to the query's own
     grouped = q.unflatten(1, (k.shape[1], -1))  # [batch, kv_heads, group, queries, dim]
-    queries, keys, values, log_gates, slots = (each.flatten(0, 1) for each in (grouped, k, v, log_gates, slots))
-    return BlockAttention.apply(queries, keys, values, log_gates, slots, block_size, package).reshape(q.shape)
+    by_unit = [each.flatten(0, 1).contiguous() for each in (grouped, k, v, log_gates, slots)]
+    return BlockAttention.apply(package, block_size, *by_unit).reshape(q.shape)
 
 
 class BlockAttention(torch.autograd.Function):
-    """The training kernels as one node of the autograd graph.
+    """The training kernels as one node of the autograd graph. `given` is q, k, v, the log-gates and the slots.
 
     It keeps the output and its log-sum-exp. The backward pass makes the attention weights again from those.
     """
 
     @staticmethod
-    def forward(
-        ctx: Any, q: Tensor, k: Tensor, v: Tensor, log_gates: Tensor, slots: Tensor, block_size: int, package: str
-    ) -> Tensor:
-        out, lse, order, bounds = torch.ops.teachkit.sas_forward(q, k, v, log_gates, slots, block_size, package)
-        ctx.save_for_backward(q, k, v, log_gates, out, lse, order, bounds)
-        ctx.block_size = block_size
-        ctx.package = package
+    def forward(ctx: Any, package: str, block_size: int, *given: Tensor) -> Tensor:
+        out, lse, order, bounds = torch.ops.teachkit.sas_forward(package, block_size, given)
+        ctx.save_for_backward(*given[:4], order, bounds, out, lse)
+        ctx.settings = (package, block_size)
         return out
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = torch.ops.teachkit.sas_backward([*ctx.saved_tensors], d_out, ctx.block_size, ctx.package)
-        return *gradients, None, None, None
+        gradients = torch.ops.teachkit.sas_backward(*ctx.settings, [*ctx.saved_tensors], d_out.contiguous())
+        return None, None, *gradients, None
 
 
-def count_blocks(k: Tensor, block_size: int) -> int:
-    return -(-k.shape[1] // block_size)
+def forward_kernel(package: str, block_size: int, given: list[Tensor]) -> list[Tensor]:
+    q, k, v, log_gates, slots = given
+    blocks = -(-k.shape[1] // block_size)
+    span = kernels_of(package).span(q, blocks, slots.shape[2], block_size)
+    order, bounds = invert(slots, blocks, span)
+    out, lse = kernels_of(package).forward(Inputs(q, k, v, log_gates, order, bounds, block_size))
+    return [out.to(q.dtype), lse, order, bounds]
 
 
-def forward_kernel(
-    q: Tensor, k: Tensor, v: Tensor, log_gates: Tensor, slots: Tensor, block_size: int, package: str
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    kernels = kernels_of(package)
-    blocks = count_blocks(k, block_size)
-    pairs = invert(slots, blocks, kernels.span(q, blocks, slots.shape[2], block_size))
-    out, lse = kernels.forward(q, k, v, log_gates, pairs, block_size)
-    return out.to(q.dtype), lse, pairs.order, pairs.bounds
+def forward_fake(package: str, block_size: int, given: list[Tensor]) -> list[Tensor]:
+    q, k, _, log_gates, slots = given
+    blocks = -(-k.shape[1] // block_size)
+    span = kernels_of(package).span(q, blocks, slots.shape[2], block_size)
+    return [q.new_empty(q.shape), log_gates.new_empty(q.shape[:3]), *invert(slots, blocks, span)]
 
 
-def forward_fake(
-    q: Tensor, k: Tensor, v: Tensor, log_gates: Tensor, slots: Tensor, block_size: int, package: str
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    blocks = count_blocks(k, block_size)
-    spans = -(-q.shape[2] // kernels_of(package).span(q, blocks, slots.shape[2], block_size))
-    order = slots.new_empty(slots.numel(), dtype=torch.long)
-    bounds = slots.new_empty(q.shape[0] * spans * blocks + 1, dtype=torch.long)
-    return q.new_empty(q.shape), log_gates.new_empty(q.shape[:3]), order, bounds
-
-
-def backward_kernel(saved: list[Tensor], d_out: Tensor, block_size: int, package: str) -> list[Tensor]:
-    q, k, v, log_gates, out, lse, order, bounds = saved
-    blocks = count_blocks(k, block_size)
-    spans = (len(bounds) - 1) // (len(q) * blocks)
-    pairs = Pairs(order, bounds, spans, blocks)
-    gradients = kernels_of(package).backward(q, k, v, log_gates, pairs, block_size, out, lse, d_out)
+def backward_kernel(package: str, block_size: int, saved: list[Tensor], d_out: Tensor) -> list[Tensor]:
+    q, k, v, log_gates, order, bounds, out, lse = saved
+    gradients = kernels_of(package).backward(Inputs(q, k, v, log_gates, order, bounds, block_size), out, lse, d_out)
     return [gradient.to(each.dtype) for gradient, each in zip(gradients, (q, k, v, log_gates), strict=True)]
 
 
+def backward_fake(package: str, block_size: int, saved: list[Tensor], d_out: Tensor) -> list[Tensor]:
+    return [each.new_empty(each.shape) for each in saved[:4]]
+
+
 backends.register("sas_forward", forward_kernel, forward_fake)
-backends.register("sas_backward", backward_kernel, lambda saved, *_: [each.new_empty(each.shape) for each in saved[:4]])
+backends.register("sas_backward", backward_kernel, backward_fake)

@@ -6,10 +6,10 @@ Most variants are a gate function for `gated_attention`. The outer and straight-
 import torch
 from torch import Tensor
 
-from teachkit import checks
+from teachkit import backends
 from teachkit.backends import shapes
 from teachkit.sas import attention
-from teachkit.sas.attention import SCOPES, attention_logits, gated_softmax, in_scope, per_token, positions, softmax_gate
+from teachkit.sas.attention import attention_logits, gated_softmax, in_scope, per_token, positions, softmax_gate
 from teachkit.sas.gates import MASKABLE, GateFunction, history_gates, of_blocks, select
 
 
@@ -74,9 +74,7 @@ def ablated_attention(
             q, k, v, scores, block_size, top_k, backend, pinned=pinned, gate=function, scope=scope
         )
     shapes.check_attention(q, k, v, scores, block_size, top_k)
-    checks.one_of(checks.BACKENDS, backend=backend)
-    if backend not in ("auto", "reference"):
-        raise ValueError(f"backend={backend!r} cannot serve this call: the {gate} gate has no kernel")
+    backends.choose(backend, q, lambda _: f"the {gate} gate has no kernel")  # refuses a kernel that is named
     weights = ablated_weights(q, k, scores, block_size, top_k, backend, gate=gate, scope=scope, pinned=pinned)
     return attention.mix(weights.unflatten(1, (k.shape[1], -1)), v)
 
@@ -96,7 +94,6 @@ def ablated_weights(
     """What `ablated_attention` multiplies each value by, [batch, heads, queries, time]."""
     shapes.check_attention(q, k, k, scores, block_size, top_k)
     check_gate(gate)
-    checks.one_of(SCOPES, scope=scope)
     history = positions(q, k) // block_size
     blocks = in_scope(scores, history, top_k, scope, pinned, backend)
     function = INNER.get(gate, softmax_gate) if isinstance(gate, str) else gate

@@ -146,10 +146,8 @@ def block_attention(
 def block_weights(q: Tensor, k: Tensor, blocks: Tensor, log_gates: Tensor | None, block_size: int) -> Tensor:
     """The attention weights of a selection, [batch, kv_heads, group, queries, time]."""
     slots, slot_log_gates = with_own_block(q, k, blocks, log_gates, block_size)
-    columns = -(-k.shape[2] // block_size) + 1  # the empty slots go to the last column, which holds no token
-    closed = slot_log_gates.new_full((*slots.shape[:3], columns), -torch.inf)  # log 0 for what is not selected
-    by_block = closed.scatter(-1, slots % columns, slot_log_gates)
-    return gated_softmax(attention_logits(q, k), per_token(by_block[..., :-1], k, block_size))
+    by_block = sas_training.by_block(slots, slot_log_gates, -(-k.shape[2] // block_size))
+    return gated_softmax(attention_logits(q, k), per_token(by_block, k, block_size))
 
 
 def with_own_block(

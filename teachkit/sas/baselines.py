@@ -9,7 +9,7 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 
 from teachkit import checks
 from teachkit.backends import shapes
-from teachkit.sas.attention import attention_logits, attention_weights, positions
+from teachkit.sas.attention import attention_weights, positions
 from teachkit.sas.gates import gated_blocks, log_gates
 from teachkit.sas.selector import Rotary, Selector, rotate
 
@@ -87,19 +87,6 @@ class Retrieval(Selector):
         return self.whole_blocks(rotate(k, rotary)).mean(3)
 
 
-def streaming_mask(queries: Tensor, tokens: Tensor, block_size: int, top_k: int) -> Tensor:
-    """Whether StreamingLLM lets each of these query positions see each of these tokens, [queries, tokens]."""
-    position = queries[:, None]
-    recent = tokens // block_size >= position // block_size - top_k
-    return (tokens <= position) & (recent | (tokens < SINK_TOKENS))
-
-
-def streaming_weights(q: Tensor, k: Tensor, block_size: int, top_k: int) -> Tensor:
-    """StreamingLLM's attention weights, [batch, kv_heads, group, queries, time]."""
-    seen = streaming_mask(positions(q, k), torch.arange(k.shape[2], device=q.device), block_size, top_k)
-    return attention_logits(q, k).masked_fill(~seen, -torch.inf).softmax(-1)
-
-
 def streaming_attention(q: Tensor, k: Tensor, v: Tensor, block_size: int, top_k: int) -> Tensor:
     """StreamingLLM: the first four tokens, and a window of top_k blocks before the query's own."""
     parts = []
@@ -110,7 +97,9 @@ def streaming_attention(q: Tensor, k: Tensor, v: Tensor, block_size: int, top_k:
         sinks = torch.arange(min(SINK_TOKENS, oldest), device=q.device)
         window = torch.arange(oldest, end, device=q.device)
         tokens = torch.cat([sinks, window])  # all that any of these queries sees
-        seen = streaming_mask(torch.arange(first, end, device=q.device), tokens, block_size, top_k)
+        position = torch.arange(first, end, device=q.device)[:, None]
+        recent = tokens // block_size >= position // block_size - top_k
+        seen = (tokens <= position) & (recent | (tokens < SINK_TOKENS))  # [queries, tokens]
         parts.append(scaled_dot_product_attention(queries, k[:, :, tokens], v[:, :, tokens], seen, enable_gqa=True))
         first = end
     return torch.cat(parts, 2)

@@ -3,8 +3,6 @@
 `extents` is each row's start and end in k and v, [batch, 2].
 """
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -55,13 +53,11 @@ def step(
     """Score, select, attend. A selector whose score is not a plain product passes the `scores` that it has made."""
     inputs = (q, k, v, gate_query) if scores is None else (q, k, v)
     package = sas_decode.package(backend, *inputs)
-    arguments = (q, k, v, gate_query, summaries, extents, block_size, top_k, pinned)
     if package is not None and torch.compiler.is_compiling():
-        return torch.ops.teachkit.sas_decode_step(*arguments, backend, scores)  # this function, kept whole
+        tensors = (q, k, v, gate_query, summaries, extents)
+        return torch.ops.teachkit.sas_decode_step(*tensors, block_size, top_k, pinned, backend, scores)  # kept whole
 
-    stages: Any = stages_of(package)
-    if scores is None and package == "cpu":
-        return stages.fused_step(*arguments)  # the lines below, as one kernel
+    stages = stages_of(package)
     if scores is None:
         scores = stages.score(gate_query, summaries)  # grows with the context
     blocks = stages.select(scores, extents, block_size, top_k, pinned)  # grows with the context
@@ -95,12 +91,7 @@ class ReferenceStages:
 
 
 def stages_of(package: str | None) -> sas_decode.DecodeStages:
-    return ReferenceStages() if package is None else sas_decode.stages(package)
-
-
-def stages_for(backend: str, *inputs: Tensor) -> sas_decode.DecodeStages:
-    """The stages that `backend` runs on these tensors."""
-    return stages_of(sas_decode.package(backend, *inputs))
+    return ReferenceStages() if package is None else backends.kernels(package, "sas_decode")
 
 
 def history_of(extents: Tensor, block_size: int) -> Tensor:

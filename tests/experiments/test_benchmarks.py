@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from teachkit.experiments import records, registry
-from teachkit.experiments.bench import attention, generate, report, rows, timing
+from teachkit.experiments.bench import attention, generate, rows, studies, timing
 from teachkit.experiments.bench.decode import bench_decode
 from teachkit.experiments.bench.sab import bench_sab
 from teachkit.experiments.registry import table
@@ -40,8 +40,8 @@ def test_the_whole_model_benchmark_refuses_a_wrong_kernel(monkeypatch):
     assert (row.context, row.batch, row.budget_tokens) == (500, 1, 16)
     assert 0 < row.difference < 1e-5
 
-    scoring = sas_decode.scoring
-    monkeypatch.setattr(sas_decode, "scoring", lambda gate_query, summaries: scoring(-gate_query, summaries))
+    score = sas_decode.score
+    monkeypatch.setattr(sas_decode, "score", lambda gate_query, summaries: score(-gate_query, summaries))
     with pytest.raises(ArithmeticError, match="differs from its reference"):
         generate.bench_generate([500])
 
@@ -96,7 +96,7 @@ def test_reproduce_saves_rows_as_it_goes(monkeypatch, tmp_path, name):
 def test_the_prefill_benchmark():
     record = generate.bench_prefill(64, precision="bfloat16")
     assert record["values"][0]["budget_tokens"] == 16
-    assert "| 64 " in report.speed_timings(record)
+    assert "| 64 " in studies.speed_timings(record)
 
 
 def test_the_gpu_check_goes_on_after_a_failure_and_keeps_its_deadline(monkeypatch):

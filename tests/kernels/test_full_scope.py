@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from teachkit import sas
 
-SHAPES = [(150, 150, 16, 3, 64), (150, 70, 20, 2, 70), (9, 1, 4, 1, 3), (5, 5, 8, 2, 16)]
+SHAPES = [(150, 150, 16, 3, 64), (150, 70, 20, 2, 70), (9, 1, 4, 1, 3), (5, 5, 8, 2, 16), (300, 290, 130, 1, 16)]
 
 
 def case(time, queries, block_size, group, dim):

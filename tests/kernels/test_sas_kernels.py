@@ -203,20 +203,25 @@ def test_decode(backend, time, block_size, top_k, group, dim):
     assert_step_matches(step_case(backend, time, block_size, group, dim, batch=1), block_size, top_k, backend)
 
 
-@pytest.mark.parametrize("in_one_call", [True, False])
 @pytest.mark.parametrize(("dtype", "atol"), [(torch.float64, 1e-7), (torch.float32, 1e-5), (torch.bfloat16, 0.01)])
-def test_the_cpu_step_in_one_call_and_in_three(monkeypatch, in_one_call, dtype, atol):
-    from teachkit_kernels.cpu import sas_decode as cpu
-
-    def in_three(q, k, v, gate_query, summaries, extents, block_size, top_k, pinned):
-        blocks = cpu.select(cpu.score(gate_query, summaries), extents, block_size, top_k, pinned)
-        return cpu.attend(q, k, v, blocks, extents, block_size)
-
-    if not in_one_call:
-        monkeypatch.setattr(cpu, "fused_step", in_three)
+def test_the_cpu_step_in_each_dtype(monkeypatch, dtype, atol):
     monkeypatch.setattr("teachkit_kernels.cpu.sas_decode.WORTH_A_THREAD", 1)
     rows = {"starts": torch.tensor([0, 21, 100]), "lengths": torch.tensor([130, 102, 101])}
     assert_step_matches(step_case("cpu", 130, 16, 3, 32, batch=3, dtype=dtype), 16, 3, "cpu", atol, pinned=True, **rows)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("turned", [32, 8])
+def test_the_gate_query_on_the_cpu(turned):
+    """With YaRN's scale, and with a partial RoPE."""
+    selector = sas.AttnGate(6, 2, 32)
+    selector.query_norm.weight.uniform_()
+    q = draw("cpu", 3, 6, 1, 32, seed=0)
+    angles = torch.rand(3, 1, turned // 2).repeat(1, 1, 2)
+    rotary = (1.2 * angles.cos(), 1.2 * angles.sin())
+    weights = (selector.query_weight, selector.query_norm.weight)
+    found = backends.kernels("cpu", "sas_decode").gate_query(rotate(q, rotary), *rotary, *weights)
+    assert_close(found, selector.double().query(q.double(), rotary).float())
 
 
 @both

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from teachkit import backends
 from teachkit.backends.sas_select import SoftmaxSelection
 from teachkit.sas import decode, gates
 
@@ -38,7 +39,7 @@ def assert_selects(scores, histories, top_k, pinned, backend):
 
 @both
 @pytest.mark.parametrize("pinned", [False, True])
-@pytest.mark.parametrize(("count", "top_k"), [(1, 1), (50, 1), (300, 32), (1100, 5), (20, 64)])
+@pytest.mark.parametrize(("count", "top_k"), [(1, 1), (50, 1), (300, 32), (1100, 5), (1100, 32), (20, 64)])
 def test_ties_infinities_and_short_histories(backend, count, top_k, pinned):
     scores = awkward_scores(count)
     assert_selects(scores, [count] * 6, top_k, pinned, backend)
@@ -72,7 +73,7 @@ def test_nan_scores_still_fill_every_slot_with_a_block_of_the_history(backend):
 def test_a_decode_step_finds_each_history_from_the_extents(backend):
     scores = awkward_scores(30).view(3, 2, 30).to(DEVICES[backend])
     extents = torch.tensor([[0, 121], [7, 47], [5, 6]], device=scores.device)
-    blocks = decode.stages_for(backend, scores.new_zeros(16)).select(scores, extents, 4, 3, True)
+    blocks = decode.stages_of(backends.PACKAGES[backend]).select(scores, extents, 4, 3, True)
     rows = zip(scores.flatten(0, 1).tolist(), [30, 30, 9, 9, 0, 0], strict=True)
     assert blocks.flatten(0, 1).sort().values.tolist() == [by_sorting(row, history, 3, True) for row, history in rows]
 

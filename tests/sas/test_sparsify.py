@@ -165,6 +165,13 @@ def test_a_step_leaves_the_cache_in_place_and_summarises_one_block_at_most(langu
     assert (summarised, cache.layers[0].keys.data_ptr()) == ([4] * 5, address)
 
 
+def test_a_replaced_query_method_is_used_in_decoding_too(language_model):
+    model = language_model()
+    selector = sparse(model).selectors["0"]
+    selector.query = lambda q, rotary: -sas.AttnGate.query(selector, q, rotary)
+    assert_close(stepwise(model, TOKENS, range(1, 37)), model(TOKENS).logits, **CLOSE)
+
+
 def test_the_cache_grows_past_its_room(language_model, monkeypatch):
     monkeypatch.setattr("teachkit.sas.hf.cache.HEADROOM", 3)
     model = language_model()

@@ -111,7 +111,8 @@ def repack(matrix: Array, panels: Array) -> None:
 
 
 @numba.njit(forceinline=True, _nrt=False)
-def add_lanes(out: Array, row: int, column: int, vector: Any) -> None:
+def add_lanes(out: Array, places: Array | None, index: int, column: int, vector: Any) -> None:
+    row = index if places is None else places[index]
     if column + PANEL <= out.shape[1]:
         simd.store(out, (row, column), simd.load(out, (row, column), PANEL) + vector)
     else:
@@ -121,8 +122,8 @@ def add_lanes(out: Array, row: int, column: int, vector: Any) -> None:
 
 
 @helper
-def add_product(out: Array, left: Array, panels: Array) -> None:
-    """out += left @ right, where panels = pack(right). Four rows of a panel are summed in registers at a time.
+def add_product(out: Array, left: Array, panels: Array, places: Array | None = None) -> None:
+    """out[places] += left @ right, where panels = pack(right). Four rows of a panel are summed in registers at a time.
 
     BLAS would pack the same weights again at every time step, and start threads of its own inside ours.
     """
@@ -137,12 +138,12 @@ def add_product(out: Array, left: Array, panels: Array) -> None:
                 sum1 += left[r1, k] * right
                 sum2 += left[r2, k] * right
                 sum3 += left[r3, k] * right
-            add_lanes(out, i, p * PANEL, sum0)
-            add_lanes(out, i + 1, p * PANEL, sum1)
-            add_lanes(out, i + 2, p * PANEL, sum2)
-            add_lanes(out, i + 3, p * PANEL, sum3)
+            add_lanes(out, places, i, p * PANEL, sum0)
+            add_lanes(out, places, i + 1, p * PANEL, sum1)
+            add_lanes(out, places, i + 2, p * PANEL, sum2)
+            add_lanes(out, places, i + 3, p * PANEL, sum3)
         for i in range(rows - rows % 4, rows):
             sum0 = simd.zeros(out, PANEL)
             for k in range(inner):
                 sum0 += left[np.uintp(i), k] * simd.load(panels, (p, k, 0), PANEL)
-            add_lanes(out, i, p * PANEL, sum0)
+            add_lanes(out, places, i, p * PANEL, sum0)

@@ -19,15 +19,15 @@ OPENMP = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None) if sys.p
 TASK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
-def split(work: Callable[[int, int], T], size: int, most: int = sys.maxsize) -> list[T]:
-    """work(lo, hi) for equal parts of range(size), on as many threads as torch uses, or `most`."""
+def split(work: Callable[..., T], size: int, *arguments: object, most: int = sys.maxsize) -> list[T]:
+    """work(lo, hi, *arguments) for equal parts of range(size), on as many threads as torch uses, or `most`."""
     count = max(1, min(torch.get_num_threads(), size, most))
-    parts = list(pairwise(size * i // count for i in range(count + 1)))
     if count == 1:
-        return [work(0, size)]
+        return [work(0, size, *arguments)]
+    parts = list(pairwise(size * i // count for i in range(count + 1)))
     if OPENMP is None:
         with ThreadPoolExecutor(count) as pool:
-            return list(pool.map(lambda part: work(*part), parts))
+            return list(pool.map(lambda part: work(*part, *arguments), parts))
 
     waiting, results, errors, arrived = iter(parts), {}, [], set()
 
@@ -35,7 +35,7 @@ def split(work: Callable[[int, int], T], size: int, most: int = sys.maxsize) -> 
         try:
             arrived.add(get_ident())
             for part in waiting:
-                results[part] = work(*part)
+                results[part] = work(*part, *arguments)
         except BaseException as error:  # nothing, not even Ctrl-C, can be raised through the C caller
             errors.append(error)
 

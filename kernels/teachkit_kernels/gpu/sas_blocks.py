@@ -11,6 +11,8 @@ import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
+from teachkit_kernels.pairs import Inputs
+
 LOG2_E = tl.constexpr(math.log2(math.e))  # the card computes 2^x, and e^x = 2^(x log₂ e)
 
 
@@ -31,12 +33,12 @@ class Chosen(NamedTuple):
 
 
 @triton.jit
-def list_of(order: tensor, bounds: tensor, first_span: tensor, sizes: Sizes, GROUP: constexpr) -> Chosen:
+def list_of(inputs: Inputs, first_span: tensor, sizes: Sizes, GROUP: constexpr) -> Chosen:
     number = first_span.to(tl.int64) * sizes.blocks + tl.program_id(0)
-    begin = tl.load(bounds + number)
-    end = tl.load(bounds + number + 1)
+    begin = tl.load(inputs.bounds + 2 * number)
+    end = tl.load(inputs.bounds + 2 * number + 1)
     unit = (first_span + tl.program_id(0) // sizes.blocks) // sizes.spans
-    return Chosen(order + begin, (end - begin).to(tl.int32) * GROUP, unit.to(tl.int64))
+    return Chosen(inputs.order + begin, (end - begin).to(tl.int32) * GROUP, unit.to(tl.int64))
 
 
 @triton.jit
@@ -91,11 +93,7 @@ def add_to_keys(base: tensor, unit: tensor, token: tensor, tile: tensor, sizes: 
 
 @triton.jit(do_not_specialize=["first_span", "first_query"])
 def forward_kernel(
-    q: tensor,
-    k: tensor,
-    v: tensor,
-    order: tensor,
-    bounds: tensor,
+    inputs: Inputs,
     parts: tensor,
     part_lse: tensor,
     first_span: tensor,
@@ -109,16 +107,16 @@ def forward_kernel(
     WIDTH: constexpr,
 ) -> None:
     """Ordinary attention over this block alone, and its log-sum-exp. No gate is needed yet."""
-    chosen = list_of(order, bounds, first_span, sizes, GROUP)
+    chosen = list_of(inputs, first_span, sizes, GROUP)
     if chosen.rows == 0:
         return
     token, key_row = key_tile(chosen.unit, sizes, BLOCK, TOKENS)
-    keys = load_rows(k, key_row, DIM, WIDTH)  # [TOKENS, WIDTH]
-    values = load_rows(v, key_row, DIM, WIDTH)
+    keys = load_rows(inputs.k, key_row, DIM, WIDTH)  # [TOKENS, WIDTH]
+    values = load_rows(inputs.v, key_row, DIM, WIDTH)
     for first in range(0, chosen.rows, ROWS):
         item = first + tl.arange(0, ROWS)
         _, row, position, place = row_tile(chosen, item, first_query, sizes, GROUP)
-        queries = load_rows(q, row, DIM, WIDTH)  # [ROWS, WIDTH]
+        queries = load_rows(inputs.q, row, DIM, WIDTH)  # [ROWS, WIDTH]
         logits = tl.dot(queries, tl.trans(keys), input_precision="ieee") * (DIM**-0.5 * LOG2_E)
         logits = tl.where(token[None, :] <= position[:, None], logits, -float("inf"))
         peak = tl.maximum(tl.max(logits, 1), -1e38)  # finite, for a row that sees none of this tile
@@ -143,12 +141,7 @@ def delta_kernel(
 
 @triton.jit(do_not_specialize=["first_span", "first_query"])
 def backward_kernel(
-    q: tensor,
-    k: tensor,
-    v: tensor,
-    log_gates: tensor,
-    order: tensor,
-    bounds: tensor,
+    inputs: Inputs,
     lse: tensor,
     delta: tensor,
     d_out: tensor,
@@ -167,21 +160,21 @@ def backward_kernel(
     WIDTH: constexpr,
 ) -> None:
     """With p the attention and δ = do·o: d logit = p (do·v - δ), and a gate's gradient is the sum over its block."""
-    chosen = list_of(order, bounds, first_span, sizes, GROUP)
+    chosen = list_of(inputs, first_span, sizes, GROUP)
     if chosen.rows == 0:
         return
     token, key_row = key_tile(chosen.unit, sizes, BLOCK, TOKENS)
-    keys = load_rows(k, key_row, DIM, WIDTH)  # [TOKENS, WIDTH]
-    values = load_rows(v, key_row, DIM, WIDTH)
+    keys = load_rows(inputs.k, key_row, DIM, WIDTH)  # [TOKENS, WIDTH]
+    values = load_rows(inputs.v, key_row, DIM, WIDTH)
     d_keys = tl.zeros([TOKENS, WIDTH], tl.float32)
     d_values = tl.zeros([TOKENS, WIDTH], tl.float32)
     for first in range(0, chosen.rows, ROWS):
         item = first + tl.arange(0, ROWS)
         is_real = item < chosen.rows
         pair, row, position, place = row_tile(chosen, item, first_query, sizes, GROUP)
-        queries = load_rows(q, row, DIM, WIDTH)  # [ROWS, WIDTH]
+        queries = load_rows(inputs.q, row, DIM, WIDTH)  # [ROWS, WIDTH]
         d_o = load_rows(d_out, row, DIM, WIDTH)
-        shift = (tl.load(log_gates + pair) - tl.load(lse + row)) * LOG2_E
+        shift = (tl.load(inputs.log_gates + pair) - tl.load(lse + row)) * LOG2_E
         logits = tl.dot(queries, tl.trans(keys), input_precision="ieee") * (DIM**-0.5 * LOG2_E) + shift[:, None]
         visible = token[None, :] <= tl.where(is_real, position, -1)[:, None]
         weights = tl.exp2(tl.where(visible, logits, -float("inf")))  # [ROWS, TOKENS]

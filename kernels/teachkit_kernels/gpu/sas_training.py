@@ -1,12 +1,10 @@
 """Launches attention over selected blocks, forward and backward: first sas_blocks.py, then sas_merge.py.
 
 The parts that pass between the two are `slots` times as large as q, so the spans of queries take turns in a workspace.
-q is [units, group, queries, dim]; k and v are [units, time, dim]; log_gates is [units, queries, slots].
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import triton
@@ -16,7 +14,7 @@ from teachkit_kernels.gpu import card
 from teachkit_kernels.gpu.card import largest_tile, padded, tile_tokens
 from teachkit_kernels.gpu.sas_blocks import Sizes, backward_kernel, delta_kernel, forward_kernel
 from teachkit_kernels.gpu.sas_merge import gated_merge_kernel, sum_kernel
-from teachkit_kernels.pairs import Pairs
+from teachkit_kernels.pairs import Inputs
 
 WORKSPACE_BYTES = 1_200_000_000  # holds one KV head of Qwen3-4B at 32K tokens
 LONGEST_SPAN = 4096  # every query may choose the same block, and this bounds that program's work
@@ -52,17 +50,21 @@ def launch_settings(q: Tensor) -> tuple[dict[str, int], dict[str, int]]:
     return {"ROWS": rows, **compact}, {"ROWS": max(16, rows // 2), **compact}  # d_keys and d_values need registers too
 
 
-@dataclass
 class Plan:
-    """How one call is cut up into launches."""
+    """How one call is cut up into launches, and the sizes that its kernels are compiled for."""
 
-    q: Tensor
-    sizes: Sizes
-    block_size: int
-
-    @property
-    def tiles(self) -> int:
-        return triton.cdiv(self.block_size, tile_tokens(self.q, self.block_size))
+    def __init__(self, inputs: Inputs) -> None:
+        self.q = inputs.q
+        self.block_size = inputs.block_size
+        _, group, queries, dim = self.q.shape
+        self.sizes = Sizes(queries, inputs.k.shape[1], inputs.log_gates.shape[2], *inputs.bounds.shape[1:3])
+        tokens = tile_tokens(self.q, self.block_size)
+        self.tiles = triton.cdiv(self.block_size, tokens)
+        heads = triton.next_power_of_2(group)
+        warps = min(max(heads * padded(dim) // 512, 1), 8)  # one was the fastest for 4 heads of 128 numbers
+        shared = {"sizes": self.sizes, "GROUP": group, "DIM": dim, "WIDTH": padded(dim)}
+        self.block_options = shared | {"BLOCK": self.block_size, "TOKENS": tokens}
+        self.merge_options = shared | {"TILES": self.tiles, "HEADS": heads, "num_warps": warps}
 
     def turns(self, one_span_each: bool = False) -> Iterator[Turn]:
         sizes = self.sizes
@@ -87,88 +89,51 @@ class Plan:
     def block_grid(self, turn: Turn) -> tuple[int, int]:
         return turn.spans * self.sizes.blocks, self.tiles
 
-    def block_options(self) -> dict[str, Any]:
-        _, group, _, dim = self.q.shape
-        tokens = tile_tokens(self.q, self.block_size)
-        return {"GROUP": group, "BLOCK": self.block_size, "DIM": dim, "TOKENS": tokens, "WIDTH": padded(dim)}
 
-    def merge_options(self) -> dict[str, Any]:
-        """One warp was the fastest for 4 heads of 128 numbers. A larger group gets more."""
-        _, group, _, dim = self.q.shape
-        heads = triton.next_power_of_2(group)
-        warps = min(max(heads * padded(dim) // 512, 1), 8)
-        tile = {"HEADS": heads, "WIDTH": padded(dim)}
-        return {"GROUP": group, "DIM": dim, "TILES": self.tiles, **tile, "num_warps": warps}
-
-
-def plan_for(q: Tensor, k: Tensor, log_gates: Tensor, pairs: Pairs, block_size: int) -> Plan:
-    return Plan(q, Sizes(q.shape[2], k.shape[1], log_gates.shape[2], pairs.spans, pairs.blocks), block_size)
-
-
-def forward(q: Tensor, k: Tensor, v: Tensor, log_gates: Tensor, pairs: Pairs, block_size: int) -> tuple[Tensor, Tensor]:
+def forward(inputs: Inputs) -> tuple[Tensor, Tensor]:
     """The output and its log-sum-exp. Nothing is summed atomically, so every run gives the same bits."""
-    q, k, v, log_gates = (each.contiguous() for each in (q, k, v, log_gates))
-    plan = plan_for(q, k, log_gates, pairs, block_size)
+    q, _, _, log_gates, *_ = inputs
+    plan = Plan(inputs)
     settings, _ = launch_settings(q)
     turns = list(plan.turns())
-    parts, part_lse = plan.workspace(turns)
+    parts = plan.workspace(turns)
     out = q.new_empty(q.shape)
     lse = log_gates.new_empty(q.shape[:3])
-    tensors = (q, k, v, pairs.order, pairs.bounds, parts, part_lse)
     with torch.cuda.device_of(q):
         for turn in turns:
             forward_kernel[plan.block_grid(turn)](
-                *tensors, turn.first_span, turn.first_query, plan.sizes, **plan.block_options(), **settings
+                inputs, *parts, turn.first_span, turn.first_query, **plan.block_options, **settings
             )
-            gated_merge_kernel[(turn.queries,)](
-                parts, part_lse, log_gates, out, lse, turn.first_query, plan.sizes, **plan.merge_options()
-            )
+            gated_merge_kernel[(turn.queries,)](*parts, log_gates, out, lse, turn.first_query, **plan.merge_options)
     return out, lse
 
 
-def deltas(out: Tensor, d_out: Tensor) -> Tensor:
-    """do·o for each row, [units, group, queries]."""
-    dim = out.shape[3]
-    delta = out.new_empty(out.shape[:3], dtype=torch.float32)
-    grid = (triton.cdiv(delta.numel(), DELTA_ROWS),)
-    with torch.cuda.device_of(out):
-        delta_kernel[grid](out, d_out, delta, delta.numel(), dim, padded(dim), DELTA_ROWS)
-    return delta
-
-
-def backward(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    log_gates: Tensor,
-    pairs: Pairs,
-    block_size: int,
-    out: Tensor,
-    lse: Tensor,
-    d_out: Tensor,
-) -> tuple[Tensor, ...]:
+def backward(inputs: Inputs, out: Tensor, lse: Tensor, d_out: Tensor) -> tuple[Tensor, ...]:
     """The gradients of q, k, v and the log-gates.
 
     The spans of a unit add to d_k and d_v in any order. For the same bits in every run, they go one at a time.
     """
-    q, k, v, log_gates, out, lse, d_out = (each.contiguous() for each in (q, k, v, log_gates, out, lse, d_out))
-    plan = plan_for(q, k, log_gates, pairs, block_size)
+    q, k, v, log_gates, *_ = inputs
+    dim = q.shape[3]
+    plan = Plan(inputs)
     _, settings = launch_settings(q)
-    turns = list(plan.turns(one_span_each=torch.are_deterministic_algorithms_enabled() and pairs.spans > 1))
+    turns = list(plan.turns(one_span_each=torch.are_deterministic_algorithms_enabled() and plan.sizes.spans > 1))
     d_q_parts, d_gate_parts = plan.workspace(turns)
     d_q = q.new_empty(q.shape)
     d_k = log_gates.new_zeros(k.shape)
     d_v = log_gates.new_zeros(v.shape)
     d_gates = log_gates.new_empty(log_gates.shape)
-    given = (q, k, v, log_gates, pairs.order, pairs.bounds, lse, deltas(out, d_out), d_out)
-    tensors = (*given, d_q_parts, d_gate_parts, d_k, d_v)
+    delta = torch.empty_like(lse)
+    rows = delta.numel()
+    tensors = (inputs, lse, delta, d_out, d_q_parts, d_gate_parts, d_k, d_v)
     with torch.cuda.device_of(q):
+        delta_kernel[(triton.cdiv(rows, DELTA_ROWS),)](out, d_out, delta, rows, dim, padded(dim), DELTA_ROWS)
         for turn in turns:
             d_gate_parts.zero_()  # no program writes an empty slot
             backward_kernel[plan.block_grid(turn)](
-                *tensors, turn.first_span, turn.first_query, plan.sizes, **plan.block_options(), **settings
+                *tensors, turn.first_span, turn.first_query, **plan.block_options, **settings
             )
-            sum_kernel[(turn.queries,)](d_q_parts, log_gates, d_q, turn.first_query, plan.sizes, **plan.merge_options())
+            sum_kernel[(turn.queries,)](d_q_parts, log_gates, d_q, turn.first_query, **plan.merge_options)
             d_gates_of_turn = d_gates.flatten(0, 1).narrow(0, turn.first_query, turn.queries)
             torch.sum(d_gate_parts[: turn.queries], -1, out=d_gates_of_turn)
     return d_q, d_k, d_v, d_gates

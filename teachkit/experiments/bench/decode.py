@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from teachkit import checks, sas
+from teachkit.backends import sas_decode
 from teachkit.experiments import records
 from teachkit.experiments.bench import rows, timing
 from teachkit.experiments.bench.rows import DecodeRow
@@ -108,20 +109,11 @@ def plain_step(
     return decode.dense_decode(q, *room.view(2, batch, kv_heads, -1, dim))
 
 
-def time_dense(inputs: Inputs, seconds: float) -> timing.Timing:
-    """SDPA in its faster form. On a CPU that is always the one with a group's heads on the query axis."""
-    calls: list[timing.Call] = [lambda count: decode.dense_decode(*inputs.attending(count))]
-    if inputs.q.is_cuda:
-        calls.append(lambda count: scaled_dot_product_attention(*inputs.attending(count), enable_gqa=True))
-    timings = [timing.measure_as_served(call, seconds, inputs.q.device.type) for call in calls]
-    return min(timings, key=lambda each: each.milliseconds)
-
-
 @torch.no_grad()
 def time_context(inputs: Inputs, budgets_tokens: Sequence[int], seconds: float, backend: str) -> Iterator[DecodeRow]:
     shape = inputs.shape
     device = inputs.q.device
-    stages = decode.stages_for(backend, inputs.q)
+    stages = decode.stages_of(sas_decode.package(backend, inputs.q))
     scores = [stages.score(gate_query, inputs.summaries[0]) for gate_query in inputs.gate_queries]
     extents = torch.tensor([[0, inputs.context]] * inputs.batch, device=device)
     waiting = timing.WaitingClock()
@@ -129,7 +121,9 @@ def time_context(inputs: Inputs, budgets_tokens: Sequence[int], seconds: float, 
     def timed(call: timing.Call, share: float = 1) -> timing.Timing:
         return timing.measure_as_served(call, seconds * share, device.type)
 
-    dense = time_dense(inputs, seconds)
+    dense = timed(lambda count: decode.dense_decode(*inputs.attending(count)))
+    if inputs.q.is_cuda:  # where SDPA's other form may be the faster
+        dense = min(dense, timed(lambda count: scaled_dot_product_attention(*inputs.attending(count), enable_gqa=True)))
     score = timed(lambda count: stages.score(*inputs.scoring(count)))
 
     def time_top_k(top_k: int) -> DecodeRow:

@@ -126,7 +126,18 @@ def bench_prefill(
     checks.at_least(2, context=context, or_none=True)
     tokens = context or (8192 if device == "cpu" else 32768)
     subject = Subject(None, tokens, device, precision)
-    return rows.collect("bench-prefill", subject.settings, map(subject.time_prompt, [tokens]), device, results)
+    model = subject.model
+    random = torch.Generator().manual_seed(0)
+    prompt = torch.randint(model.config.vocab_size, (1, tokens), generator=random).to(device)
+
+    def first_token(_: int) -> None:
+        model.generate(prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=1, do_sample=False)
+
+    dense = timing.measure(first_token, 1, device)
+    sas.sparsify(model, **subject.sparsity).mode = "sparse"
+    ours = timing.measure(first_token, 1, device)
+    row = SpeedRow(subject.name, 1, tokens, subject.budget_tokens, dense.milliseconds, ours.milliseconds)
+    return rows.collect("bench-prefill", subject.settings, [row], device, results)
 
 
 class Subject:
@@ -171,19 +182,6 @@ class Subject:
             handle.remove()
         sizes = (stopwatch.batch, stopwatch.context, self.budget_tokens)
         return SpeedRow(self.name, *sizes, stopwatch.fastest("dense"), stopwatch.fastest("ours"), difference=difference)
-
-    def time_prompt(self, tokens: int) -> SpeedRow:
-        model = self.model
-        random = torch.Generator().manual_seed(0)
-        prompt = torch.randint(model.config.vocab_size, (1, tokens), generator=random).to(model.device)
-
-        def first_token(_: int) -> None:
-            model.generate(prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=1, do_sample=False)
-
-        dense = timing.measure(first_token, 1, model.device.type)
-        sas.sparsify(model, **self.sparsity).mode = "sparse"
-        ours = timing.measure(first_token, 1, model.device.type)
-        return SpeedRow(self.name, 1, tokens, self.budget_tokens, dense.milliseconds, ours.milliseconds)
 
 
 def config_of(shape: Shape) -> Any:

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 from teachkit.experiments import records
 from teachkit.experiments.records import Record, Stored
 
+USUAL_BUDGET_TOKENS = 2048
+
 
 @dataclass(frozen=True)
 class SabRow:
@@ -70,6 +72,10 @@ Row = TypeVar("Row", SabRow, DecodeRow, SpeedRow)
 
 def parse(stored: Stored, kind: type[Row]) -> Record[list[Row]]:
     return records.parse(stored, lambda values: [kind(**row) for row in values])
+
+
+def tokens(count: int) -> str:
+    return f"{count // 1024}K" if count % 1024 == 0 else str(count)
 
 
 def collect(name: str, settings: dict[str, Any], rows: Iterable[Row], device: str, results: Path | None) -> Stored:

@@ -16,7 +16,7 @@ NOISY = 0.25  # above this spread, a time supports no finding
 PATIENCE = 4  # noisy calls are timed for up to this many times as long
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Timing:
     milliseconds: float  # the median
     spread: float  # between the quartiles, as a share of the median

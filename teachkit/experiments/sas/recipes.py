@@ -6,7 +6,7 @@ from typing import Any
 
 from teachkit import checks
 from teachkit.experiments.settings import Fields, from_preset
-from teachkit.sas import ablations
+from teachkit.sas import ablations, attention
 
 RECALL_MODEL = "recall-tiny"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M"
@@ -50,7 +50,7 @@ class GateRecipe(Fields):
         checks.one_of(("attngate", "retrieval"), method=self.method)
         checks.one_of(("attention", "xavier"), init=self.init)
         checks.one_of(ablations.GATES, gate=self.gate)
-        checks.one_of(ablations.SCOPES, scope=self.scope)
+        checks.one_of(attention.SCOPES, scope=self.scope)
         checks.one_of(("all", "assistant"), loss_on=self.loss_on)
         checks.one_of(PRECISIONS, precision=self.precision)
         checks.flag(pinned=self.pinned)

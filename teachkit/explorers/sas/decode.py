@@ -5,8 +5,7 @@ import torch
 from teachkit.experiments import records
 from teachkit.experiments.bench import rows
 from teachkit.experiments.bench.decode import BUDGETS_TOKENS, bench_decode
-from teachkit.experiments.bench.report import USUAL_BUDGET_TOKENS, tokens
-from teachkit.experiments.bench.rows import DecodeRow
+from teachkit.experiments.bench.rows import USUAL_BUDGET_TOKENS, DecodeRow, tokens
 from teachkit.experiments.records import Record
 from teachkit.explorers.explorer import Explorer, Presets, Stored, choice, registered, slider
 from teachkit.plots import Drawing, Picture

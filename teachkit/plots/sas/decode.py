@@ -6,8 +6,7 @@ from itertools import accumulate
 from typing import TypeVar
 
 from teachkit.experiments.bench import timing
-from teachkit.experiments.bench.report import USUAL_BUDGET_TOKENS, tokens
-from teachkit.experiments.bench.rows import DecodeRow, SpeedRow
+from teachkit.experiments.bench.rows import USUAL_BUDGET_TOKENS, DecodeRow, SpeedRow, tokens
 from teachkit.experiments.records import Record
 from teachkit.papers import sas as paper
 from teachkit.plots import Chart, Picture, bars, theme

@@ -39,6 +39,13 @@ def decode_step(layer: Layer) -> Tensor:
     return decode.step(layer.q, layer.k, layer.v, query[:, :, 0], summaries, extents, *choice, settings.backend, scores)
 
 
+def dense_step(layer: Layer) -> Tensor:
+    """A dense layer's decode step on the CPU's kernel, which is faster than SDPA. The whole row is one block."""
+    batch, kv_heads, time, _ = layer.k.shape
+    no_others = torch.empty(batch, kv_heads, 0, dtype=torch.long)
+    return decode.stages_of("cpu").attend(layer.q, layer.k, layer.v, no_others, layer.forward.extents.cpu(), time)
+
+
 def prefill(layer: Layer) -> tuple[Tensor, Tensor | None]:
     """The output for any number of new tokens, and the weights if they are wanted. Left padding reads nothing."""
     out = torch.zeros_like(layer.q)

@@ -43,7 +43,10 @@ class Pass:
     def locate(self, mask: Any, position_ids: Tensor | None) -> None:
         """Finds each row's extent and positions, and so whether the budget covers every block."""
         past = 0 if self.cache is None else self.cache.get_seq_length()
-        if self.is_one_graph:
+        mask = mask["full_attention"] if self.is_static and isinstance(mask, dict) else mask
+        if mask is None:
+            real = None
+        elif self.is_one_graph:
             real = masks.real_tokens_in_room(mask, self.device)
         else:
             real = masks.real_tokens(mask, self.batch, int(past), self.new, self.is_static, self.device)

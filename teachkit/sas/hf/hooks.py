@@ -12,7 +12,6 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from teachkit.sas import decode
 from teachkit.sas.hf import attend, backbone, masks, training
 from teachkit.sas.hf.cache import take_over
 from teachkit.sas.hf.forward import Pass
@@ -155,8 +154,8 @@ def attention(
         if layer.attention != "dense":
             out, weights = (attend.decode_step(layer), None) if forward.is_decode_step else attend.prefill(layer)
             return out.transpose(1, 2), weights
-        if forward.is_decode_step and mask is None:
-            return decode.dense_decode(layer.q, layer.k, v).transpose(1, 2), None
+        if forward.is_decode_step and layer.runs_on_cpu_kernels():
+            return attend.dense_step(layer).transpose(1, 2), None
     return masks.dense_attention(module, q, k, v, mask, options)
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from teachkit import backends
 from teachkit.backends import sas_decode
 from teachkit.sas import ablations, attention, decode, gates
 from teachkit.sas.baselines import Retrieval
@@ -46,6 +47,10 @@ class Layer:
             self.selector_k = retrieval_keys(cache, new_keys, time=k.shape[2])
         self.rows = slice(None)
         self.made: list[Tensor] = []  # the selector's queries and summaries, once they are needed
+
+    def runs_on_cpu_kernels(self) -> bool:
+        """Whether a decode step can call them directly."""
+        return not torch.compiler.is_compiling() and sas_decode.package(self.settings.backend, self.q, self.k) == "cpu"
 
     def without_padding(self) -> Iterator["Layer"]:
         """This layer for each group of rows that start together, from their first real token to the newest."""
@@ -122,16 +127,28 @@ class Layer:
                 self.q, self.k, self.scores(), *sizes, gate=settings.gate, scope=settings.scope, pinned=settings.pinned
             )
         if self.attention == "dense":
-            grouped = attention.attention_weights(self.q, self.k)
-        elif settings.method.weights:
-            grouped = settings.method.weights(self.q, self.k, *sizes)
-        else:
-            grouped = attention.block_weights(self.q, self.k, self.blocks, None, settings.block_size)
-        return grouped.flatten(1, 2)
+            return attention.attention_weights(self.q, self.k).flatten(1, 2)
+        if settings.method.attention:  # with one-hot values, attention's output is its weights
+            one_hot = torch.eye(self.k.shape[2]).to(self.k).expand(*self.k.shape[:3], -1)
+            return settings.method.attention(self.q, self.k, one_hot, *sizes)
+        return attention.block_weights(self.q, self.k, self.blocks, None, settings.block_size).flatten(1, 2)
+
+
+def has_usual_selector(layer: Layer) -> bool:
+    """Whether a kernel may stand in for it: AttnGate itself, with RoPE, and with float32 weights in memory."""
+    selector = layer.selector
+    if type(selector) is not AttnGate or not layer.has_rope or "query" in vars(selector):
+        return False
+    norm = selector.query_norm.weight
+    return norm.dtype == torch.float32 and not norm.is_meta
 
 
 def make_queries(layer: Layer) -> Tensor:
     """The selector's, for all the rows: [batch, kv_heads, new, gate_dim]."""
+    if layer.forward.is_decode_step and has_usual_selector(layer) and layer.runs_on_cpu_kernels():
+        (cos, sin), _ = layer.forward.rotary("new tokens", layer.forward.new_tokens, layer.q.device)
+        weights = (layer.selector.query_weight, layer.selector.query_norm.weight)
+        return backends.kernels("cpu", "sas_decode").gate_query(layer.q, cos, sin, *weights).to(layer.q.dtype)
     q, rotary = before_rope(layer, layer.selector_q, "new tokens", layer.forward.new_tokens)
     return layer.selector.query(q, rotary).to(layer.q.dtype)
 
@@ -160,11 +177,11 @@ def write_newest(layer: Layer, summaries: Tensor) -> None:
     extents = layer.forward.extents
     block_size = layer.settings.block_size
     selector = layer.selector
-    if type(selector) is AttnGate and layer.has_rope and sas_decode.package(layer.settings.backend, layer.k) == "gpu":
+    if has_usual_selector(layer) and sas_decode.package(layer.settings.backend, layer.k) == "gpu":
         tokens = extents[:, 1:] - 1 + torch.arange(-block_size, 0, device=extents.device)
         (cos, sin), _ = layer.forward.rotary("before the newest token", tokens, layer.k.device)
         norm = selector.key_norm.weight
-        if cos.shape[2] == layer.k.shape[3] and norm.dtype == torch.float32 and not norm.is_meta:
+        if cos.shape[2] == layer.k.shape[3]:  # not for a partial RoPE
             on_card = extents.to(layer.k.device)
             torch.ops.teachkit.sas_update_summaries(layer.k, on_card, cos, sin, selector.key_weight, norm, summaries)
             return

@@ -32,12 +32,8 @@ def make_mask(**request: Any) -> Tensor | None:
     return padding
 
 
-def real_tokens_in_room(mask: Any, device: torch.device) -> Tensor | None:
+def real_tokens_in_room(mask: Any, device: torch.device) -> Tensor:
     """Whether each place of a static cache holds a real token, [batch, room]: what the last query of `mask` sees."""
-    if isinstance(mask, dict):
-        mask = mask["full_attention"]
-    if mask is None:
-        return None
     if mask.ndim == 4 and mask.dtype == torch.bool:
         mask = mask[:, 0, -1]
     if mask.ndim != 2:
@@ -45,18 +41,13 @@ def real_tokens_in_room(mask: Any, device: torch.device) -> Tensor | None:
     return mask.to(device) != 0
 
 
-def real_tokens(mask: Any, batch: int, past: int, new: int, is_static: bool, device: torch.device) -> Tensor | None:
-    """Whether each token is real and not padding, [batch, time], or None if there is no mask."""
+def real_tokens(mask: Any, batch: int, past: int, new: int, is_static: bool, device: torch.device) -> Tensor:
+    """Whether each token is real and not padding, [batch, time]."""
     time = past + new
     if is_static:
-        full = mask["full_attention"] if isinstance(mask, dict) else mask
-        mask = real_tokens_in_room(full, device)
-        if mask is not None:
-            mask = mask[:, :time]
-            if full.ndim == 4 and (full.count_nonzero(-1).to(device) != mask.cumsum(-1)[:, None, past:]).any():
-                raise ValueError("attention_mask may mark padding and nothing else: custom masks are not supported")
-    if mask is None:
-        return None
+        full, mask = mask, real_tokens_in_room(mask, device)[:, :time]
+        if full.ndim == 4 and (full.count_nonzero(-1).to(device) != mask.cumsum(-1)[:, None, past:]).any():
+            raise ValueError("attention_mask may mark padding and nothing else: custom masks are not supported")
     if not isinstance(mask, Tensor) or mask.shape != (batch, time):
         found = list(mask.shape) if isinstance(mask, Tensor) else type(mask).__name__
         raise ValueError(f"attention_mask must have shape [{batch}, {time}], with the cached tokens, got {found}")

@@ -23,7 +23,6 @@ class Method:
     needs_training: bool = False
     scores: Callable[..., Tensor] | None = None  # for a method that needs every key: (q, k, block_size)
     attention: Callable[..., Tensor] | None = None  # for one that reads parts of blocks: (q, k, v, block_size, top_k)
-    weights: Callable[..., Tensor] | None = None  # that attention's weights: (q, k, block_size, top_k)
 
 
 ATTNGATE = Method("attngate", "AttnGate", AttnGate, needs_training=True)
@@ -31,13 +30,7 @@ RETRIEVAL = Method("retrieval", "retrieval selector", baselines.Retrieval, needs
 QUEST = Method("quest", "Quest", baselines.Quest, pinned=True)
 WINDOW = Method("window", "sliding window", baselines.Window, pinning_is_fixed=True)
 FIRST_AND_WINDOW = replace(WINDOW, key="first-and-window", label="first block + window", pinned=True)
-STREAMING = replace(
-    WINDOW,
-    key="streaming",
-    label="StreamingLLM",
-    attention=baselines.streaming_attention,
-    weights=baselines.streaming_weights,
-)
+STREAMING = replace(WINDOW, key="streaming", label="StreamingLLM", attention=baselines.streaming_attention)
 ORACLE = Method("oracle", "oracle", None, pinned=True, scores=baselines.peak_attention)
 
 METHODS = {each.key: each for each in (ATTNGATE, RETRIEVAL, QUEST, WINDOW, FIRST_AND_WINDOW, STREAMING, ORACLE)}
