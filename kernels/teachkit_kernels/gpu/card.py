@@ -22,9 +22,9 @@ def card_of(device: torch.device) -> Card:
     return Card(None if torch.version.hip else 10 * major + minor, properties["max_shared_mem"])
 
 
-def all_registers(x: Tensor) -> dict[str, int]:
+def all_registers(x: Tensor, most: int = 255) -> dict[str, int]:
     """Left to itself, NVIDIA's ptxas spills registers to fit two programs on an SM. ROCm has no such option."""
-    return {"maxnreg": 255} if card_of(x.device).capability else {}
+    return {"maxnreg": most} if card_of(x.device).capability else {}
 
 
 def padded(size: int) -> int:

@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 from triton.language import constexpr, tensor
 
-from teachkit_kernels.gpu.card import padded
+from teachkit_kernels.gpu.card import all_registers, padded
 
 
 class Strided(NamedTuple):
@@ -98,7 +98,8 @@ def update_summaries(
     """
     (batch, kv_heads, room, dim) = summaries.shape
     tables = (each.contiguous() for each in (cos, sin, weight, norm))
+    settings = {"num_warps": 16, **all_registers(k, 128)}  # all that 16 warps can have
     with torch.cuda.device_of(k):
         summary_kernel[(batch * kv_heads,)](
-            strided(k), extents, *tables, strided(summaries), room, cos.shape[1], dim, padded(dim), num_warps=16
+            strided(k), extents, *tables, strided(summaries), room, cos.shape[1], dim, padded(dim), **settings
         )
