@@ -14,26 +14,26 @@ from teachkit_kernels.cpu.sas_select import WORTH_A_THREAD, exact, top_blocks
 LANES = 16  # the head dimension must be a multiple of this
 AHEAD = 32  # how many rows ahead memory is fetched
 
+Width = tuple[int, ...]  # a 0 for each vector of a row. A tuple's length is part of its type, so loops over it unroll.
+
 
 @helper
-def fetch(rows: Array, row: int) -> None:
-    d = 0
-    while d < rows.shape[1]:  # `range` with a step that is not a constant would divide
+def fetch(rows: Array, row: int, width: Width) -> None:
+    for d in range(0, len(width) * LANES, LANES):
         simd.prefetch(rows, (row, d))
-        d += 64 // rows.itemsize
 
 
 @helper
-def dot(x: Array, rows: Array, row: int) -> float:
+def dot(x: Array, rows: Array, row: int, width: Width) -> float:
     sums = simd.zeros(x, LANES)
-    for d in range(0, len(x), LANES):
+    for d in range(0, len(width) * LANES, LANES):
         sums += simd.load(x, (d,), LANES) * simd.load(rows, (row, d), LANES)
     return simd.total(sums)
 
 
 @helper
-def add_row(out: Array, weight: float, rows: Array, row: int) -> None:
-    for d in range(0, len(out), LANES):
+def add_row(out: Array, weight: float, rows: Array, row: int, width: Width) -> None:
+    for d in range(0, len(width) * LANES, LANES):
         simd.store(out, (d,), simd.load(out, (d,), LANES) + weight * simd.load(rows, (row, d), LANES))
 
 
@@ -52,14 +52,14 @@ def softmax(x: Array) -> None:
 
 
 @kernel
-def score_range(lo: int, hi: int, queries: Array, summaries: Array, scores: Array) -> None:
+def score_range(lo: int, hi: int, queries: Array, summaries: Array, scores: Array, width: Width) -> None:
     _, kv_heads, blocks, dim = summaries.shape
     for unit in range(lo, hi):
         row, head = divmod(unit, kv_heads)
         query, its_summaries = queries[row, head], summaries[row, head]
         for block in range(blocks):
-            fetch(its_summaries, block + AHEAD)
-            scores[row, head, block] = dot(query, its_summaries, block) / np.sqrt(np.float32(dim))
+            fetch(its_summaries, block + AHEAD, width)
+            scores[row, head, block] = dot(query, its_summaries, block, width) / np.sqrt(np.float32(dim))
 
 
 @helper
@@ -77,35 +77,34 @@ def list_tokens(blocks: Array, start: int, end: int, block_size: int, tokens: Ar
 
 
 @kernel
-def attend_range(
-    lo: int, hi: int, q: Array, k: Array, v: Array, blocks: Array, extents: Array, block_size: int, out: Array
-) -> None:
-    """q and `out` are [batch, kv_heads, group, dim]."""
+def attend_range(lo: int, hi: int, arrays: tuple[Array, ...], block_size: int, width: Width) -> None:
+    q, k, v, blocks, extents, out = arrays  # q and `out` are [batch, kv_heads, group, dim]
     _, kv_heads, group, _ = q.shape
-    tokens = np.zeros((blocks.shape[2] + 1) * block_size + AHEAD, np.int64)
+    tokens = np.zeros((blocks.shape[2] + 1) * block_size + AHEAD, np.uint32)
     weights = np.empty((group, len(tokens)), q.dtype)
     for unit in range(lo, hi):
         row, head = divmod(unit, kv_heads)
         start = max(extents[row, 0], 0)
         end = min(extents[row, 1], k.shape[2])
         count = list_tokens(blocks[row, head], start, end, block_size, tokens)
-        attend_to(tokens, count, q[row, head], k[row, head], v[row, head], weights, out[row, head])
+        attend_to(tokens[: count + AHEAD], q[row, head], k[row, head], v[row, head], weights, out[row, head], width)
 
 
 @helper
-def attend_to(tokens: Array, count: int, q: Array, k: Array, v: Array, weights: Array, out: Array) -> None:
-    """One unit's attention over the first `count` of these tokens."""
+def attend_to(tokens: Array, q: Array, k: Array, v: Array, weights: Array, out: Array, width: Width) -> None:
+    """One unit's attention. The last AHEAD of the tokens are there only to be fetched."""
+    count = len(tokens) - AHEAD
     group, dim = q.shape
     for j in range(count):
-        fetch(k, tokens[j + AHEAD])
+        fetch(k, tokens[j + AHEAD], width)
         for g in range(group):
-            weights[g, j] = dot(q[g], k, tokens[j]) * dim**-0.5
+            weights[g, j] = dot(q[g], k, tokens[j], width) * dim**-0.5
     for g in range(group):
         softmax(weights[g, :count])
     for j in range(count):
-        fetch(v, tokens[j + AHEAD])
+        fetch(v, tokens[j + AHEAD], width)
         for g in range(group):
-            add_row(out[g], weights[g, j], v, tokens[j])
+            add_row(out[g], weights[g, j], v, tokens[j], width)
 
 
 @helper
@@ -119,7 +118,7 @@ def rotate(x: Array, cos: Array, sin: Array) -> None:
 
 
 @kernel
-def query_kernel(q: Array, cos: Array, sin: Array, weight: Array, norm: Array, out: Array) -> None:
+def query_kernel(q: Array, cos: Array, sin: Array, weight: Array, norm: Array, out: Array, width: Width) -> None:
     kv_heads, group, dim, _ = weight.shape
     for row in range(len(q)):
         scale = cos[row, 0] ** 2 + sin[row, 0] ** 2
@@ -129,7 +128,7 @@ def query_kernel(q: Array, cos: Array, sin: Array, weight: Array, norm: Array, o
                 plain = q[row, head * group + g, 0].copy()
                 rotate(plain, cos[row, 0] / scale, -sin[row, 0] / scale)
                 for d in range(dim):
-                    add_row(query, plain[d], weight[head, g], d)
+                    add_row(query, plain[d], weight[head, g], d, width)
             query *= norm / np.sqrt(np.mean(query**2) + 1e-6)
             rotate(query, cos[row, 0], sin[row, 0])
 
@@ -138,8 +137,12 @@ def gate_query(q: Tensor, *tensors: Tensor) -> Tensor:
     """`AttnGate.query` for one token whose q has had RoPE. `tensors` are its cos and sin, and the two weights."""
     cos, sin, weight, norm = map(exact, tensors)
     out = np.zeros((len(q), len(weight), 1, len(norm)), np.float32)
-    query_kernel(exact(q), cos, sin, weight, norm, out)
+    query_kernel(exact(q), cos, sin, weight, norm, out, width_of(q))
     return torch.from_numpy(out)
+
+
+def width_of(x: Tensor) -> Width:
+    return (0,) * (x.shape[-1] // LANES)
 
 
 def in_place(tensor: Tensor) -> Array:
@@ -149,10 +152,11 @@ def in_place(tensor: Tensor) -> Array:
 
 
 def score(gate_query: Tensor, summaries: Tensor) -> Tensor:
+    batch, kv_heads, blocks, _ = summaries.shape
     queries = exact(gate_query)
-    rows = in_place(summaries)
-    scores = np.empty(rows.shape[:3], queries.dtype)
-    threads.split(score_range, len(rows) * rows.shape[1], queries, rows, scores, most=rows.size // WORTH_A_THREAD)
+    scores = np.empty((batch, kv_heads, blocks), queries.dtype)
+    given = (queries, in_place(summaries), scores, width_of(summaries))
+    threads.split(score_range, batch * kv_heads, *given, most=summaries.numel() // WORTH_A_THREAD)
     return torch.from_numpy(scores)
 
 
@@ -164,8 +168,8 @@ def select(scores: Tensor, extents: Tensor, block_size: int, top_k: int, pinned:
 def attend(q: Tensor, k: Tensor, v: Tensor, blocks: Tensor, extents: Tensor, block_size: int) -> Tensor:
     batch, kv_heads, _, dim = k.shape
     queries = exact(q).reshape(batch, kv_heads, -1, dim)
-    out = np.zeros(queries.shape, queries.dtype)
-    given = (queries, in_place(k), in_place(v), blocks.numpy(), extents.numpy(), block_size, out)
+    out = torch.from_numpy(queries).new_zeros(queries.shape)  # on a cache line, which NumPy's zeros are not
+    arrays = (queries, in_place(k), in_place(v), blocks.numpy(), extents.numpy(), out.numpy())
     numbers = 2 * batch * kv_heads * (blocks.shape[2] + 1) * block_size * dim
-    threads.split(attend_range, batch * kv_heads, *given, most=numbers // WORTH_A_THREAD)
-    return torch.from_numpy(out.reshape(q.shape)).to(q.dtype)
+    threads.split(attend_range, batch * kv_heads, arrays, block_size, width_of(q), most=numbers // WORTH_A_THREAD)
+    return out.view(q.shape).to(q.dtype)

@@ -140,7 +140,7 @@ def has_usual_selector(layer: Layer) -> bool:
     if type(selector) is not AttnGate or not layer.has_rope or "query" in vars(selector):
         return False
     norm = selector.query_norm.weight
-    return norm.dtype == torch.float32 and not norm.is_meta
+    return norm.dtype == torch.float32 and not norm.is_meta and norm.shape == layer.q.shape[3:]
 
 
 def make_queries(layer: Layer) -> Tensor:
