@@ -88,7 +88,7 @@ def test_a_failed_export_leaves_the_old_file(teachkit, tmp_path, monkeypatch):
 
 def test_remeasure_draws_from_a_new_record(teachkit, tmp_path, monkeypatch):
     fresh = records.load("bench-decode") | {"hardware": "Abacus"}
-    monkeypatch.setattr("teachkit.experiments.bench.studies.in_full", lambda device, results: fresh)
+    monkeypatch.setattr("teachkit.experiments.bench.studies.bench_decode", lambda device, results: fresh)
     teachkit("figures fig7c-breakdown --remeasure --format html")
     assert "Abacus" in (tmp_path / "figures/sas/fig7c-breakdown.html").read_text(encoding="utf-8")
     assert (tmp_path / "results/abacus/bench-decode.json").exists()

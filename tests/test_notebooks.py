@@ -127,7 +127,5 @@ def test_moving_the_threshold_by_one_rank_fails_the_notebook_run(tmp_path):
 @each(NOTEBOOKS)
 def test_the_site_gives_no_instruction_that_needs_jupyterlab(path):
     on_the_site = re.sub(pages.LAB_ONLY, r"\1", text_of(path))
-    only_in_the_lab = (
-        r"Run ▸|\*\*(Train|Save figure|Read my text|This machine)\*\*|[Rr]un (the|its|that) cell|data-site"
-    )
+    only_in_the_lab = r"Run ▸|\*\*(Train|Save figure|Read my text)\*\*|[Rr]un (the|its|that) cell|data-site"
     assert not re.search(only_in_the_lab, on_the_site)

@@ -48,8 +48,9 @@ def bench(
         raise ValueError("--context is for teachkit bench attention or generate")
     if model and name != "generate":
         raise ValueError("--model is for teachkit bench generate")
+    longest = decode.LONGEST if longest is None else longest
     measures = {  # `generate` is last, since on a GPU it spends minutes compiling
-        "decode": lambda: decode.in_full(512 * 1024 if longest is None else longest, device, results),
+        "decode": lambda: decode.bench_decode(longest, device=device, results=results),
         "attention": lambda: attention.bench_attention(context[-1] if context else None, device, results=results),
         "sab": lambda: sab.bench_sab(device, results=results),
         "generate": lambda: generate.bench_generate(context, device, results, model),

@@ -35,18 +35,6 @@ def useful_weight(lead: float, blanks: int) -> float:
 
 
 @exercise(
-    {"the state": "a tensor [hidden]"},
-    lambda random: (torch.randn(3), torch.randn(memories := size(random), 3), shares(memories)),
-    [(torch.tensor([0.1, 0.1]), MEMORY, WEIGHTS)],
-    ("provisional + ", "", "That is the summary. Add the provisional state."),
-    ("weights @ memory", "memory[weights.argmax()]", "You read only the best memory. Take the weighted sum of all."),
-    ("@ memory", "@ memory / len(memory)", "The weights already sum to 1, so take a sum and not a mean."),
-)
-def new_state(provisional: Tensor, memory: Tensor, weights: Tensor) -> Tensor:
-    return provisional + weights @ memory
-
-
-@exercise(
     {"the weights": "a tensor with one weight for each score"},
     lambda random: (2 * torch.randn(random.randint(7, 10)), random.randint(2, 5)),
     [(torch.tensor([4.0, 3.0, 1.0, 0.0]), 2), (torch.tensor([0.5, 2.0, 5.0, 1.0, 3.5]), 2)],
@@ -144,19 +132,6 @@ def wants_more(values: Tensor, weights: Tensor, wanted: Tensor) -> Tensor:
 
 
 @exercise(
-    {"the weights": "a tensor with one for each block, and the own block's last"},
-    lambda random: (torch.rand(size(random)),),
-    [(torch.tensor([0.5, 0.5]),)],
-    ("new_ones(1)", "new_ones(0)", "You left out the own block, whose gate is 1."),
-    (" / with_own.sum()", ".softmax(0)", "The softmax takes a gate's logarithm, so weights are in the gates' ratio."),
-    axis="block",
-)
-def gated_weights(gates: Tensor) -> Tensor:
-    with_own = torch.cat([gates, gates.new_ones(1)])
-    return with_own / with_own.sum()
-
-
-@exercise(
     {"the pulls": "a tensor with one number for each block"},
     lambda random: (shares(time := 2 * size(random)), torch.randn(time, 3) * torch.rand(time, 1) ** 2, 2),
     [(torch.tensor([0.6, 0.1, 0.2, 0.1]), torch.tensor([[0.0, 0.0], [1.0, 0.0], [3.0, 0.0], [0.0, 8.0]]), 2)],
@@ -167,20 +142,6 @@ def gated_weights(gates: Tensor) -> Tensor:
 def block_pulls(weights: Tensor, values: Tensor, block_size: int) -> Tensor:
     weighted = weights[:, None] * values  # [time, dim]
     return weighted.unflatten(0, (-1, block_size)).sum(1).norm(dim=1)
-
-
-@exercise(
-    {"the speed-up": "one number"},
-    lambda random: (random.uniform(1, 20), random.uniform(1, 80), random.uniform(0.01, 0.5), random.randint(1, 8)),
-    [(8.0, 8.0, 0.25, 1), (8.0, 8.0, 0.25, 4)],
-    ("weights + ", "", "That is attention alone. The weights must be read too."),
-    ("batch * ", "", "Each answer has a cache of its own, and all of them share one reading of the weights."),
-    ("dense / sparse", "sparse / dense", "That is upside down. Divide the dense bytes by the sparse."),
-)
-def best_speed_up(weights: float, cache: float, share: float, batch: int) -> float:
-    dense = weights + batch * cache
-    sparse = weights + batch * cache * share
-    return dense / sparse
 
 
 @exercise(

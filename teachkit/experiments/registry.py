@@ -10,7 +10,8 @@ from teachkit.experiments.sas.studies import STUDIES as SAS_STUDIES
 from teachkit.experiments.study import Job, Measurement
 
 STUDIES: dict[str, Measurement] = {**SAB_STUDIES, **SAS_STUDIES, **BENCHMARKS}
-PRINTED_AS = {"floor": "copying", "steps-to-copy": "copying"}  # deleted studies, whose records users may hold
+# Deleted studies, whose records users may hold
+PRINTED_AS = {"floor": "copying", "steps-to-copy": "copying", "sas-straight-through": "sas-ablations"}
 
 
 def reproduce(

@@ -53,7 +53,6 @@ class Stored:
 
     values: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     groups: Sequence[Sequence[str]] = ()
-    left_out: Sequence[str] = ()  # presets
 
 
 class Explorer(Screen):

@@ -13,7 +13,7 @@ from teachkit.figures import data
 from teachkit.plots import Picture
 from teachkit.plots.sab import tables as sab_tables
 from teachkit.plots.sas import tables as sas_tables
-from teachkit.plots.sas.results import budget_picture
+from teachkit.plots.sas.results import budget_picture, recall_picture
 from teachkit.plots.slides import decode, passes, sab, sas, scenes, schematics
 
 SOURCES = {
@@ -100,7 +100,7 @@ SLIDES = {
         their_words=("Coverage weights", "Across early, middle and late layers", "NTP = SAS"),
     ),
     "sas/fig5b-recall": Slide(
-        {"ours": sas.recall_picture, "schematic": schematics.union_picture}, (396, 104), "sas-at-scale"
+        {"ours": recall_picture, "schematic": schematics.union_picture}, (396, 104), "sas-at-scale"
     ),
     "sas/fig6-generation": Slide(
         {"paper": sas.reported_generation, "ours": sas.measured_generation}, (392, 130), "smollm2-135m"

@@ -99,11 +99,6 @@ def tint(colour: str, strength: float) -> str:
     return f"rgba({channels(colour)},{strength:.2f})"
 
 
-def shades(colour: str) -> list[list[Any]]:
-    """A heatmap's scale, from the page's colour to this one."""
-    return [[0, PAPER], [1, colour]]
-
-
 def coloured(words: str, colour: str) -> str:
     return f'<span style="color:{colour}"><b>{words}</b></span>'
 

@@ -29,8 +29,7 @@ class Grid:
     def __init__(self, explorer: Explorer) -> None:
         self.explorer = explorer
         self.stored = explorer.stored
-        presets = explorer.presets.items()
-        self.presets = {name: explorer.home | values for name, values in presets if name not in self.stored.left_out}
+        self.presets = {name: explorer.home | values for name, values in explorer.presets.items()}
         self.controls = [self.control(name) for name in dict.fromkeys([*explorer.offered, *explorer.controls])]
 
     def control(self, name: str) -> Control:

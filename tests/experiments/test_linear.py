@@ -3,7 +3,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from teachkit.experiments.sas import linear
+from teachkit.experiments.sas import backbones
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN")
@@ -18,6 +18,6 @@ def test_onednn_gives_the_product_and_its_gradient_and_leaves_trained_layers_alo
         return out, *torch.autograd.grad(out.sum(), [x, model[1].weight])
 
     expected = everything()
-    linear.speed_up(model)
+    backbones.speed_up(model)
     assert "FrozenProduct" in model[0](x).grad_fn.name()
     assert_close(everything(), expected)

@@ -1,17 +1,11 @@
-from dataclasses import replace
-
 import pytest
 
 from teachkit import explorers
 from teachkit.experiments import records
 from teachkit.experiments.bench import rows
-from teachkit.experiments.bench.decode import bench_decode
 from teachkit.explorers.sas import decode
-from teachkit.plots.sas.decode import breakdown_picture, speed_ups_picture
-from teachkit.sas.traffic import Shape
+from teachkit.plots.sas.decode import speed_ups_picture
 from tests.explorers.driver import drive, title
-
-QUICK = {"shapes": [Shape(heads=1, kv_heads=1, dim=16)], "seconds": 0}
 
 
 @pytest.mark.parametrize(("run", "batch", "budget"), [("H100", 1, 2048), ("H200", 8, 512), ("recorded CPU", 1, 4096)])
@@ -19,11 +13,12 @@ def test_the_breakdown_draws_its_record_and_names_its_settings(run, batch, budge
     explorer = explorers.decode_breakdown().at(run=run, batch=batch, budget=budget)
     stored = rows.parse(records.load(decode.RECORDS[run]), rows.DecodeRow).values
     row = next(r for r in stored if (r.context, r.batch, r.budget_tokens) == (512 * 1024 // batch, batch, budget))
-    *stages, other = explorer.drawn.panels[0].traces[-1]["x"]
-    assert stages == [1000 * row.attend, 1000 * row.score, 1000 * row.select]
-    assert sum(stages) + other == pytest.approx(max(sum(stages), 1000 * row.step))
-    assert f"{(row.score + row.select) / (row.score + row.select + row.attend):.0%}" in title(explorer)
-    assert f"({run}), at batch {batch} and a budget of {budget:,}" in explorer.drawn.subtitle
+    total = row.score + row.select + row.attend
+    assert explorer.drawn.panels[0].traces[-1]["x"] == pytest.approx(
+        [row.select / total, row.score / total, row.attend / total]
+    )
+    assert f"{row.select / total:.0%}" in title(explorer)
+    assert f"at batch {batch} in Qwen3-4B's shape, budget {budget:,}" in explorer.drawn.stamp
 
 
 def test_a_budget_that_was_not_timed_shows_no_other_budgets_times():
@@ -31,29 +26,7 @@ def test_a_budget_that_was_not_timed_shows_no_other_budgets_times():
     assert explorer.drawn is None
     assert "2048" in explorer.problem.value
     assert not explorer.controls["budget"].disabled
-    assert "2,048" in explorer.at(budget=2048).drawn.subtitle
-
-
-def test_this_machine_takes_the_gpus_chart_down_and_is_timed_at_each_press(monkeypatch):
-    explorer = explorers.decode_breakdown()
-    on_screen = []
-
-    def bench(**options):
-        on_screen.append(title(explorer))
-        return bench_decode(**options | QUICK)
-
-    monkeypatch.setattr(decode, "bench_decode", bench)
-    explorer.buttons["This machine"].click()
-    explorer.set(batch=8)
-    assert "this machine" in explorer.drawn.subtitle
-    explorer.buttons["This machine"].click()
-    assert [each.split(",")[0] for each in on_screen] == ["Timing this machine"] * 2
-
-
-def test_noisy_times_give_no_finding():
-    record = rows.parse(records.load("bench-decode"), rows.DecodeRow)
-    noisy = replace(record, values=[replace(row, noise=0.6) for row in record.values])
-    assert "too noisy" in breakdown_picture(noisy, "a CPU", 2048).title
+    assert "2,048" in explorer.at(budget=2048).drawn.stamp
 
 
 def test_the_bytes_are_the_weights_and_a_cache_for_each_answer():
@@ -64,5 +37,9 @@ def test_the_bytes_are_the_weights_and_a_cache_for_each_answer():
     drive("bytes_moved", check)
 
 
-def test_the_largest_miss_in_each_direction_is_named():
-    assert speed_ups_picture().title == "The bytes predict too much at 512K, and too little at batch 8"
+def test_the_count_with_top_k_is_worked_by_hand():
+    dense = 8.04 + 77.31  # gigabytes
+    attention = 0.311 + 0.604  # the chosen blocks, and the summaries
+    assert (
+        f"is {dense / (8.04 + 10 * attention):.1f} times as fast. The paper measured 5.6" in speed_ups_picture().title
+    )

@@ -8,10 +8,10 @@ from tests.explorers.driver import drive, title
 
 
 def test_the_online_softmax_is_a_softmax_over_the_blocks_so_far():
-    def check(explorer, tiles, log_gate, sums, sparse):
-        log_gates = torch.tensor([0.7, 0, 0.2, 1]).log() if sparse else torch.tensor([0, 0, log_gate, 0])
+    def check(explorer, tiles, sparse):
+        log_gates = torch.tensor([0.7, 0, 0.2, 1]).log() if sparse else torch.zeros(4)
         logits = (kernels.LOGITS + log_gates[:, None])[:tiles].flatten()
-        weights = (logits - logits.max()).exp() if sums else logits.softmax(0)
+        weights = logits.softmax(0)
         result = weights @ kernels.VALUES[:tiles].flatten()
         assert f"{result:.2f}" in explorer.drawn.panels[1].words[-1].text
 
@@ -25,9 +25,9 @@ def test_a_program_loads_its_own_tile_up_to_the_end(program, dim, loaded):
     assert marked == [*range(dim if dim > 1 else 0), *loaded]
 
 
-def test_the_places_past_the_last_token_hold_minus_infinity():
+def test_a_program_stores_a_whole_tile_of_logits():
     stores = explorers.kernel_loads().at(program=2, dim=8).drawn.panels[1]
-    assert [words.text for words in stores.words if words.colour == theme.PAPER] == ["8", "9", "−∞", "−∞"]
+    assert [words.text for words in stores.words if words.colour == theme.PAPER] == ["8", "9", "10", "11"]
 
 
 @pytest.mark.parametrize(
@@ -36,14 +36,3 @@ def test_the_places_past_the_last_token_hold_minus_infinity():
 def test_a_tile_computes_every_block_that_one_of_its_queries_chose(tile, agreement, share):
     computed = title(explorers.tile_skipping().at(tile=tile, agreement=agreement)).split()[-1]
     assert float(computed.removesuffix("%")) == pytest.approx(100 * share, abs=1)
-
-
-@pytest.mark.parametrize("draw", range(10))
-def test_bisection_ends_on_the_best_scores_or_on_a_tie(draw):
-    scores = torch.randint(64, [16], generator=torch.Generator().manual_seed(draw)).sort(descending=True).values
-    words = kernels.bisection_picture(6, 4, draw).title
-    if scores[3] == scores[4]:
-        assert f"tie at {scores[3]}" in words
-    else:
-        assert "4 scores reach" in words
-        assert scores[4] < int(words.split("guess of ")[1].split(".")[0]) <= scores[3]

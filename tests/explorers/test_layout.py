@@ -42,7 +42,7 @@ def faults_of():
 def test_no_text_is_cut_or_overprinted(name, faults_of):
     explorer = explorers.EXPLORERS[name]()
     faults = {}
-    for preset in explorer.presets.keys() - set(explorer.stored.left_out):  # those time this machine
+    for preset in explorer.presets:
         explorer.choose_preset(preset)
         faults[preset] = faults_of(explorer)
     assert {preset: found for preset, found in faults.items() if found} == {}

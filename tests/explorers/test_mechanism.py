@@ -73,13 +73,13 @@ def test_a_shared_text_reaches_every_explorer_once_its_button_is_pressed():
     assert sums(story=story).opening["story"] == ""  # so that a saved view's command names the text
 
 
-@pytest.mark.parametrize("name", [name for name in explorers.EXPLORERS if name != "decode_breakdown"])
+@pytest.mark.parametrize("name", explorers.EXPLORERS)
 def test_a_control_is_greyed_out_exactly_where_it_does_nothing(name):
     """In the opening view, and under each option of each menu."""
     explorer = explorers.EXPLORERS[name]()
     menus = {key: control for key, control in explorer.controls.items() if isinstance(control, widgets.Dropdown)}
     views = [{}, *({key: option} for key, menu in menus.items() for option in extremes(menu))]
-    for view in views if name != "credit_by_delay" else views[:1]:
+    for view in views:
         for key, control in explorer.controls.items():
             if control not in explorer.shown_controls() or len(extremes(control)) < 2 or key in view:
                 continue

@@ -24,10 +24,11 @@ def accuracy(rows):
 
 
 def check_sweep(explorer, **budgets):
-    assert f"{100 * accuracy(rows_of('sweep', **budgets)):.0f}" in [each.text for each in words(explorer)]
+    assert f"{accuracy(rows_of('sweep', **budgets)):.0%}" in [each.text for each in words(explorer)]
+    budgets["k_att"] = 5
     enough = [k for k in (1, 2, 3, 5, 10) if accuracy(rows_of("sweep", **budgets | {"k_trunc": k})) >= 0.95]
-    finding = f"needs a k_trunc of {enough[0]}" if enough else "fails at every"
-    assert f"k_att {budgets['k_att']} {finding}" in title(explorer)
+    finding = f"learns from k_trunc {enough[0]} up" if enough else "fails at every"
+    assert f"1 step in 5 {finding}" in title(explorer)
 
 
 def check_table(explorer, table):
@@ -47,27 +48,16 @@ def check_transfer(explorer, method):
     assert list(trace(explorer, "the paper's SAB").y) == [0.41]
 
 
-def check_failed_seeds(explorer, seed, start):
-    (row,) = rows_of("lock-in", start, seed=seed)
-    assert list(trace(explorer, "accuracy").y) == [each["accuracy"] for each in row["history"]]
-
-
 def check_swap(explorer, part, number):
     swaps = [swap for swap in shipped("how-it-copies")["values"]["swaps"] if swap["part"] == part]
     assert numbers(row_of(explorer, "the answers", panel=1)) == swaps[number - 1]["example"]
-
-
-def check_cost(explorer, k_att, **_):
-    assert trace(explorer, "scores").y[-1] == pytest.approx(10_000**2 / 2 / k_att, rel=0.01)
 
 
 CHECKS = {
     "budget_sweep": check_sweep,
     "sab_tables": check_table,
     "length_transfer": check_transfer,
-    "failed_seeds": check_failed_seeds,
     "memory_swap": check_swap,
-    "memory_cost": check_cost,
 }
 
 

@@ -1,5 +1,6 @@
 """SAB's scenes against the model run in the ordinary way, and the explanations that the lessons give of them."""
 
+import math
 import re
 
 import pytest
@@ -119,12 +120,11 @@ def test_the_threshold_is_worked_by_hand():
     assert "no score gets a gradient" in title(explorer)
 
 
-def test_credit_vanishes_under_bptt_is_cut_by_truncation_and_stays_under_sab():
-    explorer = explorers.credit_by_delay().at(shown="both, and SAB")
-    lines = {each["name"]: dict(zip(each["x"], each["y"], strict=True)) for each in explorer.drawn.panels[0].traces}
-    assert lines["full BPTT"][1] < 1e-5 * lines["full BPTT"][111]
-    assert lines["truncated BPTT"] == pytest.approx({step: lines["full BPTT"][step] for step in range(101, 112)})
-    assert max(lines["SAB"].get(step, 0) for step in range(1, 11)) > 1e-3
+def test_credit_vanishes_under_bptt():
+    explorer = explorers.credit_by_delay()
+    credit = explorer.drawn.panels[0].traces[0]["y"]
+    assert credit[0] < 1e-5 * credit[110]
+    assert title(explorer).endswith(f"<sup>{int(math.log10(credit[110] / credit[0]))}</sup> times")
 
 
 def test_the_walk_is_the_same_network_with_its_memories_detached():
@@ -267,7 +267,7 @@ def test_what_cannot_be_looked_inside_is_refused_and_one_step_is_enough(make):
 
 
 def test_reset_returns_to_the_view_that_a_lesson_opened():
-    explorer = explorers.named("backward_routes", {"method": "truncated BPTT"})
-    explorer.set(method="SAB", w=0.9)
+    explorer = explorers.named("backward_routes", {"w": 0.7})
+    explorer.set(w=0.9)
     explorer.buttons["Reset"].click()
-    assert explorer.values == {"method": "truncated BPTT", "w": 0.5}
+    assert explorer.values == {"w": 0.7}

@@ -21,9 +21,12 @@ def check_table(explorer, table):
         assert ("Reported" in explorer.drawn.stamp) == (table == "ablations")
 
 
-def check_ablation(explorer, variant):
-    (run,) = (row for row in records.load("sas-ablations")["values"] if row["label"] == variant)
-    assert list(explorer.figure.data[-1].y) == [row["loss"] for row in run["training"]["history"]]
+def check_ablation(explorer):
+    tested = results.losses(results.load("sas-ablations"))
+    drawn = [each["y"][0] for each in explorer.drawn.panels[1].traces if each["type"] == "bar"]
+    assert drawn == pytest.approx(
+        [tested[key].loss - tested[results.FULL_SCOPE].loss for key in (results.SIGMOID, results.RAW)]
+    )
 
 
 def check_results(explorer, view, length, trained_at, top_k):
@@ -49,7 +52,7 @@ def check_dials(explorer, method, **setting):
 def check_why(explorer):
     losses = {name: mean(each) for name, each in records.load("why-sas-wins")["values"]["losses"].items()}
     share = (losses["distillation"] - losses["sinks-barred"]) / (losses["distillation"] - losses["sas"])
-    assert f"{share:.0%} of SAS's lead" in title(explorer)
+    assert f"gives distillation {share:.0%} of it" in title(explorer)
 
 
 def check_needles(explorer):

@@ -39,13 +39,25 @@ def closed_form(scores, gate, scope, useful):
 def check_geometry(explorer, gate, scope, top_k, useful, **scores):
     if gate == "hard":
         assert "gradient is zero" in title(explorer)
-    elif gate in ("softmax", "outer") and top_k == 3:
+    elif gate == "distillation":
+        pull = softmax(geometry.LOGITS[:4]) - softmax(list(scores.values()))
+        assert {geometry.signed(each) for each in pull} <= set(words(explorer))
+        assert f"Distillation raises block {pull.argmax() + 1}'s" in title(explorer)
+    elif gate == "outer" and top_k == 3:
+        inner, outer = (closed_form(list(scores.values()), each, scope, useful) for each in ("softmax", "outer"))
+        for block in map(int, re.findall(r"marks block (\d) down", title(explorer))):
+            assert inner[block - 1] < 0 < outer[block - 1]
+            assert f"its score ▲ rises {outer[block - 1]:+.2f}" in words(explorer)
+        assert title(explorer).startswith(("The inner gate marks", "The outer gate pulls"))
+    elif gate == "softmax" and top_k == 3:
         pull = closed_form(list(scores.values()), gate, scope, useful)
         assert {f"{each:+.2f}".replace("-", "−") for each in pull} <= set(words(explorer))
-        finding = f"block {pull.argmax() + 1}'s" if useful else f"its score moves by {pull[3]:+.2f},"
+        finding = f"block {pull.argmax() + 1}'s" if useful else f"its score moves by {pull[3]:+.2f}."
         assert finding.replace("-", "−") in title(explorer)
     else:
-        assert title(explorer).startswith(("Training raises", "Every score's", "The outer gate", "Block 4's value"))
+        assert title(explorer).startswith(
+            ("Training raises", "Every score's", "The outer", "The inner", "Block 4's value")
+        )
 
 
 def check_summaries(explorer, angle):
@@ -53,8 +65,9 @@ def check_summaries(explorer, angle):
     assert title(explorer).endswith(expected[angle])
 
 
-def check_signal(explorer, view):
-    assert ("✕  no gradient" in words(explorer)) == (view == "hard Top-K alone")
+def check_signal(explorer):
+    pull = closed_form(geometry.SCORES, "softmax", "sparse", useful=True)
+    assert {f"{each:+.2f}".replace("-", "−") for each in pull} <= set(words(explorer))
 
 
 def check_both(explorer, score_3, k):
@@ -93,6 +106,7 @@ def test_the_outer_and_inner_gates_disagree_about_block_2():
     outer, inner = (geometry.example(geometry.SCORES, gate, "full").pull for gate in ("outer", "softmax"))
     assert outer.argmax() == 1
     assert inner[1] < 0
+    assert "marks block 2 down" in title(explorers.gate_gradients().at(gate="outer", scope="full"))
 
 
 def test_a_dropped_blocks_gradient_ignores_its_value_unless_the_scope_is_full():

@@ -46,7 +46,7 @@ def check_attention(explorer, layer, head, token, **_):
     assert f"{weights.max():.0%}" in explorer.drawn.subtitle
 
 
-def check_blocks(explorer, top_k, truth):
+def check_blocks(explorer, top_k):
     assert f"reads {16 * top_k + 3} of 227 tokens" in title(explorer)
 
 

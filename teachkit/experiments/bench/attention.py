@@ -69,7 +69,7 @@ def time_shape(shape: Shape, context: int, device: str, seconds: float) -> Speed
             inputs = turns[count % 2]
             torch.autograd.grad(attention(*inputs), inputs, grad_outputs=q, allow_unused=True)
 
-        return timing.measure(step, seconds, device).milliseconds
+        return timing.measure(step, seconds, device)
 
     dense = fastest_dense(timed, device)
     return SpeedRow(shape.name, 1, context, top_k * shape.block_size, dense, timed(ours), difference=difference)

@@ -17,18 +17,19 @@ from teachkit.sas import decode
 from teachkit.sas.traffic import QWEN3_4B, SMOLLM2, Shape
 
 BUDGETS_TOKENS = (512, 1024, 2048, 4096)
+SHAPES = (QWEN3_4B, SMOLLM2)
+BATCHES = (1, 8)  # as in the paper
 SHORTEST = 8192
+LONGEST = 512 * 1024
 GATE_QUERIES = 64  # that take turns
 
 
 def bench_decode(
-    longest: int = 64 * 1024,
+    longest: int = LONGEST,
     budgets_tokens: Sequence[int] = BUDGETS_TOKENS,
-    seconds: float = 0.04,
+    seconds: float = 0.1,
     device: str = "cpu",
     backend: str = "auto",
-    shapes: Sequence[Shape] = (QWEN3_4B,),
-    batches: Sequence[int] = (1,),
     results: Path | None = None,
 ) -> records.Stored:
     """Contexts double from 8K tokens while a batch of them has `longest` tokens at most."""
@@ -40,24 +41,18 @@ def bench_decode(
     tokens = contexts[-1]
 
     def measured() -> Iterator[DecodeRow]:
-        for shape in shapes:
+        for shape in SHAPES:
             needed = 2 * shape.kv_heads * tokens * shape.dim * timing.dtype_for(device).itemsize
             checks.memory(needed, device, f"longest={longest}", idle=True)
             keys = random_pool(shape, tokens, device, seed=0)
             values = random_pool(shape, tokens, device, seed=1)
-            for batch in batches:
+            for batch in BATCHES:
                 for context in (each for each in contexts if batch * each <= tokens):
                     inputs = Inputs(keys, values, shape, batch, context)
                     yield from time_context(inputs, budgets_tokens, seconds, backend)
 
-    settings = {"shapes": [asdict(shape) for shape in shapes], "dtype": timing.dtype_name(device), "backend": backend}
+    settings = {"shapes": [asdict(shape) for shape in SHAPES], "dtype": timing.dtype_name(device), "backend": backend}
     return rows.collect("bench-decode", settings, measured(), device, results)
-
-
-def in_full(longest: int = 512 * 1024, device: str = "cpu", results: Path | None = None) -> records.Stored:
-    """Both shapes, and a batch of 8 as in the paper."""
-    shapes = (QWEN3_4B, SMOLLM2)
-    return bench_decode(longest, seconds=0.1, device=device, shapes=shapes, batches=(1, 8), results=results)
 
 
 def random_pool(shape: Shape, tokens: int, device: str, seed: int) -> Tensor:
@@ -116,10 +111,9 @@ def time_context(inputs: Inputs, budgets_tokens: Sequence[int], seconds: float, 
     stages = decode.stages_of(sas_decode.package(backend, inputs.q))
     scores = [stages.score(gate_query, inputs.summaries[0]) for gate_query in inputs.gate_queries]
     extents = torch.tensor([[0, inputs.context]] * inputs.batch, device=device)
-    waiting = timing.WaitingClock()
 
-    def timed(call: timing.Call, share: float = 1) -> timing.Timing:
-        return timing.measure_as_served(call, seconds * share, device.type)
+    def timed(call: timing.Call) -> float:
+        return timing.measure_as_served(call, seconds, device.type)
 
     dense = timed(lambda count: decode.dense_decode(*inputs.attending(count)))
     if inputs.q.is_cuda:  # where SDPA's other form may be the faster
@@ -148,23 +142,8 @@ def time_context(inputs: Inputs, budgets_tokens: Sequence[int], seconds: float, 
         timing.require_agreement(attend(0), reference)
         if not inputs.q.is_cuda:  # in bfloat16 the peer rounds its scores, and so picks other blocks
             timing.require_agreement(ours(0), plain(0))
-        timings = {
-            "dense": dense,
-            "score": score,
-            "select": timed(select, 1 / 4),
-            "attend": timed(attend),
-            "step": timed(ours),
-            "plain": timed(plain),
-        }
-        spread = max(each.spread for name, each in timings.items() if name != "plain")
-        return DecodeRow(
-            shape=shape.name,
-            batch=inputs.batch,
-            context=inputs.context,
-            budget_tokens=top_k * shape.block_size,
-            **{name: each.milliseconds for name, each in timings.items()},
-            noise=round(spread if inputs.q.is_cuda else max(spread, waiting.share()), 2),
-        )
+        sizes = (inputs.batch, inputs.context, top_k * shape.block_size)
+        return DecodeRow(shape.name, *sizes, dense, timed(plain), timed(ours), score, timed(select), timed(attend))
 
     for budget_tokens in budgets_tokens:
         yield time_top_k(budget_tokens // shape.block_size)

@@ -136,7 +136,7 @@ def bench_prefill(
     dense = timing.measure(first_token, 1, device)
     sas.sparsify(model, **subject.sparsity).mode = "sparse"
     ours = timing.measure(first_token, 1, device)
-    row = SpeedRow(subject.name, 1, tokens, subject.budget_tokens, dense.milliseconds, ours.milliseconds)
+    row = SpeedRow(subject.name, 1, tokens, subject.budget_tokens, dense, ours)
     return rows.collect("bench-prefill", subject.settings, [row], device, results)
 
 

@@ -39,7 +39,7 @@ class DecodeRow:
     score: float
     select: float
     attend: float
-    noise: float | None = None  # how far these times can be off, as a share of them
+    noise: float | None = None  # in an older record: how far these times can be off, as a share of them
 
     @property
     def stages(self) -> dict[str, float]:

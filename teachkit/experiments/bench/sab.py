@@ -40,7 +40,7 @@ def time_case(delay: int, batch: int, units: int, device: str, seconds: float) -
             module.zero_grad()
             module(inputs[count % INPUTS]).outputs.square().mean().backward()
 
-        return timing.measure(step, seconds, device).milliseconds
+        return timing.measure(step, seconds, device)
 
     model.backend = "cpu" if device == "cpu" else "triton"
     fused = timed(model)

@@ -2,7 +2,7 @@
 
 from teachkit.experiments.bench import rows
 from teachkit.experiments.bench.attention import bench_attention
-from teachkit.experiments.bench.decode import in_full
+from teachkit.experiments.bench.decode import bench_decode
 from teachkit.experiments.bench.generate import bench_generate
 from teachkit.experiments.bench.rows import USUAL_BUDGET_TOKENS, DecodeRow, SabRow, SpeedRow, tokens
 from teachkit.experiments.bench.sab import bench_sab
@@ -60,7 +60,7 @@ STUDIES = {
     ),
     "bench-decode": Measurement(
         title="One layer's decode step",
-        measure=lambda job: in_full(device=job.device, results=job.home.parent),
+        measure=lambda job: bench_decode(device=job.device, results=job.home.parent),
         table=decode_timings,
     ),
     "bench-attention": Measurement(

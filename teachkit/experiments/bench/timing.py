@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from statistics import median, quantiles
 
 import torch
@@ -12,18 +11,12 @@ Call = Callable[[int], object]  # it gets a count, so that it can rotate its inp
 
 CALLS_IN_A_GRAPH = 16
 FEWEST_CALLS = 3
-NOISY = 0.25  # above this spread, a time supports no finding
+NOISY = 0.25  # the spread between the quartiles, as a share of the median
 PATIENCE = 4  # noisy calls are timed for up to this many times as long
 
 
-@dataclass(frozen=True, order=True)
-class Timing:
-    milliseconds: float  # the median
-    spread: float  # between the quartiles, as a share of the median
-
-
-def measure(call: Call, seconds: float, device: str = "cpu") -> Timing:
-    """Times calls for about `seconds`, after one to warm up. If their times are noisy, it goes on for longer."""
+def measure(call: Call, seconds: float, device: str = "cpu") -> float:
+    """The median milliseconds of calls for about `seconds`, after one to warm up. Noisy times take longer."""
     synchronize = torch.get_device_module(device).synchronize
     call(0)
     synchronize(device)
@@ -37,13 +30,12 @@ def measure(call: Call, seconds: float, device: str = "cpu") -> Timing:
             times.append(time.perf_counter() - start)
             total += times[-1]
         lower, middle, upper = quantiles(times, method="inclusive")
-        spread = (upper - lower) / middle
-        if spread <= NOISY:
+        if (upper - lower) / middle <= NOISY:
             break
-    return Timing(rounded(1000 * median(times)), spread)
+    return rounded(1000 * median(times))
 
 
-def measure_as_served(call: Call, seconds: float, device: str) -> Timing:
+def measure_as_served(call: Call, seconds: float, device: str) -> float:
     """The same, but a GPU replays the calls from a CUDA graph, as a server would."""
     if device == "cpu":
         return measure(call, seconds)
@@ -52,19 +44,7 @@ def measure_as_served(call: Call, seconds: float, device: str) -> Timing:
     with torch.cuda.graph(graph):
         for count in range(CALLS_IN_A_GRAPH):
             call(count)
-    replay = measure(lambda _: graph.replay(), seconds, device)
-    return Timing(rounded(replay.milliseconds / CALLS_IN_A_GRAPH), replay.spread)
-
-
-class WaitingClock:
-    """Tells how much of the time since it was made this process spent waiting for a core."""
-
-    def __init__(self) -> None:
-        self.wall = time.perf_counter()
-        self.cpu = time.process_time()
-
-    def share(self) -> float:
-        return max(1 - (time.process_time() - self.cpu) / (time.perf_counter() - self.wall), 0)
+    return rounded(measure(lambda _: graph.replay(), seconds, device) / CALLS_IN_A_GRAPH)
 
 
 def rounded(value: float) -> float:

@@ -1,25 +1,23 @@
-"""Loads a language model with its data, and makes the tiny one that ships."""
+"""Loads a language model with its data."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
+from torch import Tensor, nn
 
 from teachkit import checks, optional, sas, storage
 from teachkit.data import drawing_from, generator
-from teachkit.experiments import records
-from teachkit.experiments.loop import Training
-from teachkit.experiments.markdown import markdown
-from teachkit.experiments.sas.corpus import Batch, Corpus, Recall, Source
-from teachkit.experiments.sas.losses import token_losses, validate
-from teachkit.experiments.sas.recipes import RECALL, RECALL_MODEL
-from teachkit.experiments.study import Job, Measurement
+from teachkit.experiments.sas.corpus import Corpus, Recall, Source
+from teachkit.experiments.sas.recipes import RECALL_MODEL
 from teachkit.sas.hf import backbone
 
+FEWEST_WEIGHTS = 2**16  # in a smaller linear layer, oneDNN's conversion costs more than it saves
 MAIN_FILES = {  # if the Hub's cache has one of these, that part of the model has been downloaded before
     "Config": ["config.json"],
     "Tokenizer": ["tokenizer.json"],
@@ -86,6 +84,27 @@ def load_model(name: str, precision: str = "float32", device: torch.device | str
     return model.to(device).eval().requires_grad_(False)
 
 
+class FrozenProduct(torch.autograd.Function):
+    """x @ weightᵀ + bias, with a gradient for x alone. Plain autograd would keep x and the result, in both layouts."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+        ctx.save_for_backward(weight)
+        return nn.functional.linear(x.to_mkldnn(), weight, bias).to_dense()
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor) -> tuple[None, None, Tensor]:
+        (weight,) = ctx.saved_tensors
+        return None, None, FrozenProduct.apply(weight.T, None, d_out)
+
+
+def speed_up(model: nn.Module) -> None:
+    """Makes the large, frozen linear layers multiply with oneDNN. MKL leaves AVX-512 unused on AMD's processors."""
+    for layer in model.modules():
+        if type(layer) is nn.Linear and not layer.weight.requires_grad and layer.weight.numel() >= FEWEST_WEIGHTS:
+            layer.forward = partial(FrozenProduct.apply, layer.weight, layer.bias)  # type: ignore[method-assign]
+
+
 @contextmanager
 def sparsified(model: Any, **options: Any) -> Iterator["sas.Handle"]:
     """`sparsify` for a while, so that several methods can share one model."""
@@ -130,43 +149,6 @@ def recall_config() -> Any:
     )
 
 
-def recall_model() -> Any:
-    with drawing_from(generator(0, "weights")):
+def recall_model(seed: int = 0) -> Any:
+    with drawing_from(generator(seed, "weights")):
         return transformers().Qwen3ForCausalLM(recall_config())
-
-
-def pretrain_recall(job: Job, steps: int = 1000, batch_size: int = 16) -> records.Stored:
-    """Trains "recall-tiny" with dense attention. The record holds its test scores."""
-    model = recall_model()
-    task = Recall(RECALL.length)
-    held_out = task.held_out("validation", 64)
-
-    def backward(step: int) -> torch.Tensor:
-        batch = Batch.of([task.example("train", step * batch_size + row, seed=1) for row in range(batch_size)])
-        losses, _ = token_losses(model, batch)
-        loss = losses.sum() / batch.label_count
-        loss.backward()
-        return loss
-
-    training = Training(
-        model=model,
-        optimizer=torch.optim.AdamW(model.parameters()),
-        backward=backward,
-        validate=lambda: validate(model, held_out),
-        rates=lambda step: [3e-3 * min(1, 3 - 3 * step / steps)],
-        steps=steps,
-        validate_every=100,
-        clip=1,
-    )
-    training.run("accuracy", progress=True)
-    path = job.home / f"{RECALL_MODEL}.safetensors"
-    storage.save_tensors(path, "model", training.kept, {"settings": {"model": RECALL_MODEL, "steps": steps}})
-    model.load_state_dict(storage.under("best", training.kept))
-    return records.make(RECALL_MODEL, {}, validate(model, task.held_out("test", 256)))
-
-
-def table(stored: records.Stored) -> str:
-    return markdown(["test loss", "test accuracy"], [[stored["values"]["loss"], stored["values"]["accuracy"]]])
-
-
-STUDY = Measurement("The tiny backbone that ships, trained with dense attention", pretrain_recall, table)

@@ -1,6 +1,6 @@
 """The SAS paper's claims beside our records.
 
-Only the test of straight-through gates had a margin fixed before its runs, so no other can find "no difference".
+Only the ablations had a margin fixed before their runs, so no other study can find "no difference".
 """
 
 from collections.abc import Iterator
@@ -27,7 +27,6 @@ SCHEDULES = (
 def claims(load: records.Load = records.load) -> list[Claim]:
     found = [
         *ablation_claims(results.load("sas-ablations", load)),
-        *straight_through_claims(results.load("sas-straight-through", load)),
         *quality_claims(results.load("sas-at-scale", load), results.load("sas-laptop", load)),
         *untested_claims(),
         *coverage_claims(results.load("smollm2-135m", load)),
@@ -51,10 +50,12 @@ def setting_of(record: GateRecord, method: str, top_k: int | str | None = None) 
 def lower_loss(
     slide: int, claim: str, reported: str, record: GateRecord, better: str, worse: str, top_k: int | None = None
 ) -> Claim:
-    """A claim that one method's test loss is below another's."""
+    """A claim that one method's test loss is below another's. With enough seeds, its interval is over those."""
     found = results.losses(record, top_k=top_k)
-    gain = Difference(paired.difference(found[worse].losses, found[better].losses), "nats", "+.3f")
-    measured = f"loss {found[better].loss:.3f} against {found[worse].loss:.3f}"
+    gain = Difference(paired.difference_over_seeds(found[worse].by_seed, found[better].by_seed), "nats", "+.3f", MARGIN)
+    if gain.estimate.interval is None:
+        gain = Difference(paired.difference(found[worse].losses, found[better].losses), "nats", "+.3f")
+    measured = f"a loss that is {abs(gain.estimate.value):.3f} {'lower' if gain.estimate.value > 0 else 'higher'}"
     return tested(slide, claim, reported, measured, setting_of(record, better, top_k), gain)
 
 
@@ -67,6 +68,10 @@ def versus(table: Table, first: str, second: str, column: str) -> str:
     return f"{table.rows[first][column]} against {table.rows[second][column]}"
 
 
+def on_gpqa(table: Table, first: str, second: str, column: str = "GPQA") -> str:
+    return f"{table.rows[first][column]:.1f}% against {table.rows[second][column]:.1f}% on GPQA"
+
+
 def ablation_claims(record: GateRecord) -> Iterator[Claim]:
     softmax = results.FULL_SCOPE
     rows = {records.slug(name): name for name in paper.ABLATIONS.rows}
@@ -74,43 +79,32 @@ def ablation_claims(record: GateRecord) -> Iterator[Claim]:
         "A gate inside the softmax beats one outside": results.OUTER,
         "Softmax gates beat sigmoid gates": results.SIGMOID,
         "Softmax gates beat raw logits": results.RAW,
+        "Softmax gates beat straight-through gates": results.STRAIGHT_THROUGH,
     }.items():
-        reported = f"GPQA {versus(paper.ABLATIONS, rows[softmax], rows[rival], 'GPQA')}"
-        headline = f"{claim} (in our short runs)" if rival == results.OUTER else ""
-        yield replace(lower_loss(10, claim, reported, record, softmax, rival), headline=headline)
+        found = lower_loss(10, claim, on_gpqa(paper.ABLATIONS, rows[softmax], rows[rival]), record, softmax, rival)
+        yield replace(found, headline=claim if rival in (results.SIGMOID, results.STRAIGHT_THROUGH) else "")
     claim = "Early in training, full scope learns faster than sparse scope"
     yield lower_loss(9, claim, "stated in words", record, softmax, results.SPARSE_SCOPE)
 
-
-def straight_through_claims(record: GateRecord) -> Iterator[Claim]:
-    """The two gates are close, so these intervals are over seeds."""
-    gates = (results.FULL_SCOPE, results.STRAIGHT_THROUGH)
-    setting = setting_of(record, results.FULL_SCOPE)
-    soft, hard = (results.losses(record)[gate].by_seed for gate in gates)
-    gain = Difference(paired.difference_over_seeds(hard, soft), "nats", "+.3f", MARGIN)
-    reported = f"GPQA {versus(paper.ABLATIONS, 'softmax gate, full scope', 'straight-through', 'GPQA')}"
-    measured = f"loss {mean(soft):.3f} against {mean(hard):.3f}"
-    claim = "Soft gates beat straight-through gates"
-    yield replace(tested(10, claim, reported, measured, setting, gain), headline=f"{claim} (in our short runs)")
-
+    gates = (softmax, results.STRAIGHT_THROUGH)
     soft, hard = ([median(run.gradient_norms) for run in results.runs_of(record, gate)] for gate in gates)
     excess = Difference(paired.difference_over_seeds(hard, soft), "in norm", "+.2f")
     measured = f"median norm {mean(hard):.2f} against {mean(soft):.2f}"
-    yield tested(27, "Straight-through gates have larger gradients", "a plot", measured, setting, excess)
+    claim = "Straight-through gates have larger gradients"
+    yield tested(27, claim, "a plot", measured, setting_of(record, softmax), excess)
 
 
 def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
     length = at_scale.settings["length"]
     top_ks = [trial.top_k for trial in results.trials_of(at_scale, "loss") if trial.length == length]
-    reported = f"GPQA {versus(paper.GPQA, 'SAS', 'distillation', 'Qwen3-4B')}"
+    reported = on_gpqa(paper.GPQA, "SAS", "distillation", "Qwen3-4B")
     claim = "At a tight budget, SAS beats distillation"
     main = lower_loss(13, claim, reported, at_scale, results.SAS, results.DISTILLATION, min(top_ks))
-    headline = "When few blocks may be read, SAS beats distillation (ours had a head start)"
+    headline = "When few blocks may be read, SAS beats distillation (ours with a head start)"
     yield replace(main, setting=f"{main.setting}. {SCHEDULES}", headline=headline)
     claim = "The paper's whole recipe (random start, no pinned block) beats distillation"
     short_run = lower_loss(13, claim, reported, laptop, results.AS_PUBLISHED, results.DISTILLATION)
-    untested = Verdict.NOT_TESTED  # a random start needs far more tokens than this run has
-    yield replace(short_run, verdict=untested, headline="The paper's exact recipe beats distillation")
+    yield replace(short_run, verdict=Verdict.NOT_TESTED)  # a random start needs far more tokens than this run has
 
     def gains(top_k: int) -> list[float]:
         found = results.losses(at_scale, top_k=top_k)
@@ -121,8 +115,8 @@ def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
     narrowing = tested(
         14,
         "A larger budget narrows SAS's lead",
-        f"a gain of {gain_range(paper.MATH)} points",
-        f"a gain of {mean(tight):+.3f} nats at top_k {min(top_ks)}, {mean(loose):+.3f} at {max(top_ks)}",
+        f"leads of {gain_range(paper.MATH)} points",
+        f"a lead of {mean(tight):.3f} with {min(top_ks)} blocks, and {mean(loose):.3f} with {max(top_ks)}",
         f"{setting_of(at_scale, results.SAS, f'{min(top_ks)} and {max(top_ks)}')}. {SCHEDULES}",
         Difference(paired.difference(tight, loose), "nats", "+.3f"),
     )
@@ -143,7 +137,7 @@ def untested_claims() -> Iterator[Claim]:
     yield Claim(17, "Joint pretraining nearly keeps the score", versus(paper.JOINT, "SAS", "base", "general"), untested)
     reported = f"{versus(paper.GENERATION, 'SAS', 'distillation', 'capped')} (%)"
     yield Claim(20, "SAS's reasoning reaches the length cap less often", reported, untested)
-    reported = f"GPQA {versus(paper.SCOPE, 'sparse scope', 'full scope', 'GPQA 4B 2048')}"
+    reported = on_gpqa(paper.SCOPE, "sparse scope", "full scope", "GPQA 4B 2048")
     yield Claim(28, "After long training, sparse scope is as good as full scope", reported, untested)
 
     stated = paper.LONGBENCH_8K_GAIN_IN_INTRODUCTION
@@ -167,8 +161,7 @@ def coverage_claims(record: GateRecord) -> Iterator[Claim]:
     claim = "SAS has more union recall than distillation"
     measured = f"{sas.recall:.0%} against {distilled.recall:.0%}, at top_k {trial.top_k}"
     excess = in_points(sas.recall_by_sequence, distilled.recall_by_sequence)
-    more_recall = tested(19, claim, "a plot", measured, setting, excess)
-    yield replace(more_recall, headline="Between them, SAS's layers read more of the most attended blocks")
+    yield tested(19, claim, "a plot", measured, setting, excess)
 
 
 def retrieval_claim(record: GateRecord) -> Claim:
@@ -180,9 +173,9 @@ def retrieval_claim(record: GateRecord) -> Claim:
     claim = tested(
         23,
         "In a context far longer than its budget, SAS retrieves less than dense attention",
-        f"RULER at 128K: {versus(paper.RULER, 'SAS', 'dense', '128K')}",
-        f"{mean(sas):.0%} against {mean(dense):.0%} of the needles in {length:,} tokens, with every layer sparse",
-        f"{SHIPPED_GATES}, top_k {record.settings['top_k']}, {len(sas)} texts",
+        f"{paper.RULER.rows['SAS']['128K']:.0f}% against {paper.RULER.rows['dense']['128K']:.0f}% in 128K tokens",
+        f"{mean(sas):.0%} against {mean(dense):.0%} in {length // 1024}K tokens",
+        f"{SHIPPED_GATES}, every layer sparse, top_k {record.settings['top_k']}, {len(sas)} texts",
         in_points(dense, sas),
     )
     return replace(claim, headline="In a long text, SAS misses facts that dense attention finds")

@@ -36,23 +36,15 @@ STEPS = 200
 BATCH = 64
 RATE = 0.01
 SEEDS = range(20, 25)  # the toy was designed on seeds 0 to 2
-VARIANTS = {  # the gate and the scope. As in the paper, the other gates have full scope.
-    "sas": ("softmax", "sparse"),
-    "full-scope": ("softmax", "full"),
-    "outer": ("outer", "full"),
-    "sigmoid": ("sigmoid", "full"),
-    "raw": ("raw", "full"),
-    "straight-through": ("straight-through", "full"),
+VARIANTS = {  # the label, the gate and the scope. As in the paper, the other gates have full scope.
+    "sas": ("SAS", "softmax", "sparse"),
+    "full-scope": ("full scope", "softmax", "full"),
+    "outer": ("outer gate", "outer", "full"),
+    "sigmoid": ("sigmoid gate", "sigmoid", "full"),
+    "raw": ("raw scores", "raw", "full"),
+    "straight-through": ("straight-through", "straight-through", "full"),
 }
-METHODS = {
-    "sas": "SAS",
-    "full-scope": "full scope",
-    "outer": "outer gate",
-    "sigmoid": "sigmoid gate",
-    "raw": "raw scores",
-    "straight-through": "straight-through",
-    "distillation": "distillation",
-}
+METHODS = {key: label for key, (label, _, _) in VARIANTS.items()} | {"distillation": "distillation"}
 
 Attention = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor, int], Tensor]  # q, k, v, W_q, W_k, top_k -> output
 
@@ -149,7 +141,7 @@ def training_loss(method: str | Attention, batch: Questions, weights: list[Tenso
     if method == "distillation":
         q, k, scores = for_the_package(batch.q, batch.k, query_weight, key_weight)
         return baselines.distillation_loss(scores, q, k, BLOCK_SIZE, backend="reference").mean()
-    attention = method if callable(method) else with_gate(*VARIANTS[method])
+    attention = method if callable(method) else with_gate(*VARIANTS[method][1:])
     return model_loss(attention(batch.q, batch.k, batch.v, query_weight, key_weight, dials.top_k), batch, dials)
 
 
@@ -210,7 +202,7 @@ def train(
 
 def gates_in_training(method: str) -> list[list[float]]:
     """The gates of `shown_question`, before each step of training, with the dials as they start."""
-    gate = ablations.INNER[VARIANTS[method][0]]
+    gate = ablations.INNER[VARIANTS[method][1]]
     example = shown_question(Dials())
     history = []
 

@@ -9,15 +9,29 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from torch import Tensor
+
 from teachkit import sas, storage
 from teachkit.data import loader
 from teachkit.experiments import records
 from teachkit.experiments.records import Stored, slug
-from teachkit.experiments.sas import backbones, dials, example, measures, recipes, report, results, training, why
+from teachkit.experiments.sas import (
+    backbones,
+    dials,
+    example,
+    measures,
+    pretraining,
+    recipes,
+    report,
+    results,
+    training,
+    why,
+)
 from teachkit.experiments.sas.corpus import Corpus
-from teachkit.experiments.sas.recipes import AS_PUBLISHED, DISTIL_ONLY, RECALL, RECALL_MODEL, GateRecipe
+from teachkit.experiments.sas.recipes import AS_PUBLISHED, DISTIL_ONLY, RECALL, GateRecipe
 from teachkit.experiments.sas.results import Run, Trial
 from teachkit.experiments.study import Job, Measurement
+from teachkit.sas.gates import GateFunction
 from teachkit.sas.hf import files
 from teachkit.sas.hf.methods import BASELINES
 
@@ -34,6 +48,7 @@ class Entry(NamedTuple):
     label: str
     how: GateRecipe | dict[str, Any]  # a recipe to train, or else the arguments of `sparsify`
     ships_as: str = ""  # the name under which its gates ship, if they do
+    gate: GateFunction | None = None  # in place of the recipe's
 
 
 class Planned(NamedTuple):
@@ -57,6 +72,7 @@ class GateStudy:
             identity = dict(entry.how.settings().items() - {("loss_on", "all")})  # the first runs had no such field
         else:
             identity = entry.how | {"model": base.model, "block_size": base.block_size, "precision": base.precision}
+        identity |= {"own_code": entry.gate.__name__} if entry.gate else {}
         data = backbones.load_source(base.model, job.data, base.length).describe()
         return records.run_folder(job.home, "sas", identity | data)
 
@@ -75,7 +91,9 @@ class GateStudy:
         run = Run(entry.method, entry.label)
         if isinstance(entry.how, GateRecipe):
             try:
-                trained = training.train(entry.how.unasked(), folder, job.data, job.device, job.processes == 1)
+                trained = training.train(
+                    entry.how.unasked(), folder, job.data, job.device, job.processes == 1, gate=entry.gate, resume=True
+                )
             except FloatingPointError:  # a run that diverges is a result too
                 return replace(run, recipe=entry.how.settings(), diverged=True).store()
             run = replace(run, recipe=trained["settings"], training=trained["values"])
@@ -146,6 +164,16 @@ def baselines(*keys: str) -> list[Entry]:
 
 def variants(base: GateRecipe, seeds: Sequence[int], keys: Iterable[str] = VARIANTS) -> list[Entry]:
     return [Entry(key, LABELS[key], base.but(**VARIANTS[key], seed=seed)) for key in keys for seed in seeds]
+
+
+def tenth_of_softmax(scores: Tensor, top_k: int) -> Tensor:
+    """The toy's last dial: in training, the tokens that are always read gain tenfold on the others."""
+    return scores.softmax(-1) / 10
+
+
+def quieter(recipe: GateRecipe, seeds: Sequence[int]) -> list[Entry]:
+    label = "sparse scope, not pinned, gates ÷ 10"
+    return [Entry("quieter", label, recipe.but(scope="sparse", seed=seed), gate=tenth_of_softmax) for seed in seeds]
 
 
 SAS = recipes.SAS.but(seed=10)  # the recipes were chosen on other seeds
@@ -232,26 +260,33 @@ LAPTOP = GateStudy(
 )
 
 SHORT = SMALL.but(**AS_PUBLISHED).but(
-    pinned=True, length=256, block_size=8, top_k=3, steps=60, validate_every=15, learning_rate=3e-3, distil_rate=3e-3
+    pinned=True, length=256, block_size=8, top_k=3, steps=300, validate_every=30, learning_rate=3e-3, distil_rate=3e-3
 )
+UNPINNED = SHORT.but(pinned=False)
 ABLATIONS = GateStudy(
-    title="Each way to train the selector, on SmolLM2-135M, from one start",
+    title="Each way to train the selector, on SmolLM2-135M",
     base=SHORT,
-    entries=[DENSE, *baselines("first-and-window"), *variants(SHORT, seeds=(10,))],
-    plan=[Planned(Trial("loss", SHORT.length, SHORT.top_k), 24)],
-)
-SOFT_AND_HARD = (results.FULL_SCOPE, results.STRAIGHT_THROUGH)
-STRAIGHT_THROUGH = replace(
-    ABLATIONS,
-    title="Softmax gates against straight-through gates, on five fresh seeds",
-    entries=[DENSE, *variants(SHORT, range(11, 16), SOFT_AND_HARD)],
+    entries=[
+        DENSE,
+        *baselines("first-and-window"),
+        *variants(SHORT, seeds=(11, 12, 13)),
+        *(Entry("unpinned", "sparse scope, not pinned", UNPINNED.but(seed=seed)) for seed in (11, 12, 13)),
+        *quieter(UNPINNED, seeds=(11, 12, 13)),
+    ],
+    plan=[Planned(Trial("loss", SHORT.length, SHORT.top_k), 48)],
 )
 
 UNPINNED_ORACLE = Entry("oracle", "oracle", {"method": "oracle", "pinned": False})
 ON_RECALL = GateStudy(
     title="Each way to train the selector, on the tiny recall model",
     base=RECALL,
-    entries=[DENSE, UNPINNED_ORACLE, *baselines("window"), *variants(RECALL, seeds=(10, 11))],
+    entries=[
+        DENSE,
+        UNPINNED_ORACLE,
+        *baselines("window"),
+        *variants(RECALL, seeds=(10, 11)),
+        *quieter(RECALL, seeds=(10, 11)),
+    ],
     plan=[Planned(Trial("loss", RECALL.length, RECALL.top_k), 64)],
 )
 
@@ -260,7 +295,6 @@ GATE_STUDIES = {
     "smollm2-135m": SHIPPED,
     "sas-laptop": LAPTOP,
     "sas-ablations": ABLATIONS,
-    "sas-straight-through": STRAIGHT_THROUGH,
     "sas-recall": ON_RECALL,
     "dense-layers": DENSE_LAYERS,
 }
@@ -269,7 +303,7 @@ STUDIES = {
         name: Measurement(each.title, measure, report.study, each is not ON_RECALL)
         for name, each in GATE_STUDIES.items()
     },
-    RECALL_MODEL: backbones.STUDY,
+    **pretraining.STUDIES,
     example.NAME: example.STUDY,
     dials.NAME: dials.STUDY,
     why.NAME: why.STUDY,

@@ -11,7 +11,7 @@ from teachkit import checks, optional, sas, storage
 from teachkit.data import drawing_from, generator
 from teachkit.experiments import folders, records
 from teachkit.experiments.loop import Training
-from teachkit.experiments.sas import backbones, linear, losses
+from teachkit.experiments.sas import backbones, losses
 from teachkit.experiments.sas.corpus import Batch, Corpus, Source
 from teachkit.experiments.sas.recipes import GateRecipe
 from teachkit.sas import ablations
@@ -155,7 +155,7 @@ def prepare(
     handle.scope = recipe.scope
     has_avx512 = model.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
     if has_avx512 and recipe.precision == "float32":
-        linear.speed_up(model)
+        backbones.speed_up(model)
     if recipe.length > TOKENS:
         (getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable)()
         model.train()

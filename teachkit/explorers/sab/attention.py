@@ -78,12 +78,9 @@ def lock_in() -> Explorer:
     """The attention maps of a model that learned to copy, and of one that is locked in."""
     accuracies = [results.load(name).values[0].accuracy for name in (SHIPPED, LOCKED)]
     stamp = theme.measured(f"{SHIPPED}, and a failed run picked to show lock-in. Maps at delay 20, accuracy at 100.")
-
-    def plot(example: int) -> Picture:
-        x = sab.Copying(20).example(example).x if example else sequence(DIGITS, 20)
-        return lock_in_picture(reads_of(shipped(SHIPPED), x[0]), reads_of(shipped(LOCKED), x[0]), accuracies, stamp)
-
-    return Explorer(plot, {"example": slider("example", range(5), 0)})
+    (x,) = sequence(DIGITS, 20)
+    maps = [reads_of(shipped(name), x) for name in (SHIPPED, LOCKED)]
+    return Explorer(lambda: lock_in_picture(maps[0], maps[1], accuracies, stamp), {})
 
 
 @registered

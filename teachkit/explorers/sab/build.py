@@ -9,7 +9,7 @@ from teachkit.explorers.explorer import Explorer, hidden, registered
 from teachkit.explorers.sab.paths import without_jumps
 from teachkit.plots import Picture, lines, theme
 from teachkit.plots.answers import credit_path
-from teachkit.plots.sab.answering import ANSWERS, DIGITS, TRUNCATED, answering
+from teachkit.plots.sab.answering import ANSWERS, DIGITS, FOLLOWED, TRUNCATED, answering
 from teachkit.plots.sab.build import one_jump, pieces_picture
 from teachkit.plots.sab.scene import scene_picture
 from teachkit.sab import credit
@@ -64,4 +64,4 @@ def your_answers(model: sab.SAB, lstm: sab.SAB, delay: int = 5) -> Explorer:
         scene = scene_picture(ours, {TRUNCATED: theirs.said}, answer, theme.measured("the two networks trained above."))
         return replace(scene, title="What does your SAB read, when it answers?", subtitle="")
 
-    return Explorer(plot, {"answer": hidden(7, stored=ANSWERS)})
+    return Explorer(plot, {"answer": hidden(FOLLOWED, stored=ANSWERS)})

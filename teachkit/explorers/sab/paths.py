@@ -11,7 +11,7 @@ from teachkit import sab
 from teachkit.explorers.explorer import Explorer, Presets, Stored, by_label, choice, hidden, registered, toggle
 from teachkit.explorers.sab.subject import SHORT_DELAY, Subject, budget_slider, subject_of
 from teachkit.plots import Picture, theme
-from teachkit.plots.sab.paths import Hop, Traces, paths_picture
+from teachkit.plots.sab.paths import Hop, paths_picture
 from teachkit.sab import credit
 
 HOPS = {1: "the read", 2: "its first jump", 3: "its first jump and walk", 4: "its onward jumps"}
@@ -54,14 +54,12 @@ class Paths:
     ) -> Picture:
         forward = {"k_top": self.subject.k_top(k_top), "k_att": k_att}
         cuts = k_trunc or None
-        traces = Traces(
-            sab=self.trace(self.subject.model, output_step, **forward, k_trunc=cuts, mental_updates=mental_updates),
-            full=self.trace(self.walker, output_step, **forward, k_trunc=None),
-            truncated=self.trace(self.walker, output_step, **forward, k_trunc=cuts),
-        )
+        trace = self.trace(self.subject.model, output_step, **forward, k_trunc=cuts, mental_updates=mental_updates)
+        walked = [self.trace(self.walker, output_step, **forward, k_trunc=each) for each in (None, cuts) if walks]
         how = f"{self.subject.name} with k_top {k_top or 'all'}, k_att {k_att} and k_trunc {k_trunc or 'never'}. "
         how += "Faint jumps are left out." if hops == Hop.ONWARD else f"The gradient is drawn only up to {HOPS[hops]}."
-        return paths_picture(traces, self.subject.inputs, theme.measured(how), Hop(hops), walks)
+        needed = self.subject.needed_by(output_step)
+        return paths_picture(trace, walked, self.subject.inputs, theme.measured(how), Hop(hops), needed)
 
 
 def paths_of(subject: Subject) -> Picture:

@@ -33,23 +33,6 @@ def length_transfer() -> Explorer:
 
 
 @registered
-def failed_seeds() -> Explorer:
-    """Where a run's answers look during training, for each kind of starting weights."""
-    record = results.load("lock-in")
-    runs = {(run.method, run.recipe.seed): run for run in record.values}
-    starts = [(group[0].label, method) for method, group in results.by_method(record.values).items()]
-    controls = {
-        "seed": slider("seed", range(10, 15), 13),
-        "start": choice("start", starts, "novelty-start-sign-reversed"),
-    }
-    presets: Presets = {
-        "The same seed, our start": {"start": "novelty-start"},
-        "Our start failing": {"start": "novelty-start", "seed": 14},
-    }
-    return Explorer(lambda seed, start: reproduction.seed_picture(runs[start, seed]), controls, presets)
-
-
-@registered
 def memory_swap() -> Explorer:
     """Which answers change when one part of the state comes from another sequence."""
     record = mechanism.parse(records.load(mechanism.NAME))
@@ -69,10 +52,3 @@ def budget_sweep() -> Explorer:
     opening = {"k_top": 5, "k_att": 2, "k_trunc": 5}
     controls = {name: slider(name, sweep.values_of(record, name), value) for name, value in opening.items()}
     return Explorer(lambda **budgets: sweep.sweep_picture(record, budgets), controls)
-
-
-@registered
-def memory_cost() -> Explorer:
-    """How many memories are stored, scored and read."""
-    controls = {"k_top": slider("k_top", [1, 2, 3, 5, 10, 20], 5), "k_att": slider("k_att", [1, 2, 5, 10, 20], 2)}
-    return Explorer(reproduction.cost_picture, controls)

@@ -1,11 +1,12 @@
 """The scenes of ten digits and a long wait, and the diagrams that zoom into them."""
 
 from teachkit.experiments.sab import results
-from teachkit.explorers.explorer import Explorer, Presets, choice, hidden, registered, slider, text
+from teachkit.explorers.explorer import Explorer, Presets, hidden, registered, slider, text
 from teachkit.explorers.sab.subject import SHIPPED
 from teachkit.plots import Picture, theme
 from teachkit.plots.sab import diagrams
-from teachkit.plots.sab.answering import ANSWERS, DELAYS, DIGITS, RIVALS, Digits, answering, rivals, shipped
+from teachkit.plots.sab.answering import ANSWERS, DELAYS, DIGITS, FOLLOWED, RIVALS, Digits, answering, rivals, shipped
+from teachkit.plots.sab.delay import delay_picture
 from teachkit.plots.sab.scene import leak_picture, scene_picture, typing_picture
 from teachkit.plots.sab.step import STAGES, STEP_DELAY, step_picture
 
@@ -35,7 +36,7 @@ def remembers() -> Explorer:
     controls = {
         "digits": text("ten digits (1 to 8)", "".join(map(str, DIGITS)), stored=["2718281828", "8765432112"]),
         "delay": slider("delay", DELAY_OPTIONS, DELAYS[-1], width=320),
-        "answer": hidden(7, stored=ANSWERS),
+        "answer": hidden(FOLLOWED, stored=ANSWERS),
     }
     return Explorer(plot, controls)
 
@@ -43,7 +44,7 @@ def remembers() -> Explorer:
 @registered
 def why_sparse() -> Explorer:
     """The weight that softmax attention and SAB give to the memories of blanks."""
-    stamp = theme.measured("one model of each kind, on one sequence. Neither was trained on a delay above 100.")
+    stamp = theme.measured("one model of each kind, trained on delays up to 100, and one sequence.")
 
     def plot(delay: int) -> Picture:
         return leak_picture(answering(shipped(DENSE), DIGITS, delay), answering(shipped(SHIPPED), DIGITS, delay), stamp)
@@ -57,7 +58,7 @@ def copying_task() -> Explorer:
     controls = {
         "delay": slider("delay", [STEP_DELAY, 8, 10, 15, 20], STEP_DELAY),
         "k_att": slider("k_att", [1, 2, 3, 5], 2),
-        "answer": hidden(7, stored=ANSWERS),
+        "answer": hidden(FOLLOWED, stored=ANSWERS),
     }
     return Explorer(diagrams.copying_picture, controls, note="Point at a digit.")
 
@@ -65,11 +66,13 @@ def copying_task() -> Explorer:
 @registered
 def backward_routes() -> Explorer:
     """The gradient's way back through twelve steps, under each way of training."""
-    controls = {
-        "method": choice("show up to", diagrams.ROUTES, "SAB"),
-        "w": slider("w", [0.5, 0.7, 0.9, 1, 1.1, 1.5], 0.5),
-    }
-    return Explorer(diagrams.routes_picture, controls)
+    return Explorer(diagrams.routes_picture, {"w": slider("w", [0.5, 0.7, 0.9, 1, 1.1, 1.5], 0.5)})
+
+
+@registered
+def credit_by_delay() -> Explorer:
+    """How much of the first answer's gradient reaches each step, under full BPTT."""
+    return Explorer(delay_picture, {"delay": slider("delay", [5, 10, 20, 50, 100, 200, 300], 100)})
 
 
 @registered
@@ -79,6 +82,6 @@ def sab_step() -> Explorer:
     stamp = theme.measured(
         f"{SHIPPED} at delay {STEP_DELAY}, k_att 2 and k_top 5. A state has 64 numbers; 3 are shown."
     )
-    controls = {"stage": slider("stage", STAGES, "store", width=320), "answer": slider("answer", ANSWERS, 7)}
+    controls = {"stage": slider("stage", STAGES, "store", width=320), "answer": slider("answer", ANSWERS, FOLLOWED)}
     presets: Presets = {"Start from the beginning": {"stage": "LSTM"}}
     return Explorer(lambda stage, answer: step_picture(run, answer, stage, stamp), controls, presets)

@@ -33,15 +33,24 @@ class Subject(NamedTuple):
         return chosen or (len(self.x) if needs_a_number else None)
 
     @property
-    def inputs(self) -> list[str]:
+    def tokens(self) -> list[int]:
         """Each step's token, if the sequence is one-hot, and otherwise nothing."""
         x = self.x
-        if x.shape[1] == 1 or not (((x == 0) | (x == 1)).all() and (x.sum(1) == 1).all()):
-            return []
-        tokens = x.argmax(1).tolist()
-        is_copying = tokens[-len(DIGITS) - 1 :] == [sab.Copying.MARKER] + [0] * len(DIGITS)
-        names = {0: "·", sab.Copying.MARKER: "go"} if is_copying else {}
-        return [names.get(token, str(token)) for token in tokens]
+        is_one_hot = x.shape[1] > 1 and ((x == 0) | (x == 1)).all() and (x.sum(1) == 1).all()
+        return x.argmax(1).tolist() if is_one_hot else []
+
+    @property
+    def is_copying(self) -> bool:
+        return self.tokens[-len(DIGITS) - 1 :] == [sab.Copying.MARKER] + [0] * len(DIGITS)
+
+    @property
+    def inputs(self) -> list[str]:
+        names = {0: "·", sab.Copying.MARKER: "go"} if self.is_copying else {}
+        return [names.get(token, str(token)) for token in self.tokens]
+
+    def needed_by(self, step: int) -> int:
+        """The step whose digit this step must repeat, or 0 if it is no answer of the copying task."""
+        return max(0, step - len(self.x) + len(DIGITS)) if self.is_copying else 0
 
 
 def subject_of(model: sab.SAB | None, x: Tensor | None) -> Subject:

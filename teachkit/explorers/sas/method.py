@@ -11,6 +11,7 @@ from teachkit.plots.sas import geometry, method, selector
 YOURS = "yours"
 GATES = [
     ("none (hard Top-K)", "hard"),
+    ("none (distillation)", "distillation"),
     ("softmax (SAS)", "softmax"),
     ("sigmoid", "sigmoid"),
     ("raw scores", "raw"),
@@ -35,7 +36,7 @@ def attn_gate() -> Explorer:
 
 @registered
 def training_signal() -> Explorer:
-    return Explorer(method.method_picture, {"view": choice("view", method.VIEWS, "SAS in training")})
+    return Explorer(method.method_picture, {})
 
 
 @registered
@@ -51,6 +52,8 @@ def gate_gradients(gate: Callable[[Tensor, int], Tensor] | None = None) -> Explo
     def unused(values: Values) -> list[str]:
         if values["gate"] == "hard":
             return ["scope"]
+        if values["gate"] == "distillation":
+            return ["scope", "top_k"]
         reads_every_block = values["scope"] == "full" and values["gate"] in ("softmax", "sigmoid", "raw", "outer")
         return ["top_k"] if reads_every_block else []
 

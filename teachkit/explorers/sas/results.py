@@ -6,6 +6,7 @@ from teachkit.plots import Picture
 from teachkit.plots.sas import results as plots
 from teachkit.plots.sas import tables
 from teachkit.plots.sas import why as why_plots
+from teachkit.plots.slides.sas import measured_ranking
 
 CONTROLS_OF_VIEW = {"loss": ("length", "trained_at"), "mass covered": ("top_k",), "union recall": ()}
 
@@ -47,12 +48,8 @@ def needles() -> Explorer:
 
 @registered
 def ablation_runs() -> Explorer:
-    """The training of each variant in the paper's Table 1, on SmolLM2-135M."""
-    record = results.load("sas-ablations")
-    runs = plots.trained_runs(record)
-    keys = {run.label: key for key, run in runs.items() if key not in (results.FULL_SCOPE, results.DISTILLATION)}
-    controls = {"variant": choice("variant", keys, runs[results.SIGMOID].label)}
-    return Explorer(lambda variant: plots.training_picture(record, keys[variant]), controls)
+    """Sigmoid gates and raw scores beside softmax gates on SmolLM2-135M, in training and in use."""
+    return Explorer(lambda: measured_ranking(results.load("sas-ablations")), {})
 
 
 @registered

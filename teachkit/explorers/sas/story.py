@@ -1,7 +1,7 @@
 """Explorers of one text in a model: the recorded story, or a text that the reader pastes once for all of them."""
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import ipywidgets as widgets
@@ -100,11 +100,8 @@ def transformer_attention(model: Any = None, tokenizer: Any = None) -> Explorer:
 @registered
 def block_choice() -> Explorer:
     """The story in blocks, with a trained selector's score for each."""
-
-    def plot(top_k: int, truth: bool) -> Picture:
-        return story.blocks_picture(example.recorded(), **LOOK_UP, token=token_before("341"), top_k=top_k, truth=truth)
-
-    return Explorer(plot, {"top_k": slider("top_k", range(1, 9), 2), "truth": toggle("show the attention", False)})
+    plot = partial(story.blocks_picture, example.recorded(), **LOOK_UP, token=token_before("341"))
+    return Explorer(plot, {"top_k": slider("top_k", range(1, 9), 2)})
 
 
 @registered

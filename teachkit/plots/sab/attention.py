@@ -28,7 +28,7 @@ def whole_map(heading: str, reads: Reads, colour: str = theme.METHOD) -> Chart:
         "x": list(reads.stored_at),
         "y": list(range(1, time + 1)),
         "z": reads.weights.abs().float().numpy(),
-        "colorscale": theme.shades(colour),
+        "colorscale": [[0, theme.PAPER], [1, colour]],
         "zmin": 0,
         "zmax": 0.6,
         "showscale": False,
@@ -57,20 +57,22 @@ def attention_picture(reads: Reads, step: int, inputs: Sequence[str], stamp: str
     return Picture(f"{title}. The largest weight, {weights[read[0]]:.2f}, is on step {read[0]}", [whole, one], stamp)
 
 
+def cell_of(run: Answering, row: int, column: int, pitch: float) -> Box:
+    width = 324 / (run.holders + 1)
+    return Box(72 + width * (column + 0.5), 48 + pitch * row, width - 2, pitch - 2)
+
+
 def weights_table(heading: str, run: Answering, rows: Mapping[int, Sequence[float]], pitch: float) -> Drawing:
     """A row for each answer in `rows`, with its weight on each memory of digits, and on all the later ones."""
     drawing = Drawing(450, 46 + pitch * len(rows), heading)
-    names = [*map(run.name, range(run.holders)), "blanks"]
-    width = 324 / len(names)
     drawing.text("memory", (0, 20), theme.GREY, 13, "left")
-    for column, name in enumerate(names):
-        x = 72 + width * (column + 0.5)
-        drawing.text(name if width > 45 or column < run.holders else "…", (x, 20), bold=column < run.holders)
+    for column, name in enumerate([*map(run.name, range(run.holders)), "blanks"]):
         for number, weights in enumerate(rows.values()):
             weight = weights[column]
             fill, ink = shade(weight, theme.METHOD if column < run.holders else theme.SINK)
-            cell = Box(x, 48 + pitch * number, width - 2, pitch - 2)
+            cell = cell_of(run, number, column, pitch)
             drawing.box(cell, percent(weight) if weight else "", fill=fill, ink=ink, size=12, radius=2)
+        drawing.text(name if cell.width > 43 or column < run.holders else "…", (cell.x, 20), bold=column < run.holders)
     for number, answer in enumerate(rows):
         drawing.text(f"answer {answer}", (0, 48 + pitch * number), theme.GREY, 13, "left")
     return drawing
@@ -82,16 +84,21 @@ def staircase_picture(run: Answering, accuracy: Mapping[int, float], updates: in
     table = weights_table("Each answer's weights", run, {answer: run.pooled(answer) for answer in ANSWERS}, pitch)
     table.text("says", (425, 20), theme.GREY, 13)
     right = 0
+    elsewhere = 0  # right answers that look mostly at another memory than their digit's
     for number, (said, wanted) in enumerate(zip(run.said, run.digits, strict=True)):
+        holder = number // run.k_att
         right += said == wanted
+        elsewhere += said == wanted and run.pooled(number + 1)[holder] < 0.5
+        table.box(cell_of(run, number, holder, pitch), fill=None, border=theme.INK, radius=2)
         mark, colour = ("✓", theme.INK) if said == wanted else ("✗", theme.WRONG)
         table.text(f"{said or '·'} {mark}", (425, 48 + pitch * number), colour, bold=True)
     curve = lines("Accuracy during training", {"SAB": accuracy}, {"SAB": theme.METHOD}, axis("update"), theme.PERCENT)
     curve.rule(x=updates, colour=theme.INK)
     curve.clicks = {"step": "x"}
     title = f"After {updates:,} updates, {right} of 10 answers {'is' if right == 1 else 'are'} right"
+    title += f", although {elsewhere} look mostly at the wrong memory" if elsewhere > 1 else ""
     panels: list[Drawing | Chart] = [table, curve]
-    return Picture(title, panels, stamp, f"The digits are {' '.join(map(str, run.digits))}.")
+    return Picture(title, panels, stamp, "A frame marks the memory that holds the answer's digit.")
 
 
 def lock_in_picture(healthy: Reads, locked: Reads, accuracies: Sequence[float], stamp: str) -> Picture:
@@ -109,5 +116,6 @@ def lock_in_picture(healthy: Reads, locked: Reads, accuracies: Sequence[float], 
         holders = sum(step <= Copying.SYMBOLS for step in reads.stored_at)
         shares.append(percent(float(reads.weights[-Copying.SYMBOLS :, :holders].sum(1).mean())))
         charts.append(chart)
+    charts[1].label("← always the newest memories", time * 0.37, time * 0.3, theme.WRONG, "left")
     title = "When it answers, the healthy model gives the digits {} of its weight. The other gives {}".format(*shares)
     return Picture(title, charts, stamp, "Each row is one step, and colour shows the memories that it reads.")

@@ -50,12 +50,10 @@ def credits(route: str, w: float) -> dict[int, float]:
     return walked | after_jump if route == "SAB" else walked
 
 
-def routes_picture(method: str, w: float) -> Picture:
-    """A row for each route, up to and including `method`."""
-    routes = list(ROUTES)[: list(ROUTES).index(method) + 1]
-    amounts = [f"{credits(route, w).get(1, 0):.2g} with {route}" for route in routes]
+def routes_picture(w: float) -> Picture:
+    amounts = [f"{credits(route, w).get(1, 0):.2g} with {route}" for route in ROUTES]
     stamp = theme.schematic(f"a state of one number, which each step multiplies by w = {w}. The boxes show credit.")
-    return Picture(f"Step 1's credit is {', '.join(amounts)}", [[route_row(route, w)] for route in routes], stamp)
+    return Picture(f"Step 1's credit is {', '.join(amounts)}", [[route_row(route, w)] for route in ROUTES], stamp)
 
 
 def route_row(route: str, w: float) -> Drawing:

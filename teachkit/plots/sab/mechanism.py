@@ -11,48 +11,54 @@ DONOR = (theme.INK, theme.PAPER)
 
 
 def swap_picture(record: Record[Mechanism], part: str, number: int) -> Picture:
-    """One swap on one sequence. Whatever comes from the donor is in reversed colours."""
-    own = record.values.symbols
-    donor = record.values.donor_symbols
-    swap = record.values.of(part)[number - 1]
-    before = Drawing(450, 190, "What goes in")
-    after = Drawing(450, 190, "What comes out")
+    """One swap on one sequence. A swap of h or c stands beside that of the same answer's read."""
+    mechanism = record.values
+    swap = mechanism.of(part)[number - 1]
+    panels = [going_in(mechanism, swap), coming_out(mechanism, swap, "What comes out")]
+    title = finding(swap)
+    if part in ("h", "c"):
+        read = mechanism.of("read")[number - 1]
+        panels = [coming_out(mechanism, each, f"Swap {PARTS[each.part].format(number)}") for each in (read, swap)]
+        if swap.donor[number - 1] > 0.5 > read.donor[number - 1]:
+            title = f"Answer {number} takes its digit from the {part} that it is handed, and not from its own read"
+    how = "{model} at delay {delay}. The percentages are of {sequences} sequences.".format(**record.settings)
+    key = "Whatever comes from a second sequence, the donor, is in reversed colours."
+    return Picture(title, panels, theme.measured(how), key)
+
+
+def going_in(mechanism: Mechanism, swap: Swap) -> Drawing:
+    own = mechanism.symbols
+    donor = mechanism.donor_symbols
+    drawing = Drawing(450, 175, "What goes in")
     for name, digits, y, (fill, ink) in [("the digits", own, 30, OWN), ("the donor's digits", donor, 156, DONOR)]:
-        before.text(name, (0, y), anchor="left")
+        drawing.text(name, (0, y), anchor="left")
         for digit, box in zip(digits, digit_boxes(LEFT, y), strict=True):
-            before.box(box, str(digit), fill=fill, ink=ink, size=19, bold=True)
-    before.text("the memories", (0, 93), anchor="left")
+            drawing.box(box, str(digit), fill=fill, ink=ink, size=19, bold=True)
+    drawing.text("the memories", (0, 93), anchor="left")
     for memory in range(len(own) // 2):
-        is_swapped = part == "memory" and memory + 1 == number
+        is_swapped = swap.part == "memory" and memory + 1 == swap.number
         digits, (fill, ink), y = (donor, DONOR, 138) if is_swapped else (own, OWN, 48)
         box = Box(LEFT + PITCH * (2 * memory + 1) - 2, 93, 2 * PITCH - 8, 30)
-        before.box(box, f"{digits[2 * memory]} {digits[2 * memory + 1]}", fill=fill, ink=ink, size=16, bold=True)
-        before.arrow(
-            (box.x, y), box.bottom() if is_swapped else box.top(), colour=theme.INK if is_swapped else theme.LIGHT
-        )
+        drawing.box(box, f"{digits[2 * memory]} {digits[2 * memory + 1]}", fill=fill, ink=ink, size=16, bold=True)
+        end, colour = (box.bottom(), theme.INK) if is_swapped else (box.top(), theme.LIGHT)
+        drawing.arrow((box.x, y), end, colour=colour)
+    return drawing
 
-    after.text("the answers", (0, 93), anchor="left")
-    after.text("how often it is<br>the donor's (%)", (0, 138), theme.GREY, 13, "left")
+
+def coming_out(mechanism: Mechanism, swap: Swap, heading: str) -> Drawing:
+    drawing = Drawing(450, 175, heading)
+    drawing.text("the answers", (0, 93), anchor="left")
+    drawing.text("how often it is<br>the donor's (%)", (0, 138), theme.GREY, 13, "left")
     boxes = digit_boxes(LEFT, 93)
-    for box, said, theirs, share in zip(boxes, swap.example, donor, swap.donor, strict=True):
+    for box, said, theirs, share in zip(boxes, swap.example, mechanism.donor_symbols, swap.donor, strict=True):
         fill, ink = DONOR if said == theirs else OWN
-        after.box(box, str(said), fill=fill, ink=ink, size=19, bold=True)
-        after.text(f"{100 * share:.0f}", (box.x, 134), theme.INK if share > 0.5 else theme.GREY, 13, bold=share > 0.5)
-    if part != "memory":
-        x = boxes[number - 1].x - (0 if part == "read" else PITCH / 2)
-        label = after.box(
-            Box(min(x, 394), 30, 112, 28), f"the donor's {part}", fill=theme.INK, ink=theme.PAPER, size=13
-        )
-        after.arrow((x, label.bottom()[1]), (x, 74), colour=theme.INK)
-    stamp = theme.measured(
-        "{model} at delay {delay}. The percentages are of {sequences} sequences.".format(**record.settings)
-    )
-    return Picture(
-        finding(swap),
-        [before, after],
-        stamp,
-        "Whatever comes from a second sequence, the donor, is in reversed colours.",
-    )
+        drawing.box(box, str(said), fill=fill, ink=ink, size=19, bold=True)
+        drawing.text(f"{100 * share:.0f}", (box.x, 134), theme.INK if share > 0.5 else theme.GREY, 13, bold=share > 0.5)
+    if swap.part != "memory":
+        x = boxes[swap.number - 1].x - (0 if swap.part == "read" else PITCH / 2)
+        label = drawing.box(Box(min(x, 394), 30, 112, 28), f"the donor's {swap.part}", DONOR[0], ink=DONOR[1], size=13)
+        drawing.arrow((x, label.bottom()[1]), (x, 74), colour=theme.INK)
+    return drawing
 
 
 def finding(swap: Swap) -> str:

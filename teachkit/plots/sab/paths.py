@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.sab.credit import Edge, Trace
@@ -10,7 +10,6 @@ from teachkit.sab.credit import Edge, Trace
 WIDTH = 924
 SAB_AT, FULL_AT, TRUNCATED_AT = 100, 176, 244  # heights, in pixels
 LARGEST = 12  # the radius of the mark with the most credit
-FIRST_STEPS = 10  # which the title lists, since they hold the copying task's digits
 FAINT = 0.2  # an onward jump is drawn if it carries this share of the gradient of the largest jump
 
 
@@ -21,14 +20,6 @@ class Hop(IntEnum):
     JUMP = 2  # credit lands on the steps that stored them
     LOCAL = 3  # it walks back from those steps, and from the output's, to the nearest cut
     ONWARD = 4  # each of those steps passes it on through its own reads
-
-
-class Traces(NamedTuple):
-    """One output's credit along each route."""
-
-    sab: Trace
-    full: Trace
-    truncated: Trace
 
 
 def of_the_output(trace: Trace, edges: list[Edge]) -> list[Edge]:
@@ -53,12 +44,12 @@ def amount(credit: float) -> str:
 class Lanes(Drawing):
     """A row of steps for each route, over the inputs."""
 
-    def __init__(self, traces: Traces, walks: bool) -> None:
+    def __init__(self, trace: Trace, walks: Sequence[Trace]) -> None:
         self.inputs_at = TRUNCATED_AT + 48 if walks else FULL_AT
         super().__init__(WIDTH, self.inputs_at + 36)
-        self.time = len(traces.sab.credit)
+        self.time = len(trace.credit)
         self.pitch = min(40, WIDTH / self.time)
-        self.most = max(max(trace.credit) for trace in traces) or 1
+        self.most = max(max(each.credit) for each in (trace, *walks)) or 1
 
     def x(self, step: float) -> float:
         return self.pitch * (max(step, 0.5) - 0.5)
@@ -80,8 +71,10 @@ class Lanes(Drawing):
                 self.line((self.x(step), y), (self.x(step - 1), y), colour=theme.GRADIENT, width=width)
             self.disc((self.x(step), y), max(radius, 1.2), fill=theme.GRADIENT)
         if noted:
-            at = (max(self.x(noted), 44), y + (23 if y == SAB_AT else 17))
-            self.text(f"credit {amount(trace.credit[noted - 1])}", at, theme.GRADIENT, 13, bold=True)
+            at = (max(self.x(noted), 70), y + (23 if y == SAB_AT else 17))
+            credit = trace.credit[noted - 1]
+            words, colour = (f"credit {amount(credit)}", theme.GRADIENT) if credit else ("no credit", theme.WRONG)
+            self.text(f"step {noted}: {words}", at, colour, 13, bold=True)
 
     def jump(self, edge: Edge, side: int, forward: bool = False, **look: Any) -> tuple[float, float]:
         """An arc over SAB's lane if `side` is 1, and under it if `side` is -1."""
@@ -105,59 +98,62 @@ class Lanes(Drawing):
                 x, y = self.jump(edge, -1, colour=colour, dash="dash")
                 self.text("to the threshold's memory", (x, y + 12), colour, 13)
         notable = FAINT * max((edge.gradient for edge in own), default=0)
-        for edge in trace.reads:
-            if hop == Hop.ONWARD and edge.step < trace.output_step and edge.gradient > notable:
-                self.jump(edge, 1, colour=theme.tint(theme.GRADIENT, 0.55), width=1.2)
+        onward = [edge for edge in trace.reads if edge.step < trace.output_step and edge.gradient > notable]
+        if hop == Hop.ONWARD and onward:
+            tops = [self.jump(edge, 1, colour=theme.tint(theme.GRADIENT, 0.7), width=1.6) for edge in onward]
+            x, y = min(tops)
+            self.text("it jumps again", (max(x, 46), y - 17), theme.GRADIENT, 13)
 
-    def inputs(self, names: Sequence[str], traces: Traces) -> None:
+    def inputs(self, names: Sequence[str], trace: Trace) -> None:
         for step in range(1, self.time + 1):
             x = self.x(step)
-            is_output = step == traces.sab.output_step
+            is_output = step == trace.output_step
             name = names[step - 1][:5] if names and self.pitch >= 16 else ""
-            fill = theme.tint(theme.METHOD, 0.22) if step in traces.sab.stored else theme.PALE
+            fill = theme.tint(theme.METHOD, 0.22) if step in trace.stored else theme.PALE
             fill, ink = (theme.INK, theme.PAPER) if is_output else (fill, theme.INK)
             box = Box(x, self.inputs_at, 0.88 * self.pitch, 24)
             self.box(box, theme.plain(name), fill, ink=ink, size=13 if len(name) <= 2 else 10)
             if self.pitch >= 20 or is_output or step % (10 * (1 + self.time // 200)) == 0:
                 self.text(str(step), (x, box.y + 24), theme.INK if is_output else theme.GREY, 11, bold=is_output)
             hover = f"step {step}{theme.plain(f' ({names[step - 1]})') if names else ''}: credit "
-            hover += amount(traces.sab.credit[step - 1])
+            hover += amount(trace.credit[step - 1])
             self.target(self.column(step), hover, output_step=step)
 
 
-def finding(traces: Traces, hop: Hop, landing: int) -> str:
-    trace = traces.sab
+def finding(trace: Trace, walks: Sequence[Trace], hop: Hop, landing: int, needed: int) -> str:
     now = trace.output_step
-    reads = theme.count(len(of_the_output(trace, trace.reads)), "memory", "memories")
     if hop == Hop.READ or not landing:
-        return f"Step {now} reads {reads}"
-    if hop == Hop.ONWARD:
-        reached = ", ".join(str(step) for step in trace.reached if step <= FIRST_STEPS) or "none"
-        return f"Step {now} reads {reads}. Of steps 1 to {FIRST_STEPS}, its credit reaches {reached}"
-    for edge in of_the_output(trace, trace.thresholds):
-        if edge.gradient:
-            credit = amount(trace.credit[edge.source - 1])
-            return f"Step {edge.source} is not read, but it sets the threshold, and gets a credit of {credit}"
-    jumped, walked = (amount(each.credit[landing - 1]) for each in traces[:2])
-    return f"Step {now} sends step {landing} a credit of {jumped} with jumps, and {walked} by walking alone"
+        return f"Step {now} reads {theme.count(len(of_the_output(trace, trace.reads)), 'memory', 'memories')}"
+    if hop == Hop.ONWARD and needed:
+        credit = f"a credit of {amount(trace.credit[needed - 1])}" if needed in trace.reached else "no credit"
+        return f"The jump lands on step {landing}. The answer's digit arrived at step {needed}, which gets {credit}"
+    title = f"Step {now} sends step {landing} a credit of {amount(trace.credit[landing - 1])}"
+    return f"{title} with jumps, and {amount(walks[0].credit[landing - 1])} by walking alone" if walks else title
 
 
-def paths_picture(traces: Traces, inputs: Sequence[str], stamp: str, hop: Hop, walks: bool) -> Picture:
-    """`inputs` names each step, if it is not empty. `walks` adds the two routes that have no jumps."""
-    reads = of_the_output(traces.sab, traces.sab.reads)
+def paths_picture(
+    trace: Trace, walks: Sequence[Trace], inputs: Sequence[str], stamp: str, hop: Hop, needed: int = 0
+) -> Picture:
+    """`walks` is empty, or holds the routes with no jumps: the whole one, and the one with cuts.
+
+    `inputs` names each step, if it is not empty. `needed` is the step whose digit the output must repeat, if any.
+    """
+    reads = of_the_output(trace, trace.reads)
     landing = max(reads, key=lambda edge: abs(edge.weight)).source if reads and hop > Hop.READ else 0
-    lanes = Lanes(traces, walks)
-    for step in {landing, traces.sab.output_step} - {0}:
+    noted = needed if hop == Hop.ONWARD and needed else landing
+    lanes = Lanes(trace, walks)
+    for step in {noted, trace.output_step} - {0}:
         lanes.box(lanes.column(step))
-    lanes.jumps(traces.sab, hop)
-    lanes.lane("", traces.sab, reached_by(traces.sab, hop), SAB_AT, landing)
+    lanes.jumps(trace, hop)
+    lanes.lane("", trace, reached_by(trace, hop), SAB_AT, noted)
     if walks:
+        full, truncated = walks
         lanes.text(f"{theme.coloured('With jumps', theme.METHOD)}, as in SAB", (0, 10), anchor="left")
-        full = f"{theme.coloured('Walk only', theme.DENSE)}, as in full BPTT"
-        lanes.lane(full, traces.full, traces.full.reached, FULL_AT, landing)
-        truncated = f"{theme.coloured('Walk only, with cuts', theme.RIVAL)}, as in truncated BPTT"
-        lanes.lane(truncated, traces.truncated, traces.truncated.reached, TRUNCATED_AT, landing)
-    lanes.inputs(inputs, traces)
-    subtitle = f"A disc's area is the credit from step {traces.sab.output_step}'s output. "
+        name = f"{theme.coloured('Walk only', theme.DENSE)}, as in full BPTT"
+        lanes.lane(name, full, full.reached, FULL_AT, noted)
+        name = f"{theme.coloured('Walk only, with cuts', theme.RIVAL)}, as in truncated BPTT"
+        lanes.lane(name, truncated, truncated.reached, TRUNCATED_AT, noted)
+    lanes.inputs(inputs, trace)
+    subtitle = f"A disc's area is the credit from step {trace.output_step}'s output. "
     subtitle += "Bars are cuts, and teal steps are stored."
-    return Picture(finding(traces, hop, landing), [lanes], stamp, subtitle)
+    return Picture(finding(trace, walks, hop, landing, needed), [lanes], stamp, subtitle)

@@ -1,11 +1,9 @@
-"""Does SAB reproduce? Length transfer, seeds that fail, the released code, and the cost of a growing memory."""
+"""Does SAB reproduce? Length transfer, and the released code."""
 
 from collections.abc import Mapping, Sequence
 from statistics import mean
 
-import torch
-
-from teachkit.experiments.sab.results import Result, Results, by_method
+from teachkit.experiments.sab.results import Results, by_method
 from teachkit.papers import sab as paper
 from teachkit.plots import Picture, lines, theme
 from teachkit.plots.chart import name_the_end
@@ -25,7 +23,7 @@ TRANSFERS = {  # a method of the study: its name here, and its colour
     "lstm-truncated-at-5": ("LSTM, truncated BPTT", theme.RIVAL),
     "curriculum": ("our SAB, with a curriculum", theme.METHOD),
 }
-HEADLINE = ("fixed-delay", "full-attention", "lstm", "lstm-truncated-at-5")
+HEADLINE = ("fixed-delay", "lstm", "lstm-truncated-at-5")
 
 
 def transfer_picture(record: Results, methods: Sequence[str] = HEADLINE) -> Picture:
@@ -55,39 +53,9 @@ def transfer_picture(record: Results, methods: Sequence[str] = HEADLINE) -> Pict
     return Picture(title, [chart], f"{theme.reported(paper.TRANSFER.source + ' (the diamond).')}<br>{how}")
 
 
-def seed_picture(run: Result) -> Picture:
-    """One run's accuracy, and where its answers looked, as it trained."""
-    series = {
-        "accuracy": run.curve("accuracy"),
-        "weight on steps 1 to 12": run.curve("early_share"),
-        "weight on the last 20 steps": run.curve("recent_share"),
-    }
-    colours = dict(zip(series, (theme.INK, theme.METHOD, theme.SINK), strict=True))
-    chart = lines("", series, colours, axis("update"), PERCENT)
-    last = run.history[-1]
-    title = f"Seed {run.recipe.seed} ends at {last['accuracy']:.0%} on validation, "
-    title += f"with {last['early_share']:.0%} of its answers' weight on steps 1 to 12"
-    return Picture(title, [chart], theme.measured(f"SAB (5, 5) at delay {run.recipe.length}, {run.label}."))
-
-
 def queries_picture(run: Answering, trained: Weights, released: Weights, stamp: str) -> Picture:
     ours, theirs = (len({tuple(map(percent, row)) for row in rows.values()}) for rows in (trained, released))
     title = f"Five queries give {ours} different reads with the paper's scorer, and {theirs} with the released one"
-    scorers = {"The paper's scorer, trained": trained, "The released scorer, with random weights": released}
+    scorers = {"The paper's scorer": trained, "The released scorer, untrained": released}
     tables = [weights_table(name, run, rows, 34) for name, rows in scorers.items()]
     return Picture(title, tables, stamp, "Each row has the weights that one answer's query gives to the memories.")
-
-
-def cost_picture(k_top: int, k_att: int) -> Picture:
-    """How many memories a sequence stores, scores and reads, as it grows."""
-    lengths = [100, 300, 1000, 3000, 10_000]
-    stored = {length: torch.arange(length) // k_att for length in lengths}  # on entering each step
-    scored = {length: int(counts.sum()) for length, counts in stored.items()}
-    read = {length: int((counts - 1).clamp(0, k_top).sum()) for length, counts in stored.items()}
-    series = {"scores": scored, "reads": read, "memories": {length: length // k_att for length in lengths}}
-    counts = axis("how many, in all", type="log", range=[0, 8], dtick=2)
-    colours = {"scores": theme.INK, "reads": theme.METHOD}
-    chart = lines("", series, colours, log_axis("steps in the sequence", lengths), counts, markers=True, height=200)
-    longest = lengths[-1]
-    title = f"Over {longest:,} steps, SAB computes {scored[longest] / read[longest]:,.0f} scores for each read"
-    return Picture(title, [chart], theme.schematic(f"counts for k_top {k_top} and k_att {k_att}, on logarithmic axes."))

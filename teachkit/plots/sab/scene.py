@@ -102,10 +102,11 @@ def caption(run: Answering, answer: int) -> str:
 def leak_picture(dense: Answering, sparse: Answering, stamp: str) -> Picture:
     followed = [percent(run.pooled(FOLLOWED)[-1]) for run in (dense, sparse)]
     overall = [percent(mean(run.pooled(answer)[-1] for answer in ANSWERS)) for run in (dense, sparse)]
-    title = "At delay {:,}, full attention gives {} of its weight to blanks, and SAB {}".format(dense.delay, *followed)
-    subtitle = (
-        "The bars are the {}th answer's weights. Over all ten answers, blanks get {} on the left, {} on the right."
-    )
+    title = f"At delay {dense.delay:,}, this answer gives blanks {followed[0]} of its weight under full attention"
+    title += f", and {followed[1]} under SAB"
+    needed = sparse.name((FOLLOWED - 1) // sparse.k_att)
+    subtitle = f"The bars are the weights of answer {FOLLOWED}, whose digit is in the memory “{needed}”."
+    stamp += " Over all ten answers, blanks get {} and {}.".format(*overall)
     panels = [leak(dense, "Full attention reads all", theme.DENSE), leak(sparse, "SAB reads a few", theme.METHOD)]
     return Picture(title, panels, stamp, subtitle.format(FOLLOWED, *overall))
 

@@ -1,6 +1,6 @@
 """From scores to read weights: scores stand on the threshold like posts in water, and what shows is the weight."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -12,12 +12,7 @@ from teachkit.plots.sab.step import signed
 from teachkit.plots.sab.tape import shade
 from teachkit.sab.weights import threshold
 
-THRESHOLD = "SAB's threshold"
-RULES: dict[str, Callable[..., Tensor]] = {
-    THRESHOLD: sab.threshold_weights,
-    "top-k softmax": sab.top_k_softmax,
-    "softmax": lambda scores, k_top: scores.softmax(-1),
-}
+RULES = {"SAB's threshold": (sab.threshold_weights, theme.METHOD), "top-k softmax": (sab.top_k_softmax, theme.INK)}
 LEAP = 0.1  # a change of weight, between neighbouring points of a curve
 KEY = "The dots are scores, and the hollow one sets the threshold."
 MARGIN = 84  # pixels, for the names of the rows
@@ -35,7 +30,9 @@ class Scored(NamedTuple):
 
 def scores_drawing(scored: Scored, width: int, span: tuple[float, float], digits: int) -> Drawing:
     """`span` has the scores at the bottom and at the top, and `digits` says how a score is rounded."""
-    drawing = Drawing(width, 300)
+    rows = ["memory", "excess", "weight"] + ["gradient"] * (scored.slopes is not None)
+    ys = {name: 222 + 28 * number for number, name in enumerate(rows)}
+    drawing = Drawing(width, ys[rows[-1]] + 14)
     low, high = span
     pitch = (width - MARGIN) / len(scored.scores)
     tau, setter = (each.item() for each in threshold(scored.scores, scored.k_top))
@@ -47,8 +44,6 @@ def scores_drawing(scored: Scored, width: int, span: tuple[float, float], digits
     drawing.box(Box((width + MARGIN) / 2, (level + 205) / 2, width - MARGIN, 205 - level), radius=0)
     drawing.line((MARGIN, level), (width, level), colour=theme.INK, dash="dash", width=1.2)
     drawing.text("threshold", (0, level), anchor="left", bold=True)
-    rows = ["memory", "excess", "weight"] if scored.slopes is None else ["memory", "weight", "gradient"]
-    ys = {name: 222 + 31 * number for number, name in enumerate(rows)}
     for name in rows:
         drawing.text(name, (0, ys[name]), theme.GREY, anchor="left")
     for memory, (score, weight) in enumerate(zip(scored.scores.tolist(), scored.weights.tolist(), strict=True)):
@@ -59,31 +54,26 @@ def scores_drawing(scored: Scored, width: int, span: tuple[float, float], digits
         fill = theme.METHOD if score > tau else theme.PAPER if memory == setter else theme.GREY
         drawing.disc((x, y), 6, fill=fill, border=theme.INK if memory == setter else None, width=2)
         fill, ink = shade(weight)
-        drawing.text(scored.names[memory], (x, 222), bold=True)
-        drawing.box(
-            Box(x, ys["weight"], min(pitch - 4, 60), 24), rounded(weight), fill=fill, ink=ink, size=13, bold=True
-        )
+        drawing.text(scored.names[memory], (x, ys["memory"]), bold=True)
+        drawing.text(signed(score - tau, digits) if score > tau else "0", (x, ys["excess"]), size=13)
+        cell = Box(x, ys["weight"], min(pitch - 4, 60), 24)
+        drawing.box(cell, f"{weight:.2f}" if weight else "0", fill=fill, ink=ink, size=13, bold=True)
         if scored.slopes is None:
             drawing.text(signed(score, digits), (x, y + (-17 if score >= tau else 17)), size=13)
-            drawing.text(signed(score - tau, digits) if score > tau else "0", (x, ys["excess"]), size=13)
         else:
             drawing.text(signed(score, digits), (x - 14, y - 10), size=13, anchor="right")
-            draw_slope(drawing, scored.slopes, memory, (x + 20, y))
+            draw_slope(drawing, scored.slopes, memory, (x + 20, y), ys["gradient"])
     return drawing
 
 
-def draw_slope(drawing: Drawing, slopes: Tensor, memory: int, at: tuple[float, float]) -> None:
+def draw_slope(drawing: Drawing, slopes: Tensor, memory: int, at: tuple[float, float], row: float) -> None:
     slope = float(slopes[memory])
     x, y = at
     colour = theme.GRADIENT if slope else theme.GREY
-    drawing.text(f"{slope:+.2g}".replace("-", "−") if slope else "0", (x - 20, 284), colour, 13, bold=bool(slope))
+    drawing.text(f"{slope:+.2g}".replace("-", "−") if slope else "0", (x - 20, row), colour, 13, bold=bool(slope))
     if slope:
         length = 16 + 28 * abs(slope) / float(slopes.abs().max())
         drawing.arrow(at, (x, y - length if slope > 0 else y + length), colour=theme.GRADIENT, width=2.5)
-
-
-def rounded(weight: float) -> str:
-    return "0" if not weight else f"{weight:.2f}"
 
 
 def finding(scored: Scored) -> str:
@@ -97,18 +87,18 @@ def finding(scored: Scored) -> str:
     return f"{reads}, and {f'{trained} scores get' if trained else 'no score gets'} a gradient"
 
 
-def threshold_picture(scores: Sequence[float], k_top: int, rule: str, with_gradient: bool) -> Picture:
+def threshold_picture(scores: Sequence[float], k_top: int, with_gradient: bool) -> Picture:
     """Made-up scores. The gradient is that of the first memory's weight."""
     values = torch.tensor(scores, dtype=torch.float64, requires_grad=True)
-    weights = RULES[rule](values, k_top)
+    weights = sab.threshold_weights(values, k_top)
     slopes = torch.autograd.grad(weights[0], values)[0].round(decimals=9) if with_gradient else None
     names = [str(number) for number in range(1, len(scores) + 1)]
     scored = Scored(names, values.detach(), weights.detach(), k_top, slopes)
     wide, narrow = (scores_drawing(scored, width, (min(0, *scores), max(4, *scores)), 1) for width in (700, 360))
     subtitle = KEY
     if with_gradient:
-        subtitle += " The arrows give memory 1 more weight."
-    stamp = theme.schematic(f"made-up scores, weighed by {rule} with k_top {k_top}.")
+        subtitle = "Each arrow would give memory 1 more weight. A higher threshold hurts a short bar the most."
+    stamp = theme.schematic(f"made-up scores, with k_top {k_top}.")
     return Picture(finding(scored), [wide], stamp, subtitle, narrow=[narrow])
 
 
@@ -121,12 +111,12 @@ def real_picture(scored: Scored, stamp: str) -> Picture:
 def overtaking_picture(scores: Sequence[float], k_top: int) -> Picture:
     """The weights under the two sparse rules, as the third score rises."""
     sweep = torch.linspace(0, 4, 201, dtype=torch.float64)
-    values = torch.tensor([*scores, 0, 0][: max(3, len(scores))], dtype=torch.float64).repeat(len(sweep), 1)
+    values = torch.tensor(scores, dtype=torch.float64).repeat(len(sweep), 1)
     values[:, 2] = sweep + 1e-9  # [points, memories], with no exact ties
     charts = []
     jumps = []
-    for rule, colour in {THRESHOLD: theme.METHOD, "top-k softmax": theme.INK}.items():
-        weights = RULES[rule](values, k_top)
+    for rule, (weigh, colour) in RULES.items():
+        weights = weigh(values, k_top)
         series = {f"memory {i + 1}": dict(zip(sweep.tolist(), weights[:, i].tolist(), strict=True)) for i in (1, 2)}
         colours = dict.fromkeys(series, colour)
         axes = theme.axis("score of memory 3"), theme.axis("weight", range=[-0.03, 0.6])

@@ -3,19 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import accumulate
-from typing import TypeVar
 
-from teachkit.experiments.bench import timing
-from teachkit.experiments.bench.rows import USUAL_BUDGET_TOKENS, DecodeRow, SpeedRow, tokens
-from teachkit.experiments.records import Record
+from teachkit.experiments.bench.rows import USUAL_BUDGET_TOKENS, tokens
 from teachkit.papers import sas as paper
-from teachkit.plots import Chart, Picture, bars, theme
+from teachkit.plots import Chart, Picture, theme
 from teachkit.sas.traffic import bytes_per_step, ideal_speed_up
 
-Row = TypeVar("Row", DecodeRow, SpeedRow)
 Piece = tuple[str, float, str]  # of a bar: its words, its length and its colour
 
-STAGES = {"attend": ("attend", theme.METHOD), "score": ("score", theme.GREY), "select": ("Top-K", theme.INK)}
+BANDWIDTH = 3000  # GB a second, about an H100's
 COUNTED = "bytes counted for Qwen3-4B, at 2 bytes a number"
 
 
@@ -83,53 +79,29 @@ def traffic_picture(context: int, batch: int, budget: int, bandwidth: float) -> 
 
 
 def speed_ups_picture() -> Picture:
-    allowed = {}
-    reported = {}
-    for batch, gains in paper.SPEED_UP.rows.items():
-        for context, gain in gains.items():
-            setting = f"{tokens(int(context))} tokens<br>{batch}"
-            allowed[setting] = ideal_speed_up(int(context), int(batch.removeprefix("batch ")), USUAL_BUDGET_TOKENS)
-            reported[setting] = gain
-    worst, *_, best = sorted(allowed, key=lambda setting: reported[setting] / allowed[setting])
-    series = {"predicted from the bytes": allowed, "reported by the paper": reported}
-    colours = {"predicted from the bytes": theme.LIGHT, "reported by the paper": theme.METHOD}
+    """The paper's longest context, counted with and without the share that the paper reports for Top-K."""
+    context, share = max(paper.TOP_K_SHARE.rows["Top-K"].items())
+    dense, sparse = (bytes_per_step(int(context), 1, limit) for limit in (None, USUAL_BUDGET_TOKENS))
+    per_millisecond = BANDWIDTH * 1e6  # bytes
+    weights = ("weights", sparse["weights"] / per_millisecond, theme.LIGHT)
+    attention = (sparse["K and V"] + sparse["summaries"]) / per_millisecond
+    by_bytes = [weights, ("cache", attention, theme.METHOD)]
+    rows = {
+        "dense": [weights, ("cache", dense["K and V"] / per_millisecond, theme.DENSE)],
+        "sparse, if choosing were free": by_bytes,
+        "sparse, with its Top-K": [*by_bytes, ("Top-K", attention * share / (100 - share), theme.INK)],
+    }
+    slowest, *times = (sum(length for _, length, _ in pieces) for pieces in rows.values())
+    gains = [f"{slowest / time:.1f} times as fast" for time in times]
+    chart = pieced_bars(rows, ["", *gains], "milliseconds for one decode step", 140)
+    chart.x["range"] = [0, slowest]
+    reported = paper.SPEED_UP.rows["batch 1"][context]
     return Picture(
-        f"The bytes predict too much at {worst.split()[0]}, and too little at {best.split('<br>')[1]}",
-        [bars("", series, colours, theme.axis("times as fast as dense"), ".1f", upright=True, height=200)],
-        f"{theme.schematic(f'{COUNTED}, with a budget of {USUAL_BUDGET_TOKENS:,} tokens.')}<br>"
-        + theme.reported(f"{paper.SPEED_UP.source}. The figure for batch 8 is approximate."),
+        f"With Top-K counted, a sparse step is {gains[-1]}. The paper measured {reported}",
+        [chart],
+        f"{theme.schematic(f'{COUNTED}, and read at {BANDWIDTH:,} GB a second.')}<br>"
+        + theme.reported(
+            f"the speed-up, and that Top-K takes {share:.0f}% of sparse attention's time (Fig. 7, p. 15)."
+        ),
+        f"A context of {tokens(int(context))} tokens, batch 1, and a budget of {USUAL_BUDGET_TOKENS:,} tokens.",
     )
-
-
-def rows_at(record: Record[list[Row]], budget_tokens: int, batch: int = 1) -> list[Row]:
-    """The rows of the record's first shape, one for each context."""
-    rows = [row for row in record.values if row.shape == record.values[0].shape and row.batch == batch]
-    offered = sorted({row.budget_tokens for row in rows})
-    if budget_tokens not in offered:
-        raise ValueError(f"This run has no timing for a budget of {budget_tokens}. Choose one of {offered}.")
-    return [row for row in rows if row.budget_tokens == budget_tokens]
-
-
-def stages_of(row: DecodeRow) -> list[Piece]:
-    """Each stage was timed alone, and the whole step can take longer than their sum."""
-    pieces = [(name, 1000 * row.stages[stage], colour) for stage, (name, colour) in STAGES.items()]
-    return [*pieces, ("other", max(0, 1000 * row.step - sum(time for _, time, _ in pieces)), theme.LIGHT)]
-
-
-def breakdown_picture(record: Record[list[DecodeRow]], machine: str, budget: int, batch: int = 1) -> Picture:
-    rows = rows_at(record, budget, batch)
-    pieces = {tokens(row.context): stages_of(row) for row in rows}
-    ends = [f"<b>{1000 * row.step:,.0f}</b> (dense: {1000 * row.dense:,.0f})" for row in rows]
-    chart = pieced_bars(pieces, ends, "microseconds: each stage timed alone, and in bold the whole step", 210)
-    chart.y |= theme.axis("context (tokens)")
-    chart.key = {name: colour for name, _, colour in stages_of(rows[0])}
-    last = rows[-1]
-    choosing = 1 - last.share("attend")
-    title = f"At {tokens(last.context)} tokens, scoring and Top-K take {choosing:.0%} of the three stages' time"
-    if last.noise is not None and last.noise > timing.NOISY:
-        title = f"These times can be off by {last.noise:.0%}, which is too noisy. Time them again"
-    kernels = record.settings.get("kernels", "our kernels")
-    code = "plain PyTorch" if record.settings.get("backend") == "reference" else kernels
-    stamp = theme.measured(f"{last.shape}'s shape, random values, {record.settings['dtype']}, {code}.")
-    settings = f"One layer's attention ({machine}), at batch {batch} and a budget of {budget:,} tokens."
-    return Picture(title, [chart], stamp, settings, with_room(chart))

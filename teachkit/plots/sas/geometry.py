@@ -12,16 +12,20 @@ from torch import Tensor
 from teachkit import sas
 from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.plots.drawing import Point
+from teachkit.plots.sab.tape import percent
+from teachkit.sas.baselines import distillation_loss
 
-Gate = str | Callable[[Tensor, int], Tensor]  # "hard", one of sas.GATES, or a gate function
+Gate = str | Callable[[Tensor, int], Tensor]  # "hard", "distillation", one of sas.GATES, or a gate function
 
+NAMES = ("block 1", "block 2", "block 3", "block 4", "own block")
 SCORES = (2.0, 1.5, 1.0, 0.0)
 LEVELS = [half / 2 for half in range(7)]  # of a score that is dragged
-LOGITS = (1.0, 2.0, 1.0, 1.0, 0.0)  # block 2 draws the most attention. The last is the own block's.
+LOGITS = (1.0, 2.0, 1.0, 0.0, 0.0)  # block 2 draws the most attention. The last is the own block's.
 VALUES = ((0.7, 2.4), (1.7, 0.45), (4.8, 2.95), (6.1, 0.7), (2.2, 2.95))
 USELESS = (0.3, 1.1)  # another value for block 4
 WANTED = torch.tensor([0.96, 0.28], dtype=torch.float64)  # the loss falls by 1 for each unit that the output moves so
 GATE_NAMES = {"hard": "hard Top-K", "softmax": "SAS's gate"}
+DISCS = "a disc is a value, and its area is its attention weight. Block 2 has the largest logit."
 SCALE = 68  # pixels for a unit
 WIDTH, HEIGHT = 525, 300
 
@@ -40,13 +44,17 @@ def one_query(
     leaves = torch.tensor([*scores, 0], dtype=torch.float64, requires_grad=True)
     one_hot = torch.eye(time, dtype=torch.float64)[None, None]  # [batch, heads, time, dim]
     q = torch.tensor(logits, dtype=torch.float64).view(1, 1, 1, time) * time**0.5
-    arguments = (q, one_hot, one_hot, leaves.view(1, 1, 1, time), 1, top_k, "reference")
-    if gate == "hard":
+    as_scores = leaves.view(1, 1, 1, time)
+    arguments = (q, one_hot, one_hot, as_scores, 1, time if gate == "distillation" else top_k, "reference")
+    if gate in ("hard", "distillation"):
         weights = sas.sparse_attention(*arguments).flatten()
     else:
         weights = sas.ablated_attention(*arguments, gate=gate, scope=scope).flatten()
     output = weights @ values
-    (pull,) = torch.autograd.grad(output @ wanted + 0 * leaves.sum(), leaves)  # "0 *" gives 0 where there is no path
+    loss = -output @ wanted + 0 * leaves.sum()  # "0 *" gives a gradient of 0 where there is no path
+    if gate == "distillation":
+        loss = distillation_loss(as_scores, q, one_hot, block_size=1, backend="reference").sum()
+    (pull,) = torch.autograd.grad(-loss, leaves)
     return Outcome(weights.detach(), output.detach(), pull[:-1].round(decimals=12) + 0)
 
 
@@ -69,8 +77,8 @@ def on_the_page(value: Tensor) -> Point:
     return 45 + SCALE * float(value[0]), HEIGHT - 45 - SCALE * float(value[1])
 
 
-def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool) -> Drawing:
-    drawing = Drawing(WIDTH, HEIGHT)
+def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool, heading: str = "") -> Drawing:
+    drawing = Drawing(WIDTH, HEIGHT, heading)
     output = on_the_page(outcome.output)
     origin = on_the_page(0 * outcome.output)
     if with_loss:
@@ -82,10 +90,10 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool) -> 
         words = "values that are better than nothing" if is_outer else "values that would lower the loss"
         drawing.text(words, (WIDTH - 8, HEIGHT - 12), theme.GRADIENT, 13, "right")
     masses = [(on_the_page(value), float(weight)) for value, weight in zip(values, outcome.weights, strict=True)]
-    names = ["block 1", "block 2", "block 3", "block 4", "own block"]
+    names = list(NAMES)
     if is_outer:
         masses.append((origin, 1 - float(outcome.weights.sum())))
-        names.append("zero")
+        names.append("thrown away:")
     for at, weight in masses:
         if weight > 0:
             drawing.line(at, output, colour=theme.LIGHT, width=1 + 5 * weight)
@@ -94,8 +102,8 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool) -> 
         colour = theme.METHOD if name.startswith("block") and weight else theme.GREY
         drawing.disc(at, radius, fill=colour if weight else None, border=colour, dash="solid" if weight else "dot")
         side = -1 if at[1] < output[1] else 1  # the label stands away from the output
-        label = f"<b>{name}</b> {f'{weight:.0%}' if weight else 'is dropped'}"
-        drawing.text(label, (min(at[0], WIDTH - 65), at[1] + side * (radius + 10)), colour)
+        label = f"<b>{name}</b> {percent(weight) if weight else 'is dropped'}"
+        drawing.text(label, (min(max(at[0], 60), WIDTH - 65), at[1] + side * (radius + 10)), colour)
     if with_loss:
         tip = on_the_page(outcome.output + 1.6 * WANTED)
         drawing.arrow(output, tip, colour=theme.GRADIENT, width=3.5)
@@ -108,7 +116,7 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool) -> 
 def tracks(scores: Sequence[float], outcome: Outcome, with_loss: bool) -> Drawing:
     """A slider for each score, with an arrow for what training does to it."""
     drawing = Drawing(290, HEIGHT)
-    drawing.text("Drag or tap a score", (145, 10), theme.GREY)
+    drawing.text("The selector's score for each block. Drag one.", (145, 10), theme.GREY)
 
     def height_of(score: float) -> float:
         return 222 - 50 * score
@@ -144,6 +152,29 @@ def what_training_does(pull: Tensor) -> str:
     return f"Training raises block {int(pull.argmax()) + 1}'s score the most"
 
 
+def outer_picture(scope: str, top_k: int, scores: Sequence[float], useful: bool) -> Picture:
+    """The inner gate beside the outer one. A block is marked if only the outer gate raises its score."""
+    inner, outer = (example(scores, gate, scope, top_k, useful) for gate in ("softmax", "outer"))
+    values = values_with(useful)
+    planes = [
+        plane(inner, values, False, True, "Inner gate: is a value better than the output?"),
+        plane(outer, values, True, True, "Outer gate: is a value better than nothing?"),
+    ]
+    title = "The outer gate pulls the output towards zero"
+    for block in ((inner.pull < 0) & (outer.pull > 0) & (outer.weights[:-1] > 0)).nonzero()[:1, 0].tolist():
+        title = f"The inner gate marks block {block + 1} down, and the outer gate rewards it"
+        x, y = on_the_page(values[block])
+        for drawing, outcome, verb in zip(planes, (inner, outer), ("▼ falls", "▲ rises"), strict=True):
+            words = f"its score {verb} {signed(float(outcome.pull[block]))}"
+            drawing.text(words, (x + 30, y + 6), theme.GRADIENT, 15, "left", bold=True)
+    subtitle = f"Here {reads(outer, top_k)}. The outer gate throws away {1 - outer.weights.sum():.0%} of the weight."
+    return Picture(title, planes, theme.schematic(DISCS), subtitle)
+
+
+def reads(outcome: Outcome, top_k: int) -> str:
+    return "every block is read" if outcome.weights.all() else f"the best {top_k} blocks are read"
+
+
 def geometry_picture(
     gate: Gate = "softmax",
     scope: str = "sparse",
@@ -153,18 +184,21 @@ def geometry_picture(
     with_loss: bool = True,
 ) -> Picture:
     """`useful` says whether block 4's value lies where the loss wants the output."""
+    if gate == "outer":
+        return outer_picture(scope, top_k, scores, useful)
     outcome = example(scores, gate, scope, top_k, useful)
     title = what_training_does(outcome.pull) if with_loss else "A gate changes a block's weight"
-    if gate == "outer":
-        title = f"The outer gate gives {1 - outcome.weights.sum():.0%} of the weight to nothing. {title}"
-    if not useful and outcome.pull.any():
-        now, before = (signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k)))
-        change = "just as before" if now == before else f"where it moved by {before} before"
-        title = f"Block 4's value is now useless, and its score moves by {now}, {change}"
     name = "your gate" if callable(gate) else GATE_NAMES.get(gate, f"the {gate} gate")
-    reads_all = scope == "full" and bool(outcome.weights.all())
-    reads = "every block is read (full scope)" if reads_all else f"the best {top_k} blocks are read"
-    subtitle = f"With {name}, where {reads}. The output is the centre of mass of the values."
-    stamp = theme.schematic("a disc is a value, and its area is its attention weight. Block 2 has the largest logit.")
-    panels = [plane(outcome, values_with(useful), gate == "outer", with_loss), tracks(scores, outcome, with_loss)]
-    return Picture(title, panels, stamp, subtitle)
+    subtitle = f"With {name}, where {reads(outcome, top_k)}. The output is the centre of mass of the values."
+    if gate == "distillation":
+        favourite = values_with(useful)[outcome.pull.argmax()]
+        title = title.replace("Training", "Distillation")
+        title += ", although its value hurts" if (favourite - outcome.output) @ WANTED < 0 else ""
+        subtitle = "Distillation pulls the scores towards dense attention's weights, shown here. It sees no values."
+    elif not useful and outcome.pull.any():
+        now, before = (signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k)))
+        title = f"Block 4's value is now useless, and its gradient changes from {before} to {now}"
+        if now == before:
+            title = f"Block 4's value is now useless, but its gradient is unchanged, at {now}"
+    panels = [plane(outcome, values_with(useful), False, with_loss), tracks(scores, outcome, with_loss)]
+    return Picture(title, panels, theme.schematic(DISCS), subtitle)

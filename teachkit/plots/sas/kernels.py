@@ -1,6 +1,4 @@
-"""The ideas inside the kernels: an online softmax, masked loads, tiles of queries, and bisection in place of a sort."""
-
-import math
+"""The ideas inside the kernels: an online softmax, masked loads, and tiles of queries."""
 
 import torch
 from torch import Tensor
@@ -15,16 +13,15 @@ VALUES = torch.tensor([[2.0, 1, 3, 2], [4, 3, 5, 4], [7, 8, 9, 7], [5, 6, 4, 5]]
 GATES = torch.tensor([0.7, 0, 0.2, 1])  # the second block is dropped with its 0.1, and the last is the own block
 QUERIES = 32
 BLOCKS = 32
-SCORE_LIMIT = 64  # the scores of the bisection are whole numbers below this
 
 
-def tape(heights: Tensor, captions: list[str], name: str, across: int) -> Drawing:
+def tape(heights: Tensor, captions: list[str], across: int) -> Drawing:
     """The blocks, `across` to a row. `heights` is [blocks so far, BLOCK], and is 0 in a block that is not read."""
     drawing = Drawing(64 + 134 * across, 250 * len(LOGITS) / across - 10)
     for block, caption in enumerate(captions):
         top = 250 * (block // across)
         if block % across == 0:
-            for words, y in {name: 100, "logit z": 156, "value": 184}.items():
+            for words, y in {"weight<br>so far": 100, "logit z": 156, "value": 184}.items():
                 drawing.text(words, (0, top + y), theme.GREY, 13, "left")
         is_read = block < len(heights) and heights[block].any()
         ink = theme.INK if is_read else theme.LIGHT
@@ -59,41 +56,22 @@ def merging(terms: Tensor, gate: float) -> Drawing:
     return sheet
 
 
-def arithmetic(logits: Tensor, old_peak: float, peak: float) -> Drawing:
-    """The running sums, as the last block of `logits` is added."""
-    sheet = Drawing(300, 200)
-    shrink = math.exp(old_peak - peak)
-    sheet.text(f"<b>shrink</b> = exp(old peak − new peak)<br>= {shrink:.2f}", (10, 30), anchor="left")
-    for y, name, values in [(84, "total", torch.ones(BLOCK)), (138, "mixed", VALUES[: len(logits)])]:
-        old = ((logits - old_peak).exp() * values)[:-1].sum()
-        added = ((logits - peak).exp() * values)[-1].sum()
-        numbers = f"{old:.2f} × {shrink:.2f} + {added:.2f} = {old * shrink + added:.2f}"
-        sheet.text(f"<b>{name}</b> = old {name} × shrink + this block's<br>= {numbers}", (10, y), anchor="left")
-    return sheet
-
-
-def online_picture(tiles: int, log_gate: float, sums: bool, sparse: bool) -> Picture:
-    """After the first `tiles` blocks. `sums` shows a kernel's running sums, and `sparse` applies `GATES`."""
-    gates = GATES if sparse else torch.tensor([1, 1, math.exp(log_gate), 1])
+def online_picture(tiles: int, sparse: bool) -> Picture:
+    """After the first `tiles` blocks. `sparse` applies `GATES`."""
+    gates = GATES if sparse else torch.ones(len(LOGITS))
     logits = (LOGITS + gates.log()[:, None])[:tiles]
     captions = ["finished with"] * (tiles - 1) + ["held now"] + ["not yet loaded"] * (len(LOGITS) - tiles)
-    if sparse or log_gate:
+    if sparse:
         captions = [f"gate {gate:.2g}" if gate else "dropped" for gate in gates]
-    if sums:
-        old_peak = max(logits[:-1].flatten().tolist(), default=-math.inf)
-        peak = float(logits.max())
-        name, heights, sheet = "exp(z −<br>peak)", (logits - peak).exp(), arithmetic(logits, old_peak, peak)
-        title = f"Block {tiles} leaves the peak at {peak:.2g}, so it simply adds to the sums"
-        if peak > old_peak:
-            title = f"Block {tiles} raises the peak to {peak:.2g}, so the old sums must shrink"
-    else:
-        terms = logits.exp()
-        name, heights, sheet = "weight<br>so far", terms / terms.sum(), merging(terms, float(gates[tiles - 1]))
-        output = (heights * VALUES[:tiles]).sum()
-        gated = f", with its gate of {gates[tiles - 1]:.2g}," if 0 < gates[tiles - 1] < 1 else ""
-        title = f"Block {tiles}{gated} takes {heights[-1].sum():.0%} of the weight so far. The output is {output:.2f}"
-    wide, narrow = ([tape(heights, captions, name, across), sheet] for across in (4, 2))
-    return Picture(title, wide, theme.schematic("one query and 16 tokens. Sums are rounded."), narrow=narrow)
+    terms = logits.exp()
+    weights = terms / terms.sum()
+    output = (weights * VALUES[:tiles]).sum()
+    gate = float(gates[tiles - 1])
+    gated = f", with its gate of {gate:.2g}," if 0 < gate < 1 else ""
+    title = f"Block {tiles}{gated} takes {weights[-1].sum():.0%} of the weight so far. The output is {output:.2f}"
+    wide, narrow = ([tape(weights, captions, across), merging(terms, gate)] for across in (4, 2))
+    subtitle = "Only one block is held at a time, yet the output is exact."
+    return Picture(title, wide, theme.schematic("one query and 16 tokens. Sums are rounded."), subtitle, narrow)
 
 
 def loads_picture(program: int, dim: int) -> Picture:
@@ -111,11 +89,9 @@ def loads_picture(program: int, dim: int) -> Picture:
                           {"k": tile - real})  # fmt: skip
         for each in token:
             loads.text(f"token {each}", (220, 32 + 21 * each), theme.METHOD if each < time else theme.GREY, 13, "right")
-        stores = addresses("It stores one logit for each token", {"out": (3, BLOCK)}, {"out": set(token)})
-        padding = [str(each) for each in token if each >= time]
-        stores.words = [words._replace(text="−∞") if words.text in padding else words for words in stores.words]
-    title = f"Program {program} looks after tokens {token[0]} to {token[-1]}"
-    title += f", and loads nothing for {time} and {time + 1}" if tile - real else ""
+        stores = addresses("It stores 4 logits, with −∞ for no token", {"out": (3, BLOCK)}, {"out": set(token)})
+    title = f"Program {program} loads the {'numbers' if dim == 1 else 'keys'} of tokens {token[0]} to {token[-1]}"
+    title += f", but {time} and {time + 1} do not exist" if tile - real else ""
     values = f"token = {list(token)}, and exists = {[each < time for each in token]}."
     stamp = theme.schematic(
         f"time = {time} and BLOCK = {BLOCK}. A cell's number is its address, counted from its tensor's start."
@@ -143,31 +119,6 @@ def tiles_picture(tile: int, top_k: int, agreement: float) -> Picture:
     return Picture(
         f"A query chooses {top_k / BLOCKS:.1%} of the blocks, and its tile computes {computed.mean():.1%}",
         [grid, bars("Work, as a share of dense", work, shades, theme.HIDDEN, ".1%", width=0.8)],
-        theme.schematic(f"random scores. The work is counted over 4,096 queries, and {QUERIES} are drawn."),
-        f"top_k = {top_k}, a tile has {theme.count(tile, 'query', 'queries')}, and their agreement is {agreement:g}.",
+        theme.schematic(f"random scores with agreement {agreement:g}, and top_k {top_k}, for 4,096 queries."),
+        f"A tile is {theme.count(tile, 'query', 'queries')}. If any of them chose a block, all must compute it.",
     )
-
-
-def bisection_picture(round_number: int, top_k: int, draw: int) -> Picture:
-    """Top-K without a sort: guess a cut-off, count the scores that reach it, halve the range. `draw` is a seed."""
-    scores = torch.randint(SCORE_LIMIT, [16], generator=torch.Generator().manual_seed(draw)).tolist()
-    low, high = 0, SCORE_LIMIT  # the cut-off is at least `low`, and below `high`
-    for _ in range(round_number):
-        guess = (low + high) // 2
-        reached = sum(score >= guess for score in scores)
-        title = f"{theme.count(reached, 'score reaches', 'scores reach')} the guess of {guess}. "
-        if reached == top_k:
-            break
-        low, high = (guess, high) if reached > top_k else (low, guess)
-    if reached == top_k:
-        title += "That is top_k, so the search is over"
-    elif high - low == 1:
-        title += f"Scores tie at {low}, and the earlier blocks win"
-    else:
-        title += f"We want {top_k}, so guess {'higher' if reached > top_k else 'lower'}"
-    colours = {str(block): theme.METHOD if score >= guess else theme.LIGHT for block, score in enumerate(scores)}
-    heights = theme.axis("score", range=[0, SCORE_LIMIT + 8], showgrid=False)
-    chart = bars("", dict(zip(colours, scores, strict=True)), colours, heights, None, upright=True, height=170)
-    chart.x |= theme.axis("block")
-    chart.rule(y=guess, colour=theme.INK)
-    return Picture(title, [chart], theme.schematic(f"random whole numbers below {SCORE_LIMIT}, and top_k = {top_k}."))

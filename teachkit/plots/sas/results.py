@@ -7,13 +7,12 @@ from teachkit.experiments import paired
 from teachkit.experiments.paired import Estimate
 from teachkit.experiments.sas import report, results
 from teachkit.experiments.sas.example import SINK_LAYERS
-from teachkit.experiments.sas.results import Coverage, GateRecord, Run, Trial
+from teachkit.experiments.sas.results import Coverage, GateRecord, Trial
 from teachkit.plots import Chart, Picture, bars, lines, theme
 from teachkit.plots.theme import Part, axis
 
 COLOURS = {"SAS": theme.METHOD, "distillation": theme.RIVAL, "dense": theme.DENSE}
 PAIRS = {1024: results.RIVALS[0], 4096: results.RIVALS[1]}  # SAS and distillation, by the length of their training
-WINDOW = 10  # steps in a running mean
 
 
 def model_name(record: GateRecord) -> str:
@@ -114,10 +113,11 @@ def mass_picture(record: GateRecord, top_k: int = 3) -> Picture:
     chart = lines("Share of dense attention in the blocks that are read", mass, COLOURS, axis("layer"), theme.PERCENT)
     chart.band(SINK_LAYERS[0] - 0.5, SINK_LAYERS[-1] + 0.5, "the layers with extra sinks")
     sas, distillation = (mean(mass[name][layer] for layer in SINK_LAYERS) for name in ("SAS", "distillation"))
-    title = f"In layers {SINK_LAYERS[0]} to {SINK_LAYERS[-1]}, SAS's blocks hold {sas:.0%} of the attention, "
-    title += f"and distillation's {distillation:.0%}"
-    overall = [mean(mass[name].values()) for name in ("SAS", "distillation")]
-    subtitle = "At top_k {}. Over all the layers, they hold {:.0%} and {:.0%}.".format(top_k, *overall)
+    tested = results.losses(record, top_k=top_k)
+    ours, theirs = (tested[method].loss for method in (results.SAS, results.DISTILLATION))
+    title = f"In the shaded layers, SAS reads {sas / distillation:.0%} as much attention as distillation, "
+    title += "yet it predicts better" if ours < theirs else "and predicts worse"
+    subtitle = f"At top_k {top_k}, the loss is {ours:.3f} with SAS, and {theirs:.3f} with distillation."
     return Picture(title, [chart], coverage_stamp(record, coverage["SAS"]), subtitle)
 
 
@@ -133,47 +133,10 @@ def recall_picture(record: GateRecord) -> Picture:
         }
         return bars(heading, series, COLOURS, axis("", tickformat=".0%"), digits=".0%")
 
-    recalls = [
-        [mean(seed.recall for seed in row[name]) for name in ("SAS", "distillation")] for row in coverage.values()
+    higher = [
+        mean(s.recall for s in row["SAS"]) > mean(s.recall for s in row["distillation"]) for row in coverage.values()
     ]
-    higher = sum(sas > distillation for sas, distillation in recalls)
-    title = f"SAS has more union recall than distillation at {higher} of {len(coverage)} budgets"
+    shortfall = "not always higher" if any(higher) else "lower, unlike the paper's"
+    title = f"Our SAS's union recall is {'higher, as in the paper' if all(higher) else shortfall}"
     charts = [chart("Union recall", "recall"), chart("Share of the blocks that some layer reads", "union")]
-    return Picture(title, charts, coverage_stamp(record, coverage[max(coverage)]["SAS"]))
-
-
-def setting(record: GateRecord) -> str:
-    settings = record.settings
-    return f"{model_name(record)}, {settings['steps']} training steps of {settings['length']:,} tokens, one seed."
-
-
-def running_mean(values: Sequence[float]) -> dict[int, float]:
-    return {step: mean(values[step - WINDOW : step]) for step in range(WINDOW, len(values) + 1)}
-
-
-def trained_runs(record: GateRecord) -> dict[str, Run]:
-    return {run.method: run for run in record.values if run.history}
-
-
-def training_picture(record: GateRecord, method: str) -> Picture:
-    """One variant's loss with its gates and without them, beside that of softmax gates with full scope."""
-    trained = trained_runs(record)
-    name = trained[method].label.partition(",")[0]
-    shown = {"softmax gate": trained[results.FULL_SCOPE], name: trained[method]}
-    colours = {"softmax gate": theme.METHOD}
-    steps = axis("training step")
-    training = {name: running_mean(run.training_losses) for name, run in shown.items()}
-    hard = {name: {each.step: each.loss for each in run.history} for name, run in shown.items()}
-    charts = [
-        lines("Loss in training, with the gates", training, colours, steps, axis("nats")),
-        lines("Loss with hard Top-K, on other text", hard, colours, steps, axis("nats"), markers=True),
-    ]
-    in_training = report.final_training_loss(trained[method]) - report.final_training_loss(shown["softmax gate"])
-    in_use = trained[method].history[-1].loss - shown["softmax gate"].history[-1].loss
-    title = f"{name.capitalize()}: the loss is {change(in_training)} than softmax's in training, "
-    title += f"and {change(in_use)} in use"
-    return Picture(title, charts, theme.measured(f"{setting(record)} The other text is the validation split."))
-
-
-def change(difference: float) -> str:
-    return f"{abs(difference):.2f} {'higher' if difference > 0 else 'lower'}"
+    return Picture(title, charts, coverage_stamp(record, coverage[max(coverage)]["SAS"]), agrees=all(higher))

@@ -59,7 +59,8 @@ def summaries_picture(angle: int) -> Picture:
             table.text(name if block == "A" else "", (0, y), anchor="left")
     truth, by_mean, by_box = winners
     title = f"The best key is in block {truth}. The mean says {by_mean}, and the box says {by_box}"
-    return Picture(title, [plane, table], theme.schematic("two blocks of four keys, with two numbers in each key."))
+    subtitle = "Each disc is a key. The further it lies in the query's direction, the larger its logit."
+    return Picture(title, [plane, table], theme.schematic("two blocks of four keys, each of two numbers."), subtitle)
 
 
 BLOCK = torch.tensor([[1.0, 0.0], [3.0, -2.0], [2.0, 5.0]])

@@ -112,11 +112,11 @@ def story_picture(example: Example, token: int, layers: str = "layers 3 to 10", 
         title += f", and with {NAMES[last]} it writes “{guess[last]}”"
     elif first != last:
         title = f"With either selector, the model writes “{guess[last]}”"
-    subtitle = f"In {layers}, it mostly reads the shaded words. Reading everything, it writes “{guess['dense']}”."
+    subtitle = f"Grey shading is always read, and colour was chosen. Reading all, it writes “{guess['dense']}”."
     if sinks:
-        subtitle += f" {theme.coloured('Purple', theme.SINK)} words are attention sinks."
+        subtitle += f" {theme.coloured('Purple', theme.SINK)} marks a sink."
     losses = " and ".join(f"{example.methods[each].loss:.2f} with {NAMES[each]}" for each in example.selectors)
-    stamp = theme.measured(f"{example.model} at top_k {example.top_k}. Over the whole text, the loss is {losses}.")
+    stamp = theme.measured(f"{example.model} at top_k {example.top_k}, in {layers}. The whole text's loss is {losses}.")
     pages = [reading_page(example, method, token, LAYER_SETS[layers], sinks) for method in example.selectors]
     return Picture(title, pages, stamp, subtitle)
 
@@ -142,6 +142,8 @@ def attention_picture(example: Example, layer: int, head: int, token: int) -> Pi
     best = best[: max(1, (weights[best] >= 0.05).sum())]
     title = f"This head gives {weights[best].sum():.0%} of its attention to {theme.count(len(best), 'token', 'tokens')}"
     sinks = sinks_in(example, slice(layer, layer + 1), token)
+    if len(best) > 1 and np.isin(best, sinks).all():
+        title = f"This head parks {weights[best].sum():.0%} of its attention on {len(best)} sinks"
     shares = [
         theme.coloured(f"“{word(example.pieces[place])}”", theme.SINK if place in sinks else theme.DENSE)
         + f" {weights[place]:.0%}"
@@ -158,12 +160,12 @@ def attention_picture(example: Example, layer: int, head: int, token: int) -> Pi
 def block_rows(
     example: Example, scores: np.ndarray, chosen: list[int], held: np.ndarray, token: int, letters: int
 ) -> Drawing:
-    """A line for each block: its text, cut to so many letters, its score, and the attention that it holds, if given."""
+    """A line for each block: its text, cut to so many letters, its score, and the attention that it holds."""
     own = len(scores)
     left = 110 + 6.2 * letters  # of the scores' bars
     drawing = Drawing(left + 250, 20 * (own + 1) + 22)
     drawing.text("the selector's score", (left, 8), theme.GREY, 13, "left")
-    drawing.text("dense attention" if len(held) else "", (left + 135, 8), theme.GREY, 13, "left")
+    drawing.text("dense attention", (left + 135, 8), theme.GREY, 13, "left")
     for block in range(own + 1):
         y = 32 + 20 * block
         is_always_read = block in (0, own)
@@ -191,17 +193,14 @@ def block_rows(
     return drawing
 
 
-def blocks_picture(example: Example, layer: int, head: int, token: int, top_k: int, truth: bool) -> Picture:
-    """The text with a block to a line, each block's score, and with `truth` the attention that it really holds."""
+def blocks_picture(example: Example, layer: int, head: int, token: int, top_k: int) -> Picture:
+    """The text with a block to a line, each block's score, and the attention that it really holds."""
     scores = example.scores(layer, head // GROUP, token)
     chosen = (1 + np.argsort(-scores[1:], kind="stable")[: top_k - 1]).tolist()  # beside the pinned block
     held = np.bincount(np.arange(token + 1) // example.block_size, example.attention(layer, head, token))
     read = top_k * example.block_size + token % example.block_size + 1
     title = f"With top_k {top_k}, the query reads {read} of {token + 1} tokens"
-    if truth:
-        title += f", which hold {held[[0, *chosen, len(scores)]].sum():.0%} of its attention"
-    wide, narrow = (
-        block_rows(example, scores, chosen, held if truth else held[:0], token, letters) for letters in (86, 22)
-    )
+    title += f", which hold {held[[0, *chosen, len(scores)]].sum():.0%} of its attention"
+    wide, narrow = (block_rows(example, scores, chosen, held, token, letters) for letters in (86, 22))
     stamp = theme.measured(f"SmolLM2-135M, layer {layer}, head {head}, with a selector that SAS trained.")
     return Picture(title, [wide], stamp, narrow=[narrow])

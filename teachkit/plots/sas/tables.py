@@ -4,10 +4,10 @@ from functools import partial
 from typing import NamedTuple
 
 from teachkit import checks
-from teachkit.experiments.sas import dials, results
+from teachkit.experiments.sas import results
 from teachkit.papers import Table, sas
 from teachkit.plots import Picture, bars, theme
-from teachkit.plots.sas.results import COLOURS, model_name, setting
+from teachkit.plots.sas.results import COLOURS, model_name
 from teachkit.plots.theme import axis
 
 
@@ -21,24 +21,24 @@ class Comparison(NamedTuple):
 
 
 COMPARISONS = {
-    "gpqa": Comparison(sas.GPQA, "GPQA at a tight budget"),
+    "gpqa": Comparison(sas.GPQA, "Science questions, at a tight budget"),
     "math": Comparison(sas.MATH, "Reasoning at larger budgets"),
     "longbench": Comparison(sas.LONGBENCH, "LongBench", "SAS, 2048", "distillation, 2048"),
     "bfcl": Comparison(sas.BFCL, "BFCL", "SAS, 2048", "distillation, 2048"),
     "joint": Comparison(sas.JOINT, "Joint training", "SAS", "base"),
-    "ruler": Comparison(sas.RULER, "Long-range retrieval", "SAS", "dense"),
+    "ruler": Comparison(sas.RULER, "Finding facts in a long text", "SAS", "dense"),
     "scope": Comparison(sas.SCOPE, "After full training", "sparse scope", "full scope"),
 }
 TABLES = {"ablations": sas.ABLATIONS} | {name: each.table for name, each in COMPARISONS.items()}
-VARIANTS = {  # a row's name -> its name in the paper's table, and its keys in the toy's record and in SmolLM2's
-    "SAS's gate, full scope": ("softmax gate, full scope", "full-scope", results.FULL_SCOPE),
-    "outer gate": ("outer gate", "outer", results.OUTER),
-    "sigmoid gate": ("sigmoid gate", "sigmoid", results.SIGMOID),
-    "raw scores": ("raw logits", "raw", results.RAW),
-    "straight-through": ("straight-through", "straight-through", results.STRAIGHT_THROUGH),
-    "SAS: sparse scope": ("sparse scope (SAS)", "sas", results.SPARSE_SCOPE),
+VARIANTS = {  # a row's name -> its name in the paper's table, and its key in our record
+    "SAS": ("sparse scope (SAS)", results.SPARSE_SCOPE),
+    "SAS, with full scope": ("softmax gate, full scope", results.FULL_SCOPE),
+    "gates of just 0 or 1 (straight-through)": ("straight-through", results.STRAIGHT_THROUGH),
+    "gates after attention's softmax (outer)": ("outer gate", results.OUTER),
+    "scores added to the logits as they are (raw)": ("raw logits", results.RAW),
+    "sigmoid gates": ("sigmoid gate", results.SIGMOID),
 }
-LOOKS = {"SAS's gate, full scope": theme.METHOD, "SAS: sparse scope": theme.METHOD, "sparse scope": theme.METHOD}
+LOOKS = dict.fromkeys(["SAS", "SAS, with full scope", "sparse scope"], theme.METHOD)
 
 
 def table_picture(name: str) -> Picture:
@@ -74,29 +74,26 @@ def finding(comparison: Comparison) -> str:
 
 
 def reported_ablations() -> Picture:
-    stated = {name: sas.ABLATIONS.rows[row]["GPQA"] for name, (row, _, _) in VARIANTS.items()}
+    stated = {name: sas.ABLATIONS.rows[row]["GPQA"] for name, (row, _) in VARIANTS.items()}
     heading = f"The paper: GPQA accuracy (%). Dense gets {sas.ABLATIONS.rows['dense']['GPQA']}."
     paper = bars(heading, stated, LOOKS, axis(""), digits=".1f", reported=True)
     worst = min(stated, key=lambda name: stated[name])
-    start = next(iter(stated.values()))
+    start = stated["SAS, with full scope"]
     title = f"Change one thing about the gate, and accuracy can fall from {start}% to {stated[worst]}%"
-    return Picture(title, [paper], theme.reported(f"{sas.ABLATIONS.source}. Qwen3-4B, budget 2,048."))
+    stamp = theme.reported(f"{sas.ABLATIONS.source}. Qwen3-4B, budget 2,048. The grey rows have full scope.")
+    return Picture(title, [paper], stamp)
 
 
 def measured_ablations(record: results.GateRecord) -> Picture:
-    """The variants of the paper's Table 1, on the toy and on SmolLM2."""
-    on_the_toy = {
-        name: [each.accuracy for each in dials.outcomes_of(dials.recorded(), key, dials.Dials())]
-        for name, (_, key, _) in VARIANTS.items()
-    }
+    """The variants of the paper's Table 1, on our model."""
     tested = results.losses(record)
-    above_dense = {
-        name: tested[key].loss - tested[results.DENSE].loss for name, (_, _, key) in VARIANTS.items() if key in tested
-    }
-    charts = [
-        bars("Our toy: accuracy. Longer is better.", on_the_toy, LOOKS, axis("", tickformat=".0%"), digits=".0%"),
-        bars("SmolLM2: loss above dense. Shorter is better.", above_dense, LOOKS, axis("nats"), digits=".2f"),
-    ]
-    worst = max(above_dense, key=lambda name: above_dense[name])
-    stamp = theme.measured(f"the constructed toy, with a dot for each seed; and {setting(record)}")
-    return Picture(f"On {model_name(record)}, the variant that ranks worst is “{worst}”", charts, stamp)
+    dense = tested[results.DENSE].loss
+    keys = {name: key for name, (_, key) in VARIANTS.items() if key in tested}
+    above_dense = {name: [loss - dense for loss in tested[key].by_seed] for name, key in keys.items()}
+    chart = bars(
+        "Test loss above dense attention's. Shorter is better.", above_dense, LOOKS, axis("nats"), digits=".2f"
+    )
+    worst = max(keys, key=lambda name: tested[keys[name]].loss)
+    how = "{steps} training steps of {length:,} tokens. A dot is one seed.".format(**record.settings)
+    title = f"On {model_name(record)}, the variant that ranks worst is “{worst}”"
+    return Picture(title, [chart], theme.measured(f"{model_name(record)}, {how}"))

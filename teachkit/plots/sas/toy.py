@@ -68,8 +68,9 @@ def dials_picture(dials: Dials, outcomes: dict[str, list[Outcome]]) -> Picture:
     scale = theme.axis("", range=[0, 1.3], **theme.ticks([0, 0.5, 1], ["0", "50%", "100%"]))
     heading = f"Right answers. A guess gets 1 in {toy.ANSWERS}."
     chart = bars(heading, accuracies, colours, scale, digits=".0%", width=0.6, height=130)
-    title = f"{first[0].upper()}{first[1:]} answers {mean(accuracies[first]):.0%} of new questions rightly, "
-    title += f"and {second} {mean(accuracies[second]):.0%}"
+    right = [f"{mean(accuracies[name]):.0%}" for name in outcomes]
+    title = f"With {theme.count(dials.sinks, 'extra sink', 'extra sinks')}, {first} gets {right[0]} right"
+    title += f", and {second} {right[1]}"
     subtitle = (
         f"Share of dense attention that is read: {masses[first]:.0%} by {first}, {masses[second]:.0%} by {second}."
     )
@@ -96,6 +97,7 @@ def collapse_picture(gates: dict[str, list[list[float]]]) -> Picture:
         charts.append(chart)
     sigmoid, softmax = gates["sigmoid"][-1], gates["full-scope"][-1]
     lead = softmax[fact] / max(softmax[:fact] + softmax[fact + 1 :])
-    title = f"The lowest sigmoid gate ends at {min(sigmoid):.2f}. "
-    title += f"Softmax gives the fact {lead:.0f} times as much as any other block"
-    return Picture(title, charts, theme.measured("one question of the constructed toy, with full scope and one seed."))
+    title = f"Training takes every sigmoid gate to {min(sigmoid):.2f} or more, whether its block is useful or not"
+    subtitle = f"Softmax gates pick out the fact, and give it {lead:.0f} times as much as any other block."
+    stamp = theme.measured("one question of the constructed toy, with full scope and one seed.")
+    return Picture(title, charts, stamp, subtitle)

@@ -8,6 +8,18 @@ from teachkit.plots.sas.results import whiskers
 from teachkit.plots.theme import axis
 
 SHARE = {"tickformat": ".0%"}
+TESTS = {  # a chart's heading -> a bar's label -> the study's condition
+    "Test 1: which layers need SAS?": {
+        "SAS in all 30 layers": "sas",
+        "only in layers 3 to 10": "sink-layers",
+        "only in the other 22": "other-layers",
+    },
+    "Test 2: can distillation catch up?": {
+        "SAS": "sas",
+        "distillation, with<br>sinks forbidden": "sinks-barred",
+        "distillation, with random<br>blocks forbidden": "control",
+    },
+}
 LAYERS = {
     results.DENSE: "every layer dense",
     results.ALL_SPARSE: "every layer sparse",
@@ -18,17 +30,22 @@ LAYERS = {
 
 def gains_picture(study: Why) -> Picture:
     """The swap of layers, and the test that bars the sinks."""
-    gains = {label: study.gain(condition) for condition, label in why.CONDITIONS.items()}
-    colours = {label: theme.METHOD if label.startswith("SAS") else theme.RIVAL for label in gains}
-    leads = {label: gain.value for label, gain in gains.items()}
-    chart = bars("", leads, colours, axis("lead over plain distillation (nats)", range=[-0.02, 0.08]), None, height=180)
-    for trace in chart.traces:
-        if trace["type"] == "bar":
-            trace["error_x"] = whiskers([gains[trace["name"]]])
+    nats = axis("loss saved, against distillation", range=[-0.02, 0.08])
+    panels = []
+    for heading, conditions in TESTS.items():
+        gains = {label: study.gain(condition) for label, condition in conditions.items()}
+        colours = {label: theme.RIVAL if label.startswith("distillation") else theme.METHOD for label in gains}
+        leads = {label: gain.value for label, gain in gains.items()}
+        chart = bars(heading, leads, colours, nats, None, height=130)
+        for trace in chart.traces:
+            if trace["type"] == "bar":
+                trace["error_x"] = whiskers([gains[trace["name"]]])
+        panels.append(chart)
+    in_layers = study.gain("sink-layers").value / study.gain("sas").value
     share = study.gain("sinks-barred").value / study.gain("sas").value
-    title = f"Barring distillation from the sinks gives it {share:.0%} of SAS's lead"
+    title = f"Eight layers give {in_layers:.0%} of SAS's lead. Forbidding sinks gives distillation {share:.0%} of it"
     texts = f"{len(study.losses['sas'])} texts of {why.LENGTH:,} tokens"
-    return Picture(title, [chart], theme.measured(f"SmolLM2-135M at top_k 2, on {texts}. Whiskers are 95% intervals."))
+    return Picture(title, panels, theme.measured(f"SmolLM2-135M at top_k 2, on {texts}. Whiskers are 95% intervals."))
 
 
 def needles_picture(record: GateRecord) -> Picture:

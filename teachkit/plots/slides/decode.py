@@ -1,13 +1,15 @@
 """The slides of decode speed. The paper's numbers and ours are drawn in the same way."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 from teachkit.experiments.bench.rows import USUAL_BUDGET_TOKENS, DecodeRow, SpeedRow, tokens
 from teachkit.experiments.records import Record
 from teachkit.papers import sas as paper
 from teachkit.plots import Chart, Picture, bars, theme
-from teachkit.plots.sas.decode import pieced_bars, rows_at
+from teachkit.plots.sas.decode import pieced_bars
 
+Row = TypeVar("Row", DecodeRow, SpeedRow)
 Gains = Mapping[tuple[int, int], float]  # by batch and context
 
 BATCH_CONTEXT = 64 * paper.K  # at which the paper compares batch sizes
@@ -17,6 +19,15 @@ REPORTED = {
     for context, gain in gains.items()
 }
 STAGE_COLOURS = {"Top-K": theme.METHOD, "scoring": theme.INK, "attention": theme.LIGHT, "the rest": theme.GREY}
+
+
+def rows_at(record: Record[list[Row]], budget_tokens: int, batch: int) -> list[Row]:
+    """The rows of the record's first shape, one for each context."""
+    rows = [row for row in record.values if row.shape == record.values[0].shape and row.batch == batch]
+    offered = sorted({row.budget_tokens for row in rows})
+    if budget_tokens not in offered:
+        raise ValueError(f"This run has no timing for a budget of {budget_tokens}. Choose one of {offered}.")
+    return [row for row in rows if row.budget_tokens == budget_tokens]
 
 
 def speed_ups(by: str, gains: Gains, stated: Gains) -> tuple[Chart, str]:
@@ -52,7 +63,7 @@ def measured_speed_up(by: str, record: Record[list[SpeedRow]], budget: int = USU
     return Picture(f"Our speed-up {last}", [chart], stamp(record, budget, "a whole model with random weights"))
 
 
-def stamp(record: Record[list[SpeedRow]] | Record[list[DecodeRow]], budget: int, part: str) -> str:
+def stamp(record: Record[list[Row]], budget: int, part: str) -> str:
     machine = f"our version {record.versions['teachkit']} on {record.hardware}"
     return theme.measured(f"{part} in {record.values[0].shape}'s shape, budget {budget:,}, {machine}.")
 
@@ -77,11 +88,12 @@ def reported_stages() -> Picture:
     return Picture("Where a sparse step's time goes", [stages(shares)], theme.reported(paper.TOP_K_SHARE.source))
 
 
-def measured_stages(record: Record[list[DecodeRow]], budget: int = USUAL_BUDGET_TOKENS) -> Picture:
-    rows = rows_at(record, budget)[::-2][::-1]  # every other context, up to the longest
+def measured_stages(record: Record[list[DecodeRow]], budget: int = USUAL_BUDGET_TOKENS, batch: int = 1) -> Picture:
+    rows = rows_at(record, budget, batch)[::-2][::-1]  # every other context, up to the longest
     names = {"Top-K": "select", "scoring": "score", "attention": "attend"}
     chart = stages({row.context: {name: row.share(stage) for name, stage in names.items()} for row in rows})
     stated = paper.TOP_K_SHARE.rows["Top-K"].get(rows[-1].context)
     title = f"Our Top-K takes {rows[-1].share('select'):.0%} of the time at {tokens(rows[-1].context)}"
-    title += f"; the paper's {stated:.0f}%" if stated else ""
-    return Picture(title, [chart], stamp(record, budget, "one layer at batch 1"))
+    title += f"; the paper's {stated:.0f}%" if stated and batch == 1 else ""
+    part = "one layer of plain PyTorch" if record.settings.get("backend") == "reference" else "one layer"
+    return Picture(title, [chart], stamp(record, budget, f"{part} at batch {batch}"))

@@ -44,10 +44,10 @@ def measured_transfer(record: Results) -> Picture:
     ((delay, stated),) = paper.TRANSFER.rows["SAB"].items()
     ours = mean(run.transfer[int(delay)] for run in runs_of(record, "fixed-delay") if not run.diverged)
     title = f"Our SAB keeps {ours:.0%} at delay {delay:,}; the paper's keeps {stated:.0f}%"
-    seeds = [len(runs_of(record, method)) for method in ("fixed-delay", "full-attention", "lstm")]
+    seeds = [len(runs_of(record, method)) for method in ("fixed-delay", "lstm")]
     how = (
-        f"our own recipes, trained at delay {TRAINING_DELAY} only. Lines are means of {seeds[0]} seeds of SAB, "
-        f"{seeds[1]} of full attention and {seeds[2]} of each LSTM; dots are seeds. Diamond: the paper's Table 5."
+        f"our own recipes, trained at delay {TRAINING_DELAY} only. Lines are means of {seeds[0]} seeds of SAB "
+        f"and {seeds[1]} of each LSTM; dots are seeds. Diamond: the paper's Table 5."
     )
     return Picture(title, transfer_picture(record).panels, theme.measured(how))
 

@@ -45,15 +45,6 @@ def mass_picture(record: GateRecord, top_k: int = 3) -> Picture:
     return Picture(title, charts, stamp, agrees=is_better and less == THIRDS)
 
 
-def recall_picture(record: GateRecord) -> Picture:
-    coverage = [lessons.covered(record, top_k) for top_k in lessons.coverage_top_ks(record)]
-    higher = [mean(s.recall for s in row["SAS"]) > mean(s.recall for s in row["distillation"]) for row in coverage]
-    shortfall = "not always higher" if any(higher) else "lower, unlike the paper's"
-    title = f"Our SAS's union recall is {'higher, as in the paper' if all(higher) else shortfall}"
-    lesson = lessons.recall_picture(record)
-    return Picture(title, lesson.panels, lesson.stamp, agrees=all(higher))
-
-
 def reported_generation() -> Picture:
     stated = paper.GENERATION.rows.items()
     charts = [
