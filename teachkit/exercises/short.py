@@ -8,9 +8,6 @@ from torch import Tensor
 
 from teachkit.exercises.exercise import exercise
 
-MEMORY = torch.tensor([[1.0, 0.0], [0.0, 1.0], [5.0, 5.0]])
-WEIGHTS = torch.tensor([0.6, 0.4, 0.0])
-
 
 def shares(count: int) -> Tensor:
     """Random weights that sum to 1."""
@@ -68,19 +65,6 @@ def jump_and_walk(x: Tensor, stored: int, k_trunc: int) -> Tensor:
         h = states[-1].detach() if t % k_trunc == 0 else states[-1]
         states.append(0.5 * h + x[t])
     return states[-1] + states[stored + 1]
-
-
-@exercise(
-    {"the contributions": "a tensor with one number for each memory"},
-    lambda random: (shares(memories := size(random)), torch.randn(memories, 3), torch.randn(3)),
-    [(WEIGHTS, MEMORY, torch.tensor([0.0, 2.0]))],
-    (" * (memory @ direction)", "", "The weights say where it looks. What a memory holds matters too."),
-    ("weights * ", "", "Each memory counts only as much as its weight."),
-    ("weights * ", "weights @ ", "That is the whole logit. Keep each memory's part of it separate."),
-    axis="memory",
-)
-def contributions(weights: Tensor, memory: Tensor, direction: Tensor) -> Tensor:
-    return weights * (memory @ direction)
 
 
 @exercise(

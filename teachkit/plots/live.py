@@ -38,7 +38,7 @@ def live_picture(runs: Sequence[Line], axes: Mapping[str, Part], steps: int, tit
         drawn = [run for run in runs if heading in run.curves]
         y = spanning(y_axis, [value for run in drawn for value in run.curves[heading].values()])
         y |= log_ticks(*y["range"]) if y.get("type") == "log" else {}
-        x = theme.axis("training step", range=[-0.01 * steps, 1.01 * steps], zeroline=False, nticks=12 // len(axes))
+        x = theme.axis("updates", range=[-0.01 * steps, 1.01 * steps], zeroline=False, nticks=12 // len(axes))
         is_first = not charts or not any(charts[0].heading in run.curves for run in drawn)
         chart = Chart(theme.plain(heading), [], x, y, width=1.5 if is_first else 1, height=210)
         for run in drawn:

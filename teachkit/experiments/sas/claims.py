@@ -115,7 +115,7 @@ def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
     narrowing = tested(
         14,
         "A larger budget narrows SAS's lead",
-        f"leads of {gain_range(paper.MATH)} points",
+        f"{gain_range(paper.MATH, '', '2048')} points at 2K tokens, {gain_range(paper.MATH, '', '4096')} at 4K",
         f"a lead of {mean(tight):.3f} with {min(top_ks)} blocks, and {mean(loose):.3f} with {max(top_ks)}",
         f"{setting_of(at_scale, results.SAS, f'{min(top_ks)} and {max(top_ks)}')}. {SCHEDULES}",
         Difference(paired.difference(tight, loose), "nats", "+.3f"),
@@ -123,10 +123,9 @@ def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
     yield replace(narrowing, headline="With more blocks to read, SAS's lead shrinks")
 
 
-def gain_range(table: Table, suffix: str = "") -> str:
-    gains = [
-        score - table.rows[f"distillation{suffix}"][column] for column, score in table.rows[f"SAS{suffix}"].items()
-    ]
+def gain_range(table: Table, row_suffix: str, column_suffix: str = "") -> str:
+    ours, theirs = (table.rows[method + row_suffix] for method in ("SAS", "distillation"))
+    gains = [ours[column] - theirs[column] for column in ours if str(column).endswith(column_suffix)]
     return f"{min(gains):+.1f} to {max(gains):+.1f}"
 
 

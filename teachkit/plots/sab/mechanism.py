@@ -48,12 +48,12 @@ def going_in(mechanism: Mechanism, swap: Swap) -> Drawing:
 def coming_out(mechanism: Mechanism, swap: Swap, heading: str) -> Drawing:
     drawing = Drawing(450, 175, heading)
     drawing.text("the answers", (0, 93), anchor="left")
-    drawing.text("how often it is<br>the donor's (%)", (0, 138), theme.GREY, 13, "left")
+    drawing.text("how often it is<br>the donor's", (0, 138), theme.GREY, 13, "left")
     boxes = digit_boxes(LEFT, 93)
     for box, said, theirs, share in zip(boxes, swap.example, mechanism.donor_symbols, swap.donor, strict=True):
         fill, ink = DONOR if said == theirs else OWN
         drawing.box(box, str(said), fill=fill, ink=ink, size=19, bold=True)
-        drawing.text(f"{100 * share:.0f}", (box.x, 134), theme.INK if share > 0.5 else theme.GREY, 13, bold=share > 0.5)
+        drawing.text(f"{share:.0%}", (box.x, 134), theme.INK if share > 0.5 else theme.GREY, 12, bold=share > 0.5)
     if swap.part != "memory":
         x = boxes[swap.number - 1].x - (0 if swap.part == "read" else PITCH / 2)
         label = drawing.box(Box(min(x, 394), 30, 112, 28), f"the donor's {swap.part}", DONOR[0], ink=DONOR[1], size=13)

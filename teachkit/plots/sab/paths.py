@@ -70,6 +70,7 @@ class Lanes(Drawing):
                 width = round(min(max(radius, 0.4), 2.5), 1)  # so that a walk thins as it fades
                 self.line((self.x(step), y), (self.x(step - 1), y), colour=theme.GRADIENT, width=width)
             self.disc((self.x(step), y), max(radius, 1.2), fill=theme.GRADIENT)
+        self.disc((self.x(trace.output_step), y), LARGEST, fill=theme.INK)  # where the gradient starts
         if noted:
             at = (max(self.x(noted), 70), y + (23 if y == SAB_AT else 17))
             credit = trace.credit[noted - 1]
@@ -154,6 +155,6 @@ def paths_picture(
         name = f"{theme.coloured('Walk only, with cuts', theme.RIVAL)}, as in truncated BPTT"
         lanes.lane(name, truncated, truncated.reached, TRUNCATED_AT, noted)
     lanes.inputs(inputs, trace)
-    subtitle = f"A disc's area is the credit from step {trace.output_step}'s output. "
+    subtitle = f"The gradient starts at step {trace.output_step}. A green disc's area is a step's credit. "
     subtitle += "Bars are cuts, and teal steps are stored."
     return Picture(finding(trace, walks, hop, landing, needed), [lanes], stamp, subtitle)

@@ -93,7 +93,7 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool, hea
     names = list(NAMES)
     if is_outer:
         masses.append((origin, 1 - float(outcome.weights.sum())))
-        names.append("thrown away:")
+        names.append("zero gets the lost")
     for at, weight in masses:
         if weight > 0:
             drawing.line(at, output, colour=theme.LIGHT, width=1 + 5 * weight)
@@ -103,7 +103,7 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool, hea
         drawing.disc(at, radius, fill=colour if weight else None, border=colour, dash="solid" if weight else "dot")
         side = -1 if at[1] < output[1] else 1  # the label stands away from the output
         label = f"<b>{name}</b> {percent(weight) if weight else 'is dropped'}"
-        drawing.text(label, (min(max(at[0], 60), WIDTH - 65), at[1] + side * (radius + 10)), colour)
+        drawing.text(label, (min(max(at[0], 75), WIDTH - 65), at[1] + side * (radius + 10)), colour)
     if with_loss:
         tip = on_the_page(outcome.output + 1.6 * WANTED)
         drawing.arrow(output, tip, colour=theme.GRADIENT, width=3.5)

@@ -112,7 +112,7 @@ def story_picture(example: Example, token: int, layers: str = "layers 3 to 10", 
         title += f", and with {NAMES[last]} it writes “{guess[last]}”"
     elif first != last:
         title = f"With either selector, the model writes “{guess[last]}”"
-    subtitle = f"Grey shading is always read, and colour was chosen. Reading all, it writes “{guess['dense']}”."
+    subtitle = f"Colour is what it chose most. Grey shading is always read. Reading all, it writes “{guess['dense']}”."
     if sinks:
         subtitle += f" {theme.coloured('Purple', theme.SINK)} marks a sink."
     losses = " and ".join(f"{example.methods[each].loss:.2f} with {NAMES[each]}" for each in example.selectors)
@@ -143,7 +143,7 @@ def attention_picture(example: Example, layer: int, head: int, token: int) -> Pi
     title = f"This head gives {weights[best].sum():.0%} of its attention to {theme.count(len(best), 'token', 'tokens')}"
     sinks = sinks_in(example, slice(layer, layer + 1), token)
     if len(best) > 1 and np.isin(best, sinks).all():
-        title = f"This head parks {weights[best].sum():.0%} of its attention on {len(best)} sinks"
+        title = f"This head parks {weights[sinks].sum():.0%} of its attention on sinks: tokens that hold nothing"
     shares = [
         theme.coloured(f"“{word(example.pieces[place])}”", theme.SINK if place in sinks else theme.DENSE)
         + f" {weights[place]:.0%}"

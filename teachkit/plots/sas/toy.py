@@ -55,7 +55,9 @@ def question_picture() -> Picture:
     shown = toy.shown_question(Dials())
     topic = TOPICS[shown.q[0].argmax()]
     title = f"The query asks about topic {topic}. One token has the answer, {int(shown.answer) + 1}"
-    subtitle = "Three sinks hold nothing, and each draws more attention than the fact. Only two blocks may be read."
+    subtitle = (
+        "A token is a topic's letter and an answer. Three sinks hold nothing, yet draw more attention than the fact."
+    )
     return Picture(title, [question(Dials(), {}, cell=44)], theme.schematic("a constructed toy."), subtitle)
 
 

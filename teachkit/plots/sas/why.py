@@ -16,15 +16,15 @@ TESTS = {  # a chart's heading -> a bar's label -> the study's condition
     },
     "Test 2: can distillation catch up?": {
         "SAS": "sas",
-        "distillation, with<br>sinks forbidden": "sinks-barred",
-        "distillation, with random<br>blocks forbidden": "control",
+        "distillation, kept<br>off the sinks": "sinks-barred",
+        "distillation, kept<br>off random blocks": "control",
     },
 }
 LAYERS = {
     results.DENSE: "every layer dense",
     results.ALL_SPARSE: "every layer sparse",
     results.CHOSEN_DENSE: "the marked layers dense",
-    results.CONTROL_DENSE: "as many other layers dense",
+    results.CONTROL_DENSE: "other layers dense instead",
 }
 
 
@@ -43,7 +43,8 @@ def gains_picture(study: Why) -> Picture:
         panels.append(chart)
     in_layers = study.gain("sink-layers").value / study.gain("sas").value
     share = study.gain("sinks-barred").value / study.gain("sas").value
-    title = f"Eight layers give {in_layers:.0%} of SAS's lead. Forbidding sinks gives distillation {share:.0%} of it"
+    title = f"Eight layers give {in_layers:.0%} of SAS's lead. "
+    title += f"Kept off the sinks, distillation closes {share:.0%} of the gap"
     texts = f"{len(study.losses['sas'])} texts of {why.LENGTH:,} tokens"
     return Picture(title, panels, theme.measured(f"SmolLM2-135M at top_k 2, on {texts}. Whiskers are 95% intervals."))
 
