@@ -106,7 +106,7 @@ RIGHT_IN_OTHER_STYLES = [
     ("block_log_gates", f"{KEPT}; return torch.where(kept, scores.softmax(1), 0).log()"),
     ("block_log_gates", f"{KEPT}; return scores.softmax(1).log().masked_fill(~kept, -math.inf)"),
     ("attend", f"{LOGITS}; z[:, : g.shape[1]] += g; p = z.softmax(1); {MIXED}"),
-    ("best_speed_up", "return np.float64(weights / batch + cache) / (weights / batch + cache * share)"),
+    ("useful_weight", "return 1 / (1 + blanks * np.exp(-lead))"),
     ("merge", "return (a * lse_a.exp() + b * lse_b.exp()) / (lse_a.exp() + lse_b.exp())"),
     ("merge", "return a + (b - a) / (1 + math.exp(lse_a - lse_b))"),
     ("block_sum_tile", "return float(x.split(BLOCK)[program].sum())"),

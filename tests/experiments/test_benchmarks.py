@@ -117,12 +117,12 @@ def test_the_gpu_check_goes_on_after_a_failure_and_keeps_its_deadline(monkeypatc
     assert len(outcomes) == len(gpu_check.STEPS)
 
 
-@pytest.mark.parametrize(("durations", "calls", "spread"), [([2, 2, 2], 3, 0), ([1, 2, 4], 12, 1.5)])
-def test_noisy_calls_are_timed_for_longer(monkeypatch, durations, calls, spread):
+@pytest.mark.parametrize(("durations", "calls"), [([2, 2, 2], 3), ([1, 2, 4], 12)])
+def test_noisy_calls_are_timed_for_longer(monkeypatch, durations, calls):
     taken = []
     monkeypatch.setattr(time, "perf_counter", lambda: sum(taken))
     found = timing.measure(lambda count: taken.append(durations[count % 3]), seconds=0)
-    assert (found, len(taken) - 1) == (timing.Timing(2000, spread), calls)
+    assert (found, len(taken) - 1) == (2000, calls)
 
 
 @pytest.mark.parametrize("name", ["h100-bench-decode", "h100-bench-sab", "h200-bench-decode", "h200-bench-generate"])

@@ -1,6 +1,7 @@
 """Each explorer of SAB's results draws what the raw record holds."""
 
 from functools import cache
+from itertools import product
 from statistics import mean
 
 import pytest
@@ -25,10 +26,14 @@ def accuracy(rows):
 
 def check_sweep(explorer, **budgets):
     assert f"{accuracy(rows_of('sweep', **budgets)):.0%}" in [each.text for each in words(explorer)]
-    budgets["k_att"] = 5
-    enough = [k for k in (1, 2, 3, 5, 10) if accuracy(rows_of("sweep", **budgets | {"k_trunc": k})) >= 0.95]
-    finding = f"learns from k_trunc {enough[0]} up" if enough else "fails at every"
-    assert f"1 step in 5 {finding}" in title(explorer)
+    needs = {}  # the shortest window that learns, by k_att
+    for k_att, k_trunc in product((1, 2, 3, 5), (10, 5, 3, 2, 1)):
+        if accuracy(rows_of("sweep", **budgets | {"k_att": k_att, "k_trunc": k_trunc})) >= 0.945:
+            needs[k_att] = k_trunc
+    in_order = [needs.get(k_att, 99) for k_att in (1, 2, 3, 5)]
+    is_a_trade = in_order == sorted(in_order) and len(set(in_order)) > 1
+    finding = "The fewer states" if is_a_trade else f"k_trunc {min(in_order)}" if needs else "no setting learns"
+    assert finding in title(explorer)
 
 
 def check_table(explorer, table):

@@ -39,20 +39,20 @@ def check_results(explorer, view, length, trained_at, top_k):
     elif view == "mass covered":
         assert drawn.y[5] == pytest.approx(mean(seed.mass[5] for seed in plots.covered(record, top_k)["SAS"]))
     else:
-        assert "at 0 of 3 budgets" in title(explorer)
+        assert "is lower, unlike the paper's" in title(explorer)
 
 
 def check_dials(explorer, method, **setting):
     rows = [row for row in records.load("dials")["values"]["runs"] if row["dials"] == list(setting.values())]
     accuracies = [row["outcome"]["accuracy"] for row in rows if row["method"] == method]
     assert len(accuracies) == 5
-    assert f"answers {mean(accuracies):.0%} of" in title(explorer)
+    assert f"gets {mean(accuracies):.0%} right" in title(explorer)
 
 
 def check_why(explorer):
     losses = {name: mean(each) for name, each in records.load("why-sas-wins")["values"]["losses"].items()}
     share = (losses["distillation"] - losses["sinks-barred"]) / (losses["distillation"] - losses["sas"])
-    assert f"gives distillation {share:.0%} of it" in title(explorer)
+    assert f"distillation closes {share:.0%} of the gap" in title(explorer)
 
 
 def check_needles(explorer):

@@ -52,8 +52,9 @@ def check_geometry(explorer, gate, scope, top_k, useful, **scores):
     elif gate == "softmax" and top_k == 3:
         pull = closed_form(list(scores.values()), gate, scope, useful)
         assert {f"{each:+.2f}".replace("-", "−") for each in pull} <= set(words(explorer))
-        finding = f"block {pull.argmax() + 1}'s" if useful else f"its score moves by {pull[3]:+.2f}."
+        finding = f"block {pull.argmax() + 1}'s" if useful else f" {pull[3]:+.2f}"
         assert finding.replace("-", "−") in title(explorer)
+        assert ("unchanged" in title(explorer)) == (not useful and scope == "sparse")
     else:
         assert title(explorer).startswith(
             ("Training raises", "Every score's", "The outer", "The inner", "Block 4's value")

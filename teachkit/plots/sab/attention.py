@@ -116,7 +116,7 @@ def lock_in_picture(healthy: Reads, locked: Reads, accuracies: Sequence[float], 
         holders = sum(step <= Copying.SYMBOLS for step in reads.stored_at)
         shares.append(percent(float(reads.weights[-Copying.SYMBOLS :, :holders].sum(1).mean())))
         charts.append(chart)
-    charts[0].label("← parks here while it waits", 4, time * 0.5, theme.METHOD, "left")
+    charts[0].label("← waiting, it parks on memory 1", 12, time * 0.5, theme.METHOD, "left")
     charts[1].label("← always the newest memories", time * 0.37, time * 0.3, theme.WRONG, "left")
     title = "When it answers, the healthy model gives the digits {} of its weight. The other gives {}".format(*shares)
     return Picture(title, charts, stamp, "Each row is one step, and colour shows the memories that it reads.")

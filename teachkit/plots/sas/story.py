@@ -112,7 +112,8 @@ def story_picture(example: Example, token: int, layers: str = "layers 3 to 10", 
         title += f", and with {NAMES[last]} it writes “{guess[last]}”"
     elif first != last:
         title = f"With either selector, the model writes “{guess[last]}”"
-    subtitle = f"Colour is what it chose most. Grey shading is always read. Reading all, it writes “{guess['dense']}”."
+    subtitle = "Each method's favourite lines are coloured, and the grey ones are always read. "
+    subtitle += f"Reading all, the model writes “{guess['dense']}”."
     if sinks:
         subtitle += f" {theme.coloured('Purple', theme.SINK)} marks a sink."
     losses = " and ".join(f"{example.methods[each].loss:.2f} with {NAMES[each]}" for each in example.selectors)
