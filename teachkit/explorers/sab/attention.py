@@ -99,7 +99,9 @@ def released_code() -> Explorer:
     def plot(k_top: int, seed: int) -> Picture:
         with drawing_from(generator(seed, "weights")):
             released = sab.ReleasedSAB(input_size=10, hidden_size=64, output_size=10)
-        stamp = theme.measured(f"{SHIPPED}'s queries and memories, at delay {SHORT_DELAY} and k_top {k_top}.")
+        stamp = theme.measured(
+            f"{SHIPPED}'s queries, on one list of its memories, at delay {SHORT_DELAY} and k_top {k_top}."
+        )
         return queries_picture(run, weights(shipped(SHIPPED), k_top), weights(released, k_top), stamp)
 
     controls = {"k_top": slider("k_top", range(1, 8), 5), "seed": slider("the released scorer's seed", range(8), 0)}

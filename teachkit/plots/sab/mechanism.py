@@ -18,7 +18,7 @@ def swap_picture(record: Record[Mechanism], part: str, number: int) -> Picture:
     title = finding(swap)
     if part in ("h", "c"):
         read = mechanism.of("read")[number - 1]
-        panels = [coming_out(mechanism, each, f"Swap {PARTS[each.part].format(number)}") for each in (read, swap)]
+        panels = [coming_out(mechanism, each, outcome(each)) for each in (read, swap)]
         if swap.donor[number - 1] > 0.5 > read.donor[number - 1]:
             title = f"Answer {number} takes its digit from the {part} that it is handed, and not from its own read"
     how = "{model} at delay {delay}. The percentages are of {sequences} sequences.".format(**record.settings)
@@ -59,6 +59,11 @@ def coming_out(mechanism: Mechanism, swap: Swap, heading: str) -> Drawing:
         label = drawing.box(Box(min(x, 394), 30, 112, 28), f"the donor's {swap.part}", DONOR[0], ink=DONOR[1], size=13)
         drawing.arrow((x, label.bottom()[1]), (x, 74), colour=theme.INK)
     return drawing
+
+
+def outcome(swap: Swap) -> str:
+    effect = "the donor's digit comes out" if max(swap.donor) > 0.5 else "no digit of the donor's comes out"
+    return f"Swap {PARTS[swap.part].format(swap.number)}: {effect}"
 
 
 def finding(swap: Swap) -> str:

@@ -93,7 +93,7 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool, hea
     names = list(NAMES)
     if is_outer:
         masses.append((origin, 1 - float(outcome.weights.sum())))
-        names.append("zero gets the lost")
+        names.append("lost weight, at zero:")
     for at, weight in masses:
         if weight > 0:
             drawing.line(at, output, colour=theme.LIGHT, width=1 + 5 * weight)

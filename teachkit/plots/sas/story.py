@@ -112,7 +112,7 @@ def story_picture(example: Example, token: int, layers: str = "layers 3 to 10", 
         title += f", and with {NAMES[last]} it writes “{guess[last]}”"
     elif first != last:
         title = f"With either selector, the model writes “{guess[last]}”"
-    subtitle = "Each method's favourite lines are coloured, and the grey ones are always read. "
+    subtitle = "Each method's favourite lines are in colour. Lines on a grey band are always read. "
     subtitle += f"Reading all, the model writes “{guess['dense']}”."
     if sinks:
         subtitle += f" {theme.coloured('Purple', theme.SINK)} marks a sink."
@@ -150,7 +150,7 @@ def attention_picture(example: Example, layer: int, head: int, token: int) -> Pi
         + f" {weights[place]:.0%}"
         for place in best
     ]
-    subtitle = f"The query is the boxed token, number {token + 1}. It attends to {', '.join(shares)}."
+    subtitle = f"The query is the boxed token, number {token + 1}. It attends most to {', '.join(shares)}."
     stamp = theme.measured(
         f"{example.model} with dense attention, layer {layer}, head {head}. Purple is an attention sink."
     )
@@ -180,7 +180,7 @@ def block_rows(
             theme.plain(line), (66, y), theme.INK if is_always_read or block in chosen else theme.GREY, 13, "left"
         )
         if is_always_read:
-            drawing.text("always read", (left, y), theme.GREY, 13, "left")
+            drawing.text("always read" if block else "always chosen", (left, y), theme.GREY, 13, "left")
         else:
             length = 4 + 110 * (scores[block] - scores.min()) / np.ptp(scores)
             drawing.text(f"{scores[block]:.1f}", (left - 6, y), colour, 13, "right", bold=block in chosen)

@@ -78,8 +78,7 @@ def reported_ablations() -> Picture:
     heading = f"The paper: GPQA accuracy (%). Dense gets {sas.ABLATIONS.rows['dense']['GPQA']}."
     paper = bars(heading, stated, LOOKS, axis(""), digits=".1f", reported=True)
     worst = min(stated, key=lambda name: stated[name])
-    start = stated["SAS, with full scope"]
-    title = f"Change one thing about the gate, and accuracy can fall from {start}% to {stated[worst]}%"
+    title = f"Change one thing about the gate, and accuracy can fall to {stated[worst]}%"
     stamp = theme.reported(f"{sas.ABLATIONS.source}. Qwen3-4B, budget 2,048. The grey rows have full scope.")
     return Picture(title, [paper], stamp)
 

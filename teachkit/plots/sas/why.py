@@ -55,7 +55,7 @@ def needles_picture(record: GateRecord) -> Picture:
     colours = [theme.DENSE if layer in lookups.chosen else theme.LIGHT for layer in range(len(lookups.scores))]
     trace = {"type": "bar", "y": lookups.scores, "marker": {"color": colours}}
     trace |= {"hovertemplate": "layer %{x}: %{y:.0%}<extra></extra>"}
-    layers = Chart("How hard each layer looks at a distant fact", [trace], axis("layer"), SHARE, width=0.8)
+    layers = Chart("Attention on a hidden number, in each layer's best head", [trace], axis("layer"), SHARE, width=0.8)
 
     length = max(trial.length for trial in results.trials_of(record, "tradeoff"))
     tradeoffs = results.tradeoffs(record, length)
@@ -63,8 +63,8 @@ def needles_picture(record: GateRecord) -> Picture:
     found = {key: each.share.value for key, each in tested.items()}
     rows = {key: f"{name}<br>reads {tradeoffs[key].keys_read:.0%} of the keys" for key, name in LAYERS.items()}
     looks = dict(zip(rows.values(), (theme.DENSE, theme.METHOD, theme.METHOD, theme.GREY), strict=True))
-    needles = bars("Needles found", {rows[key]: found[key] for key in rows}, looks, SHARE, ".0%", height=240)
-    title = f"Keeping {len(lookups.chosen)} of {len(lookups.scores)} layers dense takes the needles found "
+    needles = bars("Hidden numbers found", {rows[key]: found[key] for key in rows}, looks, SHARE, ".0%", height=240)
+    title = f"Keeping {len(lookups.chosen)} of {len(lookups.scores)} layers dense takes the hidden numbers found "
     title += f"from {found[results.ALL_SPARSE]:.0%} to {found[results.CHOSEN_DENSE]:.0%}"
     hidden = sum(map(len, tested[results.DENSE].found))
     stamp = theme.measured(
