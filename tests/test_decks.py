@@ -146,14 +146,14 @@ def test_a_figure_keeps_its_stamp_wherever_no_credit_gives_its_source(tmp_path):
 
 
 def test_our_measurement_follows_the_papers_numbers_or_a_schematic_once(tmp_path):
-    slides = [frame(name, r"\src{Original Fig. 1}") for name in ("fig7c-breakdown", "fig5b-recall", "fig8b-grad")]
+    slides = [frame(name, r"\src{Original Fig. 1}") for name in ("fig7c-breakdown", "fig5b-recall", "scene-story")]
     copy, shown = ready(tmp_path, "".join(slides))
     assert {name: source for name, (source, _) in shown.items()} == {
         "fig7c-breakdown": "paper",
         "fig7c-breakdown-ours": "ours",
         "fig5b-recall": "schematic",
         "fig5b-recall-ours": "ours",
-        "fig8b-grad": "ours",
+        "scene-story": "ours",
     }
     assert (
         copy.index("breakdown.pdf")

@@ -95,9 +95,14 @@ def test_a_group_leaves_out_what_has_no_such_source_and_a_deck_keeps_it(teachkit
     assert "sab/attention-map is left out" in teachkit("figures sab --source paper")
     assert "transfer-accuracy.pdf" in drawn
     assert "attention-map.pdf" not in drawn
-    (tmp_path / "a.tex").write_text(r"\includegraphics{fig8b-grad}")
-    assert "sas/fig8b-grad shows our measurement, since it cannot" in teachkit("figures --deck a.tex --source paper")
-    assert "Measured" in stamp(drawn["fig8b-grad.pdf"])
+    (tmp_path / "a.tex").write_text(r"\includegraphics{fig-01-forward}")
+    assert "fig-01-forward shows our measurement, since it cannot" in teachkit("figures --deck a.tex --source paper")
+    assert "Measured" in stamp(drawn["fig-01-forward.png"])
+
+
+def with_huge_hard_gradients(row):
+    if row["method"] == "straight-through":
+        row["training"]["curve"] = [[loss, 10 * norm] for loss, norm in row["training"]["curve"]]
 
 
 def test_verdicts_and_titles_follow_their_records():
@@ -110,8 +115,8 @@ def test_verdicts_and_titles_follow_their_records():
     assert figure_of("sas/fig5a-mass").differs
     assert "lower loss, and less mass mainly in early layers" in figure_of("sas/fig5a-mass").finding
     assert "higher loss" in figure_of("sas/fig5a-mass", swapped).finding
-    swapped = changed("sas-ablations", swapping("softmax-gate-full-scope", "straight-through"))
-    assert figure_of("sas/fig8b-grad", swapped).differs
+    assert figure_of("sas/fig8b-grad").source() == "schematic"
+    assert figure_of("sas/fig8b-grad", changed("sas-ablations", with_huge_hard_gradients)).source(True) == "ours"
     tied = changed("transfer", lambda row: row["transfer"].update({"5000": 0.4}))
     assert "keeps 40%" in figure_of("sab/transfer-accuracy", tied).finding
 

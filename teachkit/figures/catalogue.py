@@ -120,7 +120,12 @@ SLIDES = {
         numbers="the ablation table",
         their_words=("can lower loss by approaching ungated attention",),
     ),
-    "sas/fig8b-grad": Slide({"ours": sas.gradients_picture}, (376, 136), "sas-ablations", their_words=("Panel III",)),
+    "sas/fig8b-grad": Slide(
+        {"ours": sas.gradients_picture, "schematic": schematics.gradient_picture},
+        (376, 136),
+        "sas-ablations",
+        their_words=("Panel III",),
+    ),
     "sas/scene-story": Slide({"ours": scenes.story_picture}, SCENE),
     "sas/scene-gate": Slide({"schematic": scenes.gate_picture}, SCENE),
     "sas/loss-against-budget": Slide({"ours": budget_picture}, data="sas-at-scale"),

@@ -79,9 +79,7 @@ def credit_by_delay() -> Explorer:
 def sab_step() -> Explorer:
     """One step of the shipped model, with its numbers."""
     run = answering(shipped(SHIPPED), DIGITS, STEP_DELAY)
-    stamp = theme.measured(
-        f"{SHIPPED} at delay {STEP_DELAY}, k_att 2 and k_top 5. A state has 64 numbers; 3 are shown."
-    )
+    stamp = theme.measured(f"{SHIPPED} at delay {STEP_DELAY}, k_att 2 and k_top 5. We show 3 of a state's 64 numbers.")
     controls = {"stage": slider("stage", STAGES, "store", width=320), "answer": slider("answer", ANSWERS, FOLLOWED)}
     presets: Presets = {"Start from the beginning": {"stage": "LSTM"}}
     return Explorer(lambda stage, answer: step_picture(run, answer, stage, stamp), controls, presets)

@@ -151,9 +151,7 @@ def attention_picture(example: Example, layer: int, head: int, token: int) -> Pi
         for place in best
     ]
     subtitle = f"The query is the boxed token, number {token + 1}. It attends most to {', '.join(shares)}."
-    stamp = theme.measured(
-        f"{example.model} with dense attention, layer {layer}, head {head}. Purple is an attention sink."
-    )
+    stamp = theme.measured(f"{example.model} with dense attention, layer {layer}, head {head}. Purple is a sink.")
     narrow = [attention_page(example, layer, weights, 450, 14)]
     return Picture(title, [attention_page(example, layer, weights, 900, 16)], stamp, subtitle, narrow)
 
@@ -173,20 +171,17 @@ def block_rows(
         colour = theme.METHOD if block in chosen else theme.GREY
         first, end = block * example.block_size, min((block + 1) * example.block_size, token + 1)
         line = shorten("".join(example.pieces[first:end]), letters, placeholder="…")
-        if is_always_read or block in chosen:
+        is_read = is_always_read or block in chosen
+        if is_read:
             drawing.box(Box(left / 2 + 12, y, left - 100, 18), fill=theme.tint(colour, 0.2), radius=3)
         drawing.text("own block" if block == own else f"block {block}", (0, y), colour, 13, "left")
-        drawing.text(
-            theme.plain(line), (66, y), theme.INK if is_always_read or block in chosen else theme.GREY, 13, "left"
-        )
+        drawing.text(theme.plain(line), (66, y), theme.INK if is_read else theme.GREY, 13, "left")
         if is_always_read:
             drawing.text("always read" if block else "always chosen", (left, y), theme.GREY, 13, "left")
         else:
             length = 4 + 110 * (scores[block] - scores.min()) / np.ptp(scores)
             drawing.text(f"{scores[block]:.1f}", (left - 6, y), colour, 13, "right", bold=block in chosen)
-            drawing.box(
-                Box(left + length / 2, y, length, 11), fill=colour if block in chosen else theme.LIGHT, radius=2
-            )
+            drawing.box(Box(left + length / 2, y, length, 11), fill=colour if is_read else theme.LIGHT, radius=2)
     for block in np.flatnonzero(held >= 0.005).tolist():
         bar = Box(left + 135 + 50 * held[block], 32 + 20 * block, 100 * held[block], 11)
         drawing.box(bar, fill=theme.DENSE, radius=2)

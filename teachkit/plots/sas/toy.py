@@ -78,9 +78,7 @@ def dials_picture(dials: Dials, outcomes: dict[str, list[Outcome]]) -> Picture:
     )
     panels: list[Chart | Drawing] = [question(dials, {name: each[0] for name, each in outcomes.items()}), chart]
     seeds = theme.count(len(outcomes[first]), "seed", "seeds")
-    stamp = theme.measured(
-        f"a constructed toy, {seeds}, tested with hard Top-K at top_k {dials.top_k}. One question is drawn."
-    )
+    stamp = theme.measured(f"a constructed toy, {seeds}, hard Top-K at top_k {dials.top_k}. One question is drawn.")
     return Picture(title, panels, stamp, subtitle)
 
 

@@ -1,6 +1,8 @@
 """The ideas of the SAS paper's figures, drawn with no data."""
 
-from teachkit.plots import Box, Drawing, Picture, bars, theme
+from math import exp
+
+from teachkit.plots import Box, Drawing, Picture, bars, lines, theme
 from teachkit.plots.drawing import row
 
 METHOD_CAPTIONS = (
@@ -66,6 +68,15 @@ def coverage_picture() -> Picture:
     )
     chart.label("<b>SAS reads this block:</b><br>less mass, but more help", 6, MASSES[6], theme.METHOD, yshift=22)
     return Picture("More mass need not mean more help", [chart], theme.schematic("the idea of Fig. 5(a), not data."))
+
+
+def gradient_picture() -> Picture:
+    """One block beside another whose logit is 0. Its weight is g e^z / (1 + g e^z), and this is the slope by g."""
+    gates = {"binary (STE): the gate is 0": 0, "softmax: the gate is 0.1": 0.1}
+    slopes = {name: {z: exp(z) / (1 + g * exp(z)) ** 2 for z in range(9)} for name, g in gates.items()}
+    axes = theme.axis("the block's attention logit"), theme.log_axis("gate's gradient", [0.1, 1, 10, 100, 1000])
+    chart = lines("", slopes, dict(zip(gates, (theme.INK, theme.METHOD), strict=True)), *axes)
+    return Picture("A closed gate's gradient has no limit", [chart], theme.schematic("a formula for two blocks."))
 
 
 def union_picture(room: tuple[float, float]) -> Picture:
