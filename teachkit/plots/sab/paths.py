@@ -155,6 +155,6 @@ def paths_picture(
         name = f"{theme.coloured('Walk only, with cuts', theme.RIVAL)}, as in truncated BPTT"
         lanes.lane(name, truncated, truncated.reached, TRUNCATED_AT, noted)
     lanes.inputs(inputs, trace)
-    subtitle = "One network, with three routes back. " if walks else ""
+    subtitle = "One network, with three routes back. " if walks else "Teal steps are stored. "
     subtitle += "The gradient starts at the black disc. Green area is credit, and bars are cuts."
     return Picture(finding(trace, walks, hop, landing, needed), [lanes], stamp, subtitle)
