@@ -197,8 +197,8 @@ def geometry_picture(
         subtitle = "Distillation pulls the scores towards dense attention's weights, shown here. It sees no values."
     elif not useful and outcome.pull.any():
         now, before = (signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k)))
-        title = f"Block 4's value is now useless, and its gradient changes from {before} to {now}"
+        title = f"Block 4's value is now useless, and the push on its score changes from {before} to {now}"
         if now == before:
-            title = f"Block 4's value is now useless, but its gradient is unchanged, at {now}"
+            title = f"Block 4's value is now useless, but the push on its score is unchanged, at {now}"
     panels = [plane(outcome, values_with(useful), False, with_loss), tracks(scores, outcome, with_loss)]
     return Picture(title, panels, theme.schematic(DISCS), subtitle)

@@ -11,7 +11,7 @@ from teachkit.experiments.sas.results import Coverage, GateRecord, Trial
 from teachkit.plots import Chart, Picture, bars, lines, theme
 from teachkit.plots.theme import Part, axis
 
-COLOURS = {"SAS": theme.METHOD, "distillation": theme.RIVAL, "dense": theme.DENSE}
+COLOURS = {"SAS": theme.METHOD, "distillation": theme.RIVAL, "dense": theme.DENSE, "Quest": theme.INK}
 PAIRS = {1024: results.RIVALS[0], 4096: results.RIVALS[1]}  # SAS and distillation, by the length of their training
 
 
