@@ -105,7 +105,7 @@ def lock_in_picture(healthy: Reads, locked: Reads, accuracies: Sequence[float], 
     charts = []
     shares = []
     for name, reads, accuracy, colour in zip(
-        ("Healthy", "Locked in"), (healthy, locked), accuracies, (theme.METHOD, theme.WRONG), strict=True
+        ("Healthy", "Failed"), (healthy, locked), accuracies, (theme.METHOD, theme.WRONG), strict=True
     ):
         time = len(reads.weights)
         chart = whole_map(f"{theme.coloured(name, colour)}: {accuracy:.0%} of its answers are right", reads, colour)
@@ -118,5 +118,5 @@ def lock_in_picture(healthy: Reads, locked: Reads, accuracies: Sequence[float], 
         charts.append(chart)
     charts[0].label("← waiting, it parks on memory 1", 12, time * 0.5, theme.METHOD, "left")
     charts[1].label("← always the newest memories", time * 0.37, time * 0.3, theme.WRONG, "left")
-    title = "When it answers, the healthy model gives the digits {} of its weight. The other gives {}".format(*shares)
+    title = "When answering, a healthy model gives the digits {} of its weight, and a failed one {}".format(*shares)
     return Picture(title, charts, stamp, "Each row is one step, and colour shows the memories that it reads.")

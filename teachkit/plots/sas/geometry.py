@@ -25,7 +25,8 @@ VALUES = ((0.7, 2.4), (1.7, 0.45), (4.8, 2.95), (6.1, 0.7), (2.2, 2.95))
 USELESS = (0.3, 1.1)  # another value for block 4
 WANTED = torch.tensor([0.96, 0.28], dtype=torch.float64)  # the loss falls by 1 for each unit that the output moves so
 GATE_NAMES = {"hard": "hard Top-K", "softmax": "SAS's gate"}
-DISCS = "a disc is a value, and its area is its attention weight. Block 2 has the largest logit."
+DISCS = "Each block's value, as a point. A disc's area is its attention weight."
+MADE_UP = "made-up values and logits. Block 2 has the largest logit, so it draws the most attention."
 SCALE = 68  # pixels for a unit
 WIDTH, HEIGHT = 525, 300
 
@@ -157,8 +158,8 @@ def outer_picture(scope: str, top_k: int, scores: Sequence[float], useful: bool)
     inner, outer = (example(scores, gate, scope, top_k, useful) for gate in ("softmax", "outer"))
     values = values_with(useful)
     planes = [
-        plane(inner, values, False, True, "Inner gate: is a value better than the output?"),
-        plane(outer, values, True, True, "Outer gate: is a value better than nothing?"),
+        plane(inner, values, False, True, "Inner gate, inside the softmax: weights still sum to 1"),
+        plane(outer, values, True, True, "Outer gate, after the softmax: weight is lost"),
     ]
     title = "The outer gate pulls the output towards zero"
     for block in ((inner.pull < 0) & (outer.pull > 0) & (outer.weights[:-1] > 0)).nonzero()[:1, 0].tolist():
@@ -168,7 +169,7 @@ def outer_picture(scope: str, top_k: int, scores: Sequence[float], useful: bool)
             words = f"its score {verb} {signed(float(outcome.pull[block]))}"
             drawing.text(words, (x + 30, y + 6), theme.GRADIENT, 15, "left", bold=True)
     subtitle = f"Here {reads(outer, top_k)}. The outer gate throws away {1 - outer.weights.sum():.0%} of the weight."
-    return Picture(title, planes, theme.schematic(DISCS), subtitle)
+    return Picture(title, planes, theme.schematic(MADE_UP), subtitle)
 
 
 def reads(outcome: Outcome, top_k: int) -> str:
@@ -200,5 +201,5 @@ def geometry_picture(
         title = f"Block 4's value is now useless, and the push on its score changes from {before} to {now}"
         if now == before:
             title = f"Block 4's value is now useless, but the push on its score is unchanged, at {now}"
-    panels = [plane(outcome, values_with(useful), False, with_loss), tracks(scores, outcome, with_loss)]
-    return Picture(title, panels, theme.schematic(DISCS), subtitle)
+    panels = [plane(outcome, values_with(useful), False, with_loss, DISCS), tracks(scores, outcome, with_loss)]
+    return Picture(title, panels, theme.schematic(MADE_UP), subtitle)

@@ -30,7 +30,7 @@ LAYERS = {
 
 def gains_picture(study: Why) -> Picture:
     """The swap of layers, and the test that bars the sinks."""
-    nats = axis("loss saved, against distillation", range=[-0.02, 0.08])
+    nats = axis("loss saved (plain distillation is at 0)", range=[-0.02, 0.08])
     panels = []
     for heading, conditions in TESTS.items():
         gains = {label: study.gain(condition) for label, condition in conditions.items()}

@@ -84,4 +84,4 @@ def gate_picture(frame: int = 4) -> Picture:
     stamp = theme.schematic(
         "a disc is a value, sized by its weight. The query's own block is always read, with gate 1."
     )
-    return Picture(picture.title, [[caption], [plane, tracks]], stamp)
+    return Picture(picture.title, [[caption], [replace(plane, heading=""), tracks]], stamp)
