@@ -92,10 +92,9 @@ def loads_picture(program: int, dim: int) -> Picture:
         stores = addresses("It stores 4 logits, with −∞ for no token", {"out": (3, BLOCK)}, {"out": set(token)})
     title = f"Program {program} loads the {'numbers' if dim == 1 else 'keys'} of tokens {token[0]} to {token[-1]}"
     title += f", but {time} and {time + 1} do not exist" if tile - real else ""
-    values = f"A program is one copy of a kernel. Here token = {list(token)}, and exists = {[each < time for each in token]}."
-    stamp = theme.schematic(
-        f"time = {time} and BLOCK = {BLOCK}. A cell's number is its address, counted from its tensor's start."
-    )
+    exists = [each < time for each in token]
+    values = f"A program is one copy of a kernel. Here token = {list(token)}, and exists = {exists}."
+    stamp = theme.schematic(f"time = {time} and BLOCK = {BLOCK}. A cell's number is its offset in its tensor.")
     return Picture(title, [loads, stores], stamp, values)
 
 
