@@ -95,7 +95,7 @@ def claims(load: Load = records.load) -> Iterator[Claim]:
 
     words = "On the Penn Treebank, SAB needs fewer bits than an LSTM truncated at 5 steps"
     claim = beats(13, words, ptb, "sab-10-5-10", "lstm-truncated-at-5", "ptb", "Penn Treebank")
-    yield replace(claim, headline="SAB predicts the Penn Treebank's text in fewer bits than truncated BPTT")
+    yield replace(claim, headline="On real text, SAB has a lower loss than truncated BPTT")
 
     words = "On permuted images, SAB beats the LSTM"
     yield beats(14, words, fashion, "sab-14-10-14", "lstm", "pmnist", "Fashion-MNIST at 14 by 14")
@@ -109,8 +109,7 @@ def claims(load: Load = records.load) -> Iterator[Claim]:
     claim = reaches(15, words, stated, percents, stated, setting("delay 100", seeds))
     yield replace(claim, headline=f"Trained to wait 100 steps, SAB copies at least {stated:.0f}% after {delay:,}")
 
-    claim = beats(16, "Mental updates help SAB (1, 1)", ablations, "sab-1-1", "sab-1-1-no-mental-updates", 100)
-    yield replace(claim, headline="With the smallest budgets, mental updates improve copying")
+    yield beats(16, "Mental updates help SAB (1, 1)", ablations, "sab-1-1", "sab-1-1-no-mental-updates", 100)
     words = "With truncation at 5 steps, sparse reads beat full attention"
     claim = beats(16, words, ablations, "sab-5-5", "full-attention-truncated-at-5", 100)
     yield replace(claim, headline="With cuts, reading five memories beats reading all (our runs were shorter)")

@@ -115,7 +115,8 @@ def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
     narrowing = tested(
         14,
         "A larger budget narrows SAS's lead",
-        f"{gain_range(paper.MATH, '', '2048')} at budget 2K, {gain_range(paper.MATH, '', '4096')} at 4K, by test",
+        f"{gain_range(paper.MATH, '', '2048')} points on maths at budget 2K, "
+        f"and {gain_range(paper.MATH, '', '4096')} on other tests at 4K",
         f"a lead of {mean(tight):.3f} with {min(top_ks)} blocks, and {mean(loose):.3f} with {max(top_ks)}",
         f"{setting_of(at_scale, results.SAS, f'{min(top_ks)} and {max(top_ks)}')}. {SCHEDULES}",
         Difference(paired.difference(tight, loose), "nats", "+.3f"),

@@ -198,7 +198,6 @@ class LiveTraining(Trainer):
             runs = runs_at(results.load("sweep"), {"k_top": k_top, "k_att": 2, "k_trunc": 5})
             lines += [Line(f"k_top {k_top}", colour, {name: run.curve("accuracy")}) for run in runs]
             reached.append(f"{results.mean_accuracy(runs):.0%} with k_top {k_top}")
-        title = f"Our recorded runs of SAB reach {', and '.join(reached)}"
+        title = f"On average, our recorded runs of SAB reach {', and '.join(reached)}"
         how = f"a line for each seed, at delay {COPYING.length}, k_att 2 and k_trunc 5."
-        stamp = theme.measured(f"{how} The title gives their mean test score.")
-        return live_picture(lines, {name: y_axis(name)}, COPYING.steps, title, stamp)
+        return live_picture(lines, {name: y_axis(name)}, COPYING.steps, title, theme.measured(how))

@@ -20,7 +20,7 @@ def swap_picture(record: Record[Mechanism], part: str, number: int) -> Picture:
         read = mechanism.of("read")[number - 1]
         panels = [coming_out(mechanism, each, outcome(each)) for each in (read, swap)]
         if swap.donor[number - 1] > 0.5 > read.donor[number - 1]:
-            title = f"Answer {number} takes its digit from the {part} that it is handed, and not from its own read"
+            title = f"Answer {number} need not read its digit, because the step before hands it over in {part}"
     how = "{model} at delay {delay}. The percentages are of {sequences} sequences.".format(**record.settings)
     key = "Whatever comes from a second sequence, the donor, is in reversed colours."
     return Picture(title, panels, theme.measured(how), key)

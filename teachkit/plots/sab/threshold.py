@@ -97,7 +97,7 @@ def threshold_picture(scores: Sequence[float], k_top: int, with_gradient: bool) 
     wide, narrow = (scores_drawing(scored, width, (min(0, *scores), max(4, *scores)), 1) for width in (700, 360))
     subtitle = KEY
     if slopes is not None and slopes.any():
-        subtitle = "Each arrow would give memory 1 more weight."
+        subtitle = "Suppose that the loss wants more of memory 1. The arrows show how it would move each score."
     stamp = theme.schematic(f"made-up scores, with k_top {k_top}.")
     return Picture(finding(scored), [wide], stamp, subtitle, narrow=[narrow])
 

@@ -94,7 +94,7 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool, hea
     names = list(NAMES)
     if is_outer:
         masses.append((origin, 1 - float(outcome.weights.sum())))
-        names.append("lost weight, at zero:")
+        names.append("lost weight, with value 0:")
     for at, weight in masses:
         if weight > 0:
             drawing.line(at, output, colour=theme.LIGHT, width=1 + 5 * weight)
@@ -104,7 +104,7 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool, hea
         drawing.disc(at, radius, fill=colour if weight else None, border=colour, dash="solid" if weight else "dot")
         side = -1 if at[1] < output[1] else 1  # the label stands away from the output
         label = f"<b>{name}</b> {percent(weight) if weight else 'is dropped'}"
-        drawing.text(label, (min(max(at[0], 75), WIDTH - 65), at[1] + side * (radius + 10)), colour)
+        drawing.text(label, (min(max(at[0], 4 * len(name) + 20), WIDTH - 65), at[1] + side * (radius + 10)), colour)
     if with_loss:
         tip = on_the_page(outcome.output + 1.6 * WANTED)
         drawing.arrow(output, tip, colour=theme.GRADIENT, width=3.5)
@@ -162,13 +162,14 @@ def outer_picture(scope: str, top_k: int, scores: Sequence[float], useful: bool)
         plane(outer, values, True, True, "Outer gate, after the softmax: weight is lost"),
     ]
     title = "The outer gate pulls the output towards zero"
-    for block in ((inner.pull < 0) & (outer.pull > 0) & (outer.weights[:-1] > 0)).nonzero()[:1, 0].tolist():
-        title = f"The inner gate marks block {block + 1} down, and the outer gate rewards it"
+    hurts = ((values - inner.output) @ WANTED < 0) & (inner.weights > 0)
+    for block in (hurts[:-1] & (inner.pull < 0) & (outer.pull > 0)).nonzero()[:1, 0].tolist():
+        title = f"Block {block + 1}'s value hurts. The inner gate lowers its score, but the outer gate raises it"
         x, y = on_the_page(values[block])
         for drawing, outcome, verb in zip(planes, (inner, outer), ("▼ falls", "▲ rises"), strict=True):
             words = f"its score {verb} {signed(float(outcome.pull[block]))}"
             drawing.text(words, (x + 30, y + 6), theme.GRADIENT, 15, "left", bold=True)
-    subtitle = f"Here {reads(outer, top_k)}. The outer gate throws away {1 - outer.weights.sum():.0%} of the weight."
+    subtitle = f"Here {reads(outer, top_k)}. The weight that the outer gate loses drags the output towards zero."
     return Picture(title, planes, theme.schematic(MADE_UP), subtitle)
 
 
@@ -196,6 +197,8 @@ def geometry_picture(
         title = title.replace("Training", "Distillation")
         title += ", although its value hurts" if (favourite - outcome.output) @ WANTED < 0 else ""
         subtitle = "Distillation pulls the scores towards dense attention's weights, shown here. It sees no values."
+    elif gate == "hard" and not outcome.pull.any():
+        title = "The scores only pick the blocks. A nudge changes no weight, so every gradient is zero"
     elif not useful and outcome.pull.any():
         now, before = (signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k)))
         title = f"Block 4's value is now useless, and the push on its score changes from {before} to {now}"

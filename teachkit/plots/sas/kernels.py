@@ -39,16 +39,16 @@ def tape(heights: Tensor, captions: list[str], across: int) -> Drawing:
     return drawing
 
 
-def merging(terms: Tensor, gate: float) -> Drawing:
+def merging(terms: Tensor, sparse: bool) -> Drawing:
     """The last block joins the earlier ones. `terms` is gate × exp(logit), [blocks so far, BLOCK]."""
-    table = [["", "sum of e<sup>z</sup>", "share", "output"]]
+    table = [["", f"sum of {'gate × ' * sparse}e<sup>z</sup>", "share", "output"]]
     for name, part in {"earlier": slice(-1), f"block {len(terms)}": slice(-1, None), "merged": slice(None)}.items():
         total = terms[part].sum()
         output = f"{(terms * VALUES[: len(terms)])[part].sum() / total:.2f}" if total else "none"
         table.append([name, f"{total:.1f}", f"{total / terms.sum():.0%}", output])
-    if 0 < gate < 1:
-        table[2][1] = f"{gate:.2g} × {terms[-1].sum() / gate:.1f}"
-    sheet = Drawing(300, 180)
+    sheet = Drawing(300, 200)
+    parts = " + ".join(f"{share} × {output}" for _, _, share, output in table[1:3] if output != "none")
+    sheet.text(f"{parts} ≈ {table[3][3]}", (296, 188), size=15, anchor="right")
     for line, colour in enumerate([theme.GREY, theme.GREY, theme.METHOD, theme.INK]):
         for words, x in zip(table[line], (62, 166, 230, 296), strict=True):
             sheet.text(words, (x, 40 + 38 * line), colour, 15, "right", bold=line == 3)
@@ -69,7 +69,7 @@ def online_picture(tiles: int, sparse: bool) -> Picture:
     gate = float(gates[tiles - 1])
     gated = f", with its gate of {gate:.2g}," if 0 < gate < 1 else ""
     title = f"Block {tiles}{gated} takes {weights[-1].sum():.0%} of the weight so far. The output is {output:.2f}"
-    wide, narrow = ([tape(weights, captions, across), merging(terms, gate)] for across in (4, 2))
+    wide, narrow = ([tape(weights, captions, across), merging(terms, sparse)] for across in (4, 2))
     subtitle = "Only one block is held at a time, yet the output is exact."
     return Picture(title, wide, theme.schematic("one query and 16 tokens. Sums are rounded."), subtitle, narrow)
 
@@ -80,18 +80,18 @@ def loads_picture(program: int, dim: int) -> Picture:
     token = range(program * BLOCK, (program + 1) * BLOCK)
     tile = set(range(token.start * dim, token.stop * dim))
     real = {offset for offset in tile if offset < time * dim}
+    masked = tile - real
     if dim == 1:
-        loads = addresses("It loads from x + token", {"x": (1, time)}, {"x": real}, {"x": tile - real}, cell=34)
-        stores = addresses("It stores to out + token", {"out": (1, time)}, {"out": real}, {"out": tile - real}, cell=34)
+        loads = addresses("It loads its block of the input", {"x": (1, time)}, {"x": real}, {"x": masked}, cell=34)
+        stores = addresses("It stores that block, doubled", {"out": (1, time)}, {"out": real}, {"out": masked}, cell=34)
     else:
         sizes = {"q": (1, dim), "k": (time, dim)}
-        loads = addresses("It loads all of q, and a row of k for each token", sizes, {"q": set(range(dim)), "k": real},
-                          {"k": tile - real})  # fmt: skip
+        loads = addresses("It loads q, and each token's key", sizes, {"q": set(range(dim)), "k": real}, {"k": masked})
         for each in token:
             loads.text(f"token {each}", (220, 32 + 21 * each), theme.METHOD if each < time else theme.GREY, 13, "right")
         stores = addresses("It stores 4 logits, with −∞ for no token", {"out": (3, BLOCK)}, {"out": set(token)})
     title = f"Program {program} loads the {'numbers' if dim == 1 else 'keys'} of tokens {token[0]} to {token[-1]}"
-    title += f", but {time} and {time + 1} do not exist" if tile - real else ""
+    title += f", but {time} and {time + 1} do not exist" if masked else ""
     exists = [each < time for each in token]
     values = f"A program is one copy of a kernel. Here token = {list(token)}, and exists = {exists}."
     stamp = theme.schematic(f"time = {time} and BLOCK = {BLOCK}. A cell's number is its offset in its tensor.")

@@ -54,10 +54,8 @@ def question(dials: Dials, readers: dict[str, Outcome], cell: int = 31) -> Drawi
 def question_picture() -> Picture:
     shown = toy.shown_question(Dials())
     topic = TOPICS[shown.q[0].argmax()]
-    title = f"The query asks about topic {topic}. One token has the answer, {int(shown.answer) + 1}"
-    subtitle = (
-        "A token is a topic's letter and an answer. Three sinks hold nothing, yet draw more attention than the fact."
-    )
+    title = f"One token has the answer for topic {topic}, but three empty sinks each draw more attention"
+    subtitle = f"A token is a topic's letter and an answer. The query, “{topic}?”, reads itself and only two blocks."
     return Picture(title, [question(Dials(), {}, cell=44)], theme.schematic("a constructed toy."), subtitle)
 
 

@@ -11,13 +11,13 @@ SHARE = {"tickformat": ".0%"}
 TESTS = {  # a chart's heading -> a bar's label -> the study's condition
     "Test 1: which layers need SAS?": {
         "SAS in all 30 layers": "sas",
-        "only in layers 3 to 10": "sink-layers",
-        "only in the other 22": "other-layers",
+        "SAS in just the 8<br>layers with sinks": "sink-layers",
+        "SAS in just<br>the other 22": "other-layers",
     },
     "Test 2: can distillation catch up?": {
         "SAS": "sas",
-        "distillation, kept<br>off the sinks": "sinks-barred",
-        "distillation, kept<br>off random blocks": "control",
+        "distillation, with<br>extra sinks forbidden": "sinks-barred",
+        "distillation, with random<br>blocks forbidden": "control",
     },
 }
 LAYERS = {
@@ -30,7 +30,7 @@ LAYERS = {
 
 def gains_picture(study: Why) -> Picture:
     """The swap of layers, and the test that bars the sinks."""
-    nats = axis("loss saved (plain distillation is at 0)", range=[-0.02, 0.08])
+    nats = axis("lead over plain distillation (loss saved)", range=[-0.02, 0.08])
     panels = []
     for heading, conditions in TESTS.items():
         gains = {label: study.gain(condition) for label, condition in conditions.items()}
@@ -43,8 +43,8 @@ def gains_picture(study: Why) -> Picture:
         panels.append(chart)
     in_layers = study.gain("sink-layers").value / study.gain("sas").value
     share = study.gain("sinks-barred").value / study.gain("sas").value
-    title = f"Eight layers give {in_layers:.0%} of SAS's lead. "
-    title += f"Kept off the sinks, distillation closes {share:.0%} of the gap"
+    title = f"The layers with sinks give {in_layers:.0%} of SAS's lead. "
+    title += f"By skipping sinks, distillation gains {share:.0%} of it"
     texts = f"{len(study.losses['sas'])} texts of {why.LENGTH:,} tokens"
     return Picture(title, panels, theme.measured(f"SmolLM2-135M at top_k 2, on {texts}. Whiskers are 95% intervals."))
 
