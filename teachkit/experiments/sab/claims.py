@@ -81,7 +81,7 @@ def claims(load: Load = records.load) -> Iterator[Claim]:
     claim = copies("The same, with our default preset", "SAB (5, 5)", default)
     yield replace(claim, setting=f"{claim.setting}; changed together: {changes(default[0], exact[0])}")
     claim = beats(11, "SAB (5, 5) beats an LSTM truncated at 20 steps", copying, "sab-5-5", "lstm-truncated-at-20", 100)
-    yield replace(claim, headline="It copies better than truncated BPTT, even when that has windows of 20 steps")
+    yield replace(claim, headline="At delay 100, it copies better than truncated BPTT with windows of 20 steps")
     yield beats(11, "At delay 300, SAB (5, 5) beats full BPTT", copying, "sab-5-5", "lstm", 300)
     yield copies("Full BPTT averages over 99% at delay 100", "LSTM", runs_of(copying, "lstm-trained-long"))
     yield copies("SAB (1, 1) stays under 99%", "SAB (1, 1)", runs_of(copying, "sab-1-1", 100), sign=-1)
@@ -95,7 +95,7 @@ def claims(load: Load = records.load) -> Iterator[Claim]:
 
     words = "On the Penn Treebank, SAB needs fewer bits than an LSTM truncated at 5 steps"
     claim = beats(13, words, ptb, "sab-10-5-10", "lstm-truncated-at-5", "ptb", "Penn Treebank")
-    yield replace(claim, headline="On real text, SAB has a lower loss than truncated BPTT")
+    yield replace(claim, headline="On text (the Penn Treebank), SAB has a lower loss than truncated BPTT")
 
     words = "On permuted images, SAB beats the LSTM"
     yield beats(14, words, fashion, "sab-14-10-14", "lstm", "pmnist", "Fashion-MNIST at 14 by 14")
@@ -112,7 +112,7 @@ def claims(load: Load = records.load) -> Iterator[Claim]:
     yield beats(16, "Mental updates help SAB (1, 1)", ablations, "sab-1-1", "sab-1-1-no-mental-updates", 100)
     words = "With truncation at 5 steps, sparse reads beat full attention"
     claim = beats(16, words, ablations, "sab-5-5", "full-attention-truncated-at-5", 100)
-    yield replace(claim, headline="With cuts, reading five memories beats reading all (our runs were shorter)")
+    yield replace(claim, headline="At delay 100, with cuts, reading five memories beats reading all")
 
     text8 = {method: row.get("text8", 0) for method, row in paper.LANGUAGE.rows.items()}
     reported = f"{text8['SAB (10, 5, 10)']} against {text8['LSTM']} bits, and lower is better"

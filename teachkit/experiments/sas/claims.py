@@ -112,11 +112,11 @@ def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
 
     tight = gains(min(top_ks))
     loose = gains(max(top_ks))
+    late = lead(paper.MATH, "GPQA 8B 4096")
     narrowing = tested(
         14,
         "A larger budget narrows SAS's lead",
-        f"{gain_range(paper.MATH, '', '2048')} points on maths at budget 2K, "
-        f"and {gain_range(paper.MATH, '', '4096')} on other tests at 4K",
+        f"on GPQA, a lead of {lead(paper.GPQA, 'Qwen3-8B'):.1f} points with 1K tokens, and {late:.1f} with 4K",
         f"a lead of {mean(tight):.3f} with {min(top_ks)} blocks, and {mean(loose):.3f} with {max(top_ks)}",
         f"{setting_of(at_scale, results.SAS, f'{min(top_ks)} and {max(top_ks)}')}. {SCHEDULES}",
         Difference(paired.difference(tight, loose), "nats", "+.3f"),
@@ -124,16 +124,20 @@ def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
     yield replace(narrowing, headline="With more blocks to read, SAS's lead shrinks")
 
 
-def gain_range(table: Table, row_suffix: str, column_suffix: str = "") -> str:
-    ours, theirs = (table.rows[method + row_suffix] for method in ("SAS", "distillation"))
-    gains = [ours[column] - theirs[column] for column in ours if str(column).endswith(column_suffix)]
+def lead(table: Table, column: int | str, row_suffix: str = "") -> float:
+    return table.rows[f"SAS{row_suffix}"][column] - table.rows[f"distillation{row_suffix}"][column]
+
+
+def gain_range(table: Table) -> str:
+    """At a budget of 2,048 tokens."""
+    gains = [lead(table, column, ", 2048") for column in table.rows["dense"]]
     return f"{min(gains):+.1f} to {max(gains):+.1f}"
 
 
 def untested_claims() -> Iterator[Claim]:
     untested = Verdict.NOT_TESTED
-    yield Claim(15, "SAS gains on LongBench", f"{gain_range(paper.LONGBENCH, ', 2048')} points", untested)
-    yield Claim(16, "SAS gains on BFCL", f"{gain_range(paper.BFCL, ', 2048')} points", untested)
+    yield Claim(15, "SAS gains on LongBench", f"{gain_range(paper.LONGBENCH)} points", untested)
+    yield Claim(16, "SAS gains on BFCL", f"{gain_range(paper.BFCL)} points", untested)
     yield Claim(17, "Joint pretraining nearly keeps the score", versus(paper.JOINT, "SAS", "base", "general"), untested)
     reported = f"{versus(paper.GENERATION, 'SAS', 'distillation', 'capped')} (%)"
     yield Claim(20, "SAS's reasoning reaches the length cap less often", reported, untested)
@@ -141,7 +145,7 @@ def untested_claims() -> Iterator[Claim]:
     yield Claim(28, "After long training, sparse scope is as good as full scope", reported, untested)
 
     stated = paper.LONGBENCH_8K_GAIN_IN_INTRODUCTION
-    tabled = paper.LONGBENCH_8K.rows["SAS"]["8K+"] - paper.LONGBENCH_8K.rows["distillation"]["8K+"]
+    tabled = lead(paper.LONGBENCH_8K, "8K+")
     claim = f"SAS gains {stated} points on LongBench's longest inputs"
     yield Claim(15, claim, f"its Table 3 gives {tabled:+.1f}", Verdict.CONTRADICTED)
 

@@ -35,9 +35,9 @@ def three_loops() -> Explorer:
     panels = [credit_path(heading, trace.credit, read=2, k_trunc=3, width=296) for heading, trace in traces.items()]
     stamp = theme.schematic("a SAB of one unit, with k_top = 1, k_att = 2 and k_trunc = 3.")
     subtitle = "Step 8 reads the memory from step 2. Under each step is the credit that it gets from step 8's output."
-    return Explorer(
-        lambda: Picture("Three loops give the same outputs, and different gradients", panels, stamp, subtitle), {}
-    )
+    exact, _, ours = (sum(trace.credit) for trace in traces.values())
+    title = f"SAB's loop never walks across a cut, yet it delivers {ours / exact:.0%} of the exact gradient's credit"
+    return Explorer(lambda: Picture(title, panels, stamp, subtitle), {})
 
 
 def race(with_memory: Sequence[float], without_memory: Sequence[float]) -> Explorer:

@@ -22,7 +22,8 @@ def swap_picture(record: Record[Mechanism], part: str, number: int) -> Picture:
         if swap.donor[number - 1] > 0.5 > read.donor[number - 1]:
             title = f"Answer {number} need not read its digit, because the step before hands it over in {part}"
     how = "{model} at delay {delay}. The percentages are of {sequences} sequences.".format(**record.settings)
-    key = "Whatever comes from a second sequence, the donor, is in reversed colours."
+    donor = " ".join(map(str, mechanism.donor_symbols))
+    key = f"The donor is a second run, on the digits {donor}. What comes from it is in reversed colours."
     return Picture(title, panels, theme.measured(how), key)
 
 
@@ -62,7 +63,7 @@ def coming_out(mechanism: Mechanism, swap: Swap, heading: str) -> Drawing:
 
 
 def outcome(swap: Swap) -> str:
-    effect = "the donor's digit comes out" if max(swap.donor) > 0.5 else "no digit of the donor's comes out"
+    effect = "the donor's digit comes out" if max(swap.donor) > 0.5 else "the donor's digit does not come out"
     return f"Swap {PARTS[swap.part].format(swap.number)}: {effect}"
 
 

@@ -159,5 +159,5 @@ def paths_picture(
         lanes.text(f"bars: a cut every {window}", (WIDTH, FULL_AT - 28), size=13, anchor="right")
     lanes.inputs(inputs, trace)
     subtitle = "One network, with three routes back. " if walks else "Teal steps are stored. "
-    subtitle += "The gradient starts at the black disc. Green area is credit, and bars are cuts."
+    subtitle += "Credit starts at the black disc. A larger green disc gets more. Bars are cuts."
     return Picture(finding(trace, walks, hop, landing, needed), [lanes], stamp, subtitle)

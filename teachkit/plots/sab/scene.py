@@ -108,7 +108,7 @@ def leak_picture(dense: Answering, sparse: Answering, stamp: str) -> Picture:
     subtitle = f"The bars are the weights of answer {FOLLOWED}, whose digit is in the memory “{needed}”."
     stamp += " Over all ten answers, blanks get {} and {}.".format(*overall)
     panels = [leak(dense, "Full attention reads all", theme.DENSE), leak(sparse, "SAB reads a few", theme.METHOD)]
-    return Picture(title, panels, stamp, subtitle.format(FOLLOWED, *overall))
+    return Picture(title, panels, stamp, subtitle)
 
 
 def leak(run: Answering, heading: str, colour: str) -> Drawing:

@@ -98,7 +98,7 @@ def threshold_picture(scores: Sequence[float], k_top: int, with_gradient: bool) 
     subtitle = KEY
     if slopes is not None and slopes.any():
         subtitle = "Suppose that the loss wants more of memory 1. The arrows show how it would move each score."
-    stamp = theme.schematic(f"made-up scores, with k_top {k_top}.")
+    stamp = theme.schematic(f"made-up scores, with k_top {k_top}. Gradients are those of memory 1's weight.")
     return Picture(finding(scored), [wide], stamp, subtitle, narrow=[narrow])
 
 
@@ -125,4 +125,5 @@ def overtaking_picture(scores: Sequence[float], k_top: int) -> Picture:
     ours, theirs = ("leap" if jump > LEAP else "slide" for jump in jumps)
     title = f"When two memories change places, SAB's weights {ours}, and those of top-k softmax {theirs}"
     held = ", ".join(f"score {number} at {score:g}" for number, score in enumerate(scores, 1) if number != 3)
-    return Picture(title, charts, theme.schematic(f"k_top {k_top}, {held}."))
+    subtitle = "Memory 3's score rises, and the others stay. A gradient can follow a slide, but it cannot see a leap."
+    return Picture(title, charts, theme.schematic(f"k_top {k_top}, {held}."), subtitle)

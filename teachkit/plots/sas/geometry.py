@@ -88,7 +88,7 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool, hea
         top, bottom = x - slant * y, x + slant * (HEIGHT - y)
         corner = [(top, 0.0)] if top >= 0 else [(0.0, -top / slant), (0.0, 0.0)]
         drawing.polygon(*corner, (WIDTH, 0), (WIDTH, HEIGHT), (bottom, HEIGHT), fill=theme.tint(theme.GRADIENT, 0.09))
-        words = "values that are better than nothing" if is_outer else "values that would lower the loss"
+        words = f"green values are better than {'zero' if is_outer else 'the output'}"
         drawing.text(words, (WIDTH - 8, HEIGHT - 12), theme.GRADIENT, 13, "right")
     masses = [(on_the_page(value), float(weight)) for value, weight in zip(values, outcome.weights, strict=True)]
     names = list(NAMES)
@@ -135,7 +135,7 @@ def tracks(scores: Sequence[float], outcome: Outcome, with_loss: bool) -> Drawin
             drawing.disc((x, y), 13, str(block + 1), fill=theme.METHOD, ink=theme.PAPER, bold=True)
         drawing.text(f"{score:g}", (x + 17, y), theme.GREY, 12, "left")
         if with_loss:
-            drawing.text(signed(pull), (x, 272), theme.GRADIENT, bold=True)
+            drawing.text(signed(pull) if pull else "stays", (x, 272), theme.GRADIENT, bold=True)
         for level in LEVELS:
             drawing.target(Box(x, height_of(level), 60, 25), "", **{f"score_{block + 1}": level})
     if with_loss:
@@ -174,7 +174,7 @@ def outer_picture(scope: str, top_k: int, scores: Sequence[float], useful: bool)
 
 
 def reads(outcome: Outcome, top_k: int) -> str:
-    return "every block is read" if outcome.weights.all() else f"the best {top_k} blocks are read"
+    return "every block is read" if outcome.weights.all() else f"the top {top_k} blocks are read"
 
 
 def geometry_picture(
@@ -204,5 +204,6 @@ def geometry_picture(
         title = f"Block 4's value is now useless, and the push on its score changes from {before} to {now}"
         if now == before:
             title = f"Block 4's value is now useless, but the push on its score is unchanged, at {now}"
-    panels = [plane(outcome, values_with(useful), False, with_loss, DISCS), tracks(scores, outcome, with_loss)]
-    return Picture(title, panels, theme.schematic(MADE_UP), subtitle)
+    points = plane(outcome, values_with(useful), False, with_loss, DISCS)
+    points.text("" if useful else "block 4 was here", on_the_page(values_with(True)[3]), theme.GREY)
+    return Picture(title, [points, tracks(scores, outcome, with_loss)], theme.schematic(MADE_UP), subtitle)

@@ -68,9 +68,9 @@ def online_picture(tiles: int, sparse: bool) -> Picture:
     output = (weights * VALUES[:tiles]).sum()
     gate = float(gates[tiles - 1])
     gated = f", with its gate of {gate:.2g}," if 0 < gate < 1 else ""
-    title = f"Block {tiles}{gated} takes {weights[-1].sum():.0%} of the weight so far. The output is {output:.2f}"
+    title = f"Attention, one block at a time: block {tiles}{gated} gets {weights[-1].sum():.0%} of the weight so far"
     wide, narrow = ([tape(weights, captions, across), merging(terms, sparse)] for across in (4, 2))
-    subtitle = "Only one block is held at a time, yet the output is exact."
+    subtitle = f"Each block's output is a weighted mean of its own values. Merged, they give {output:.2f}."
     return Picture(title, wide, theme.schematic("one query and 16 tokens. Sums are rounded."), subtitle, narrow)
 
 
@@ -82,16 +82,16 @@ def loads_picture(program: int, dim: int) -> Picture:
     real = {offset for offset in tile if offset < time * dim}
     masked = tile - real
     if dim == 1:
-        loads = addresses("It loads its block of the input", {"x": (1, time)}, {"x": real}, {"x": masked}, cell=34)
-        stores = addresses("It stores that block, doubled", {"out": (1, time)}, {"out": real}, {"out": masked}, cell=34)
+        loads = addresses("It loads from these addresses", {"x": (1, time)}, {"x": real}, {"x": masked}, cell=34)
+        stores = addresses("It stores to these addresses", {"out": (1, time)}, {"out": real}, {"out": masked}, cell=34)
     else:
         sizes = {"q": (1, dim), "k": (time, dim)}
-        loads = addresses("It loads q, and each token's key", sizes, {"q": set(range(dim)), "k": real}, {"k": masked})
+        loads = addresses("A key starts at token × DIM", sizes, {"q": set(range(dim)), "k": real}, {"k": masked})
         for each in token:
             loads.text(f"token {each}", (220, 32 + 21 * each), theme.METHOD if each < time else theme.GREY, 13, "right")
         stores = addresses("It stores 4 logits, with −∞ for no token", {"out": (3, BLOCK)}, {"out": set(token)})
-    title = f"Program {program} loads the {'numbers' if dim == 1 else 'keys'} of tokens {token[0]} to {token[-1]}"
-    title += f", but {time} and {time + 1} do not exist" if masked else ""
+    title = f"Program {program} looks after tokens {token[0]} to {token[-1]}"
+    title += f". Its mask skips {time} and {time + 1}, which do not exist" if masked else ""
     exists = [each < time for each in token]
     values = f"A program is one copy of a kernel. Here token = {list(token)}, and exists = {exists}."
     stamp = theme.schematic(f"time = {time} and BLOCK = {BLOCK}. A cell's number is its offset in its tensor.")

@@ -112,12 +112,12 @@ def story_picture(example: Example, token: int, layers: str = "layers 3 to 10", 
         title += f", and with {NAMES[last]} it writes “{guess[last]}”"
     elif first != last:
         title = f"With either selector, the model writes “{guess[last]}”"
-    subtitle = "The model rereads only the shaded lines, and the coloured ones were chosen. "
-    subtitle += f"If it reads all, it writes “{guess['dense']}”."
+    subtitle = "The model may reread the grey bands, and a little more. Colour marks its usual choice. "
+    subtitle += f"Reading all, it writes “{guess['dense']}”."
     if sinks:
         subtitle += f" {theme.coloured('Purple', theme.SINK)} marks a sink."
     losses = " and ".join(f"{example.methods[each].loss:.2f} with {NAMES[each]}" for each in example.selectors)
-    stamp = theme.measured(f"{example.model}, top_k {example.top_k}, usual choices in {layers}. Mean loss: {losses}.")
+    stamp = theme.measured(f"{example.model}, top_k {example.top_k}, choices in {layers}. Mean loss: {losses}.")
     pages = [reading_page(example, method, token, LAYER_SETS[layers], sinks) for method in example.selectors]
     return Picture(title, pages, stamp, subtitle)
 
