@@ -34,10 +34,10 @@ def flag(**arguments: object) -> None:
             raise ValueError(f"{name} must be true or false, got {value!r}")
 
 
-def one_of(choices: Collection[str], **arguments: object) -> None:
+def one_of(choices: Collection[str | int], **arguments: object) -> None:
     for name, value in arguments.items():
-        if not isinstance(value, str) or value not in choices:
-            raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+        if not isinstance(value, str | int) or value not in choices:
+            raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}, got {value!r}")
 
 
 def device(name: str) -> None:

@@ -81,9 +81,7 @@ def check_figure(path: Path, is_one_tradeoff: bool) -> None:
     from teachkit.plots import export
 
     checks.one_of(export.FORMATS, format=path.suffix.removeprefix("."))
-    if export.is_foreign(path):
-        raise ValueError(f"teachkit did not write {path}, or it was edited: give --figure another name")
-    export.check([path], force=False)
+    export.check([path])
 
 
 def draw(evaluation: Any, path: Path) -> None:

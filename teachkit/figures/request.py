@@ -56,7 +56,7 @@ class Request:
 
     def check(self, paths: list[Path]) -> None:
         """Refuses what cannot be written, before any time goes into measuring or drawing."""
-        export.check(paths, self.force)
+        export.check(paths, self.force, remedy="pass --force")
         if any(path.suffix in export.IMAGE_SUFFIXES for path in paths):
             self.style.require_font()
 

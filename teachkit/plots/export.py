@@ -48,14 +48,14 @@ def is_foreign(path: Path) -> bool:
     return path.exists() and digest(path.read_bytes()) not in ledger(path.parent).get(path.name, [])
 
 
-def check(paths: list[Path], force: bool) -> None:
+def check(paths: list[Path], force: bool = False, remedy: str = "write elsewhere") -> None:
     """Refuses files that cannot be written, before any time goes into drawing them."""
     if any(path.suffix in IMAGE_SUFFIXES for path in paths) and not browser():
         raise ValueError(NO_BROWSER)
     foreign = [path for path in paths if is_foreign(path)]
     if foreign and not force:
         more = f" and {len(foreign) - 1} more" if len(foreign) > 1 else ""
-        raise ValueError(f"teachkit did not write {foreign[0]}{more}, or it was edited: move it, or pass --force")
+        raise ValueError(f"teachkit did not write {foreign[0]}{more}, or it was edited: move it, or {remedy}")
 
 
 def set_page(figure: go.Figure, width: float, height: float, dpi: float) -> None:

@@ -154,9 +154,6 @@ def paths_picture(
         lanes.lane(name, full, full.reached, FULL_AT, noted)
         name = f"{theme.coloured('Walk only, with cuts', theme.RIVAL)}, as in truncated BPTT"
         lanes.lane(name, truncated, truncated.reached, TRUNCATED_AT, noted)
-    elif len(trace.cuts) > 1:
-        window = theme.count(trace.cuts[1] - trace.cuts[0], "step", "steps").removeprefix("1 ")
-        lanes.text(f"bars: a cut every {window}", (WIDTH, FULL_AT - 28), size=13, anchor="right")
     lanes.inputs(inputs, trace)
     subtitle = "One network, with three routes back. " if walks else "Teal steps are stored. "
     subtitle += "Credit starts at the black disc. A larger green disc gets more. Bars are cuts."

@@ -88,7 +88,7 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool, hea
         top, bottom = x - slant * y, x + slant * (HEIGHT - y)
         corner = [(top, 0.0)] if top >= 0 else [(0.0, -top / slant), (0.0, 0.0)]
         drawing.polygon(*corner, (WIDTH, 0), (WIDTH, HEIGHT), (bottom, HEIGHT), fill=theme.tint(theme.GRADIENT, 0.09))
-        words = f"green values are better than {'zero' if is_outer else 'the output'}"
+        words = f"values in the green are better than {'zero' if is_outer else 'the output'}"
         drawing.text(words, (WIDTH - 8, HEIGHT - 12), theme.GRADIENT, 13, "right")
     masses = [(on_the_page(value), float(weight)) for value, weight in zip(values, outcome.weights, strict=True)]
     names = list(NAMES)

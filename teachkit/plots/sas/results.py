@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from statistics import mean
 
+from teachkit import checks
 from teachkit.experiments import paired
 from teachkit.experiments.paired import Estimate
 from teachkit.experiments.sas import report, results
@@ -26,12 +27,6 @@ def in_words(numbers: Sequence[int]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def require_among(recorded: list[int], **arguments: int) -> None:
-    for name, value in arguments.items():
-        if value not in recorded:
-            raise ValueError(f"{name} must be one of {', '.join(map(str, recorded))}, got {value!r}")
-
-
 def whiskers(estimates: Sequence[Estimate]) -> Part:
     below = [each.value - each.interval[0] if each.interval else None for each in estimates]
     above = [each.interval[1] - each.value if each.interval else None for each in estimates]
@@ -40,7 +35,7 @@ def whiskers(estimates: Sequence[Estimate]) -> Part:
 
 def budget_picture(record: GateRecord, length: int = 1024, trained_at: int = 1024) -> Picture:
     """The test loss against the budget, and SAS's gain over distillation. `length` is that of the test."""
-    require_among(list(PAIRS), length=length, trained_at=trained_at)
+    checks.one_of(PAIRS, length=length, trained_at=trained_at)
     top_ks = [trial.top_k for trial in results.trials_of(record, "loss") if trial.length == length]
     sas, distillation = PAIRS[trained_at]
     tested = {top_k: results.losses(record, length, top_k) for top_k in top_ks}
@@ -92,7 +87,7 @@ def coverage_top_ks(record: GateRecord) -> list[int]:
 
 def covered(record: GateRecord, top_k: int) -> dict[str, list[Coverage]]:
     """The coverage of each seed of distillation and of SAS."""
-    require_among(coverage_top_ks(record), top_k=top_k)
+    checks.one_of(coverage_top_ks(record), top_k=top_k)
     by_method = results.by_seed(record, Trial("coverage", record.settings["length"], top_k), Coverage)
     return {"distillation": by_method[results.DISTILLATION], "SAS": by_method[results.SAS]}
 
