@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from teachkit import sas
-from teachkit.sas.hf import layer, masks
+from teachkit.sas.hf import layer
 
 transformers = pytest.importorskip("transformers")
 FAMILIES = ["llama", "qwen2", "qwen3", "olmo3"]
@@ -309,19 +309,6 @@ def test_dense_layers_are_dense_and_can_change(language_model, method):
     assert_close(stepwise(model, TOKENS, range(1, 37)), found.logits, **CLOSE)
     with handle.using(dense_layers=()):
         assert torch.equal(model(TOKENS).logits, every_layer_sparse)
-
-
-@pytest.mark.parametrize("cuts", [[], [100, 256, 257]])
-def test_the_cpus_kernel_gives_a_dense_layer_stocks_output(language_model, monkeypatch, cuts):
-    tokens = torch.randint(1, 50, (2, 300), generator=torch.Generator().manual_seed(0))
-    mask = (torch.arange(300) >= torch.tensor([[0], [31]])).long()
-    model = language_model(num_hidden_layers=1)
-    stock = model(tokens, attention_mask=mask).logits
-    sparse(model, dense_layers=[0])
-    monkeypatch.setattr(layer, "CHUNK", 2**16)
-    if not cuts:
-        monkeypatch.delattr(masks, "dense_attention")  # so that SDPA cannot have served
-    assert_close(stepwise(model, tokens, cuts, mask)[mask == 1], stock[mask == 1], **CLOSE)
 
 
 def test_a_layer_that_was_dense_for_a_while_catches_up(language_model):

@@ -46,14 +46,6 @@ def dense_step(layer: Layer) -> Tensor:
     return decode.stages_of("cpu").attend(layer.q, layer.k, layer.v, no_others, layer.forward.extents.cpu(), time)
 
 
-def prefills_densely(layer: Layer) -> bool:
-    """Whether `prefill` serves a dense layer too. On a CPU it beats SDPA, which may have faster code for 16 bits."""
-    forward = layer.forward
-    if forward.attention != "sparse" or forward.is_next_token or forward.wants_weights:
-        return False
-    return layer.q.dtype == torch.float32 and sas_training.package(layer.settings.backend, layer.q) == "cpu"
-
-
 def prefill(layer: Layer) -> tuple[Tensor, Tensor | None]:
     """The output for any number of new tokens, and the weights if they are wanted. Left padding reads nothing."""
     out = torch.zeros_like(layer.q)
@@ -73,8 +65,6 @@ def prefill(layer: Layer) -> tuple[Tensor, Tensor | None]:
 def attend(layer: Layer) -> Tensor:
     """The output for rows that have no padding, a chunk of queries at a time."""
     settings = layer.settings
-    if layer.attention == "dense":
-        return torch.cat([dense_chunk(layer, chunk) for chunk in layer.chunks()], 2)
     if settings.method.attention:
         return settings.method.attention(layer.q, layer.k, layer.v, settings.block_size, settings.top_k)
     gate_has_kernel = layer.attention == "sparse" or ablations.has_kernel(settings.gate)
@@ -86,13 +76,6 @@ def attend(layer: Layer) -> Tensor:
         return torch.cat([attend_chunk(layer, chunk) for chunk in chunks], 2)
     layer.queries_and_summaries()  # made outside the checkpoints, which run again in the backward pass
     return torch.cat([checkpoint(attend_chunk, layer, chunk, use_reentrant=False) for chunk in chunks], 2)
-
-
-def dense_chunk(layer: Layer, chunk: slice) -> Tensor:
-    q, k = layer.up_to(chunk)
-    width = sas_training.WIDE_BLOCK
-    every_block = torch.arange(k.shape[2] // width).expand(*k.shape[:2], q.shape[2], -1)
-    return attention.block_attention(q, k, layer.v[:, :, : k.shape[2]], every_block, None, width, "cpu")
 
 
 def attend_chunk(layer: Layer, chunk: slice) -> Tensor:

@@ -151,7 +151,7 @@ def attention(
         layer = Layer(forward, module, scaled.to(v.dtype), k.to(v.dtype), v, *options.pop(INPUTS))
         if not forward.is_decode_step:
             attend.prepare(layer)
-        if layer.attention != "dense" or attend.prefills_densely(layer):
+        if layer.attention != "dense":
             out, weights = (attend.decode_step(layer), None) if forward.is_decode_step else attend.prefill(layer)
             return out.transpose(1, 2), weights
         if forward.is_decode_step and layer.runs_on_cpu_kernels():
