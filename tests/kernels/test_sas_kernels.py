@@ -327,3 +327,13 @@ def test_the_widest_heads_do_not_fit_a_t4(monkeypatch, capability, dim, fits):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     q = SimpleNamespace(dtype=torch.float16, shape=(1, 1, 1, dim), is_cuda=True, device=0)
     assert (triton_obstacle(q) is None) == fits
+
+
+def test_an_upstream_gradient_may_itself_require_a_gradient(monkeypatch):
+    """Autograd is off only on the thread that called backward, so the other threads must be given plain arrays."""
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr("teachkit_kernels.cpu.threads.OPENMP", None)  # so that the caller's thread takes no part
+    inputs = [each.contiguous().requires_grad_() for each in case("cpu", 111, 16, 2, 32, kv_heads=2)]
+    outputs = (sas.gated_attention(*inputs, 16, 3, backend=backend) for backend in ("cpu", "reference"))
+    ours, reference = (torch.autograd.grad(out, inputs, grad_outputs=inputs[0]) for out in outputs)
+    assert_close(ours, reference, rtol=1e-4, atol=3e-5)

@@ -235,15 +235,17 @@ def over_parts(work: Any, inputs: Inputs, by_row: list[Tensor], by_part: list[Te
     gates = gates.reshape(units, queries, len(inputs.order) // (units * queries), -1)
     lists = inputs.bounds.numpy() * group
     k = k * dim**-0.5
+    order = inputs.order.numpy()
+    rows = [each.flatten(1, 2).numpy() for each in by_row]  # here, since autograd is on in the other threads
+    sums = [each.numpy() for each in by_part]
     parts = threads.parts(units, inputs.bounds.shape[1])
 
     def run(lo: int, hi: int) -> None:
         for item in range(lo, hi):
             unit, number = divmod(item, parts)
             its_lists = np.ascontiguousarray(lists[unit, number::parts])
-            given = (q[unit].reshape(-1, dim), k[unit], v[unit], gates[unit], inputs.order.numpy(), its_lists)
-            rows = [each[unit].flatten(0, 1).numpy() for each in by_row]
-            work(Part(*given, inputs.block_size), *rows, *(each[unit, number].numpy() for each in by_part))
+            given = (q[unit].reshape(-1, dim), k[unit], v[unit], gates[unit], order, its_lists)
+            work(Part(*given, inputs.block_size), *(each[unit] for each in rows), *(each[unit, number] for each in sums))
 
     threads.split(run, units * parts)
 
