@@ -94,7 +94,7 @@ def gated_logits(part: Part, start: int, q_panel: Array, queries: Array, gate: A
 @helper
 def exponentiate(logits: Array, shift: Array) -> None:
     for j in range(len(logits)):
-        for r in range(PANEL):
+        for r in range(len(shift)):  # not PANEL: LLVM unrolls a short loop of known length, and leaves it scalar
             x = logits[j, r] - shift[r]
             logits[j, r] = ZERO if x < NEGLIGIBLE else exp(x)
 
@@ -103,14 +103,13 @@ def exponentiate(logits: Array, shift: Array) -> None:
 def softmax_terms(logits: Array, peak: Array, total: Array) -> None:
     """Raises `peak` to each row's highest logit. The logits become e^(logit - peak), and `total` their sum."""
     for j in range(len(logits)):
-        for r in range(PANEL):
+        for r in range(len(peak)):
             peak[r] = logits[j, r] if logits[j, r] > peak[r] else peak[r]
     exponentiate(logits, peak)
-    for r in range(PANEL):
-        total[r] = 0
+    sums = simd.zeros(total, PANEL)
     for j in range(len(logits)):
-        for r in range(PANEL):
-            total[r] += logits[j, r]
+        sums += simd.load(logits, (j, 0), PANEL)
+    simd.store(total, (0,), sums)
 
 
 @helper
@@ -119,13 +118,13 @@ def softmax_backward(weights: Array, delta: Array, gradients: Array, d_gate: Arr
 
     With p the attention and δ = do·o: d logit = p (do·v - δ), and a gate's gradient is the sum over its tokens.
     """
-    for r in range(PANEL):
-        d_gate[r] = 0
+    sums = simd.zeros(d_gate, PANEL)
     for j in range(len(weights)):
-        for r in range(PANEL):
-            d_logit = weights[j, r] * (gradients[j, r] - delta[r])
-            d_gate[r] += d_logit
-            gradients[j, r] = d_logit
+        excess = simd.load(gradients, (j, 0), PANEL) - simd.load(delta, (0,), PANEL)
+        d_logit = simd.load(weights, (j, 0), PANEL) * excess
+        sums += d_logit
+        simd.store(gradients, (j, 0), d_logit)
+    simd.store(d_gate, (0,), sums)
 
 
 @kernel
@@ -157,7 +156,7 @@ def forward_part(part: Part, out: Array, peak: Array, total: Array) -> None:
                 for r in range(count):
                     shift[r] = shrink[r] = peak[places[r]]
                 softmax_terms(weights, shift, sums)
-                for r in range(PANEL):
+                for r in range(len(shrink)):
                     shrink[r] = exp(shrink[r] - shift[r])
                 for r in range(count):
                     row = places[r]

@@ -1,7 +1,7 @@
 """A short vector type for Numba, so that a loop can keep its sums in SIMD registers.
 
 Numba vectorises loops over memory by itself, but cannot hold a tile of a matrix product in registers.
-`Vector` is an LLVM vector with `+`, `*` and `/`; a scalar operand is repeated across the lanes.
+`Vector` is an LLVM vector with `+`, `-`, `*` and `/`; a scalar operand is repeated across the lanes.
 """
 
 import operator
@@ -171,5 +171,6 @@ def define(instruction: str, *operators: Callable[[Any, Any], Any]) -> None:
 
 
 define("fadd", operator.add, operator.iadd)
+define("fsub", operator.sub)
 define("fmul", operator.mul)
 define("fdiv", operator.truediv)
