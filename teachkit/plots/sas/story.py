@@ -112,7 +112,7 @@ def story_picture(example: Example, token: int, layers: str = "layers 3 to 10", 
         title += f", and with {NAMES[last]} it writes “{guess[last]}”"
     elif first != last:
         title = f"With either selector, the model writes “{guess[last]}”"
-    subtitle = "The model may reread the grey bands, and a little more. Colour marks its usual choice. "
+    subtitle = "The model rereads only the grey bands and a few chosen lines, most often the coloured ones. "
     subtitle += f"Reading all, it writes “{guess['dense']}”."
     if sinks:
         subtitle += f" {theme.coloured('Purple', theme.SINK)} marks a sink."
