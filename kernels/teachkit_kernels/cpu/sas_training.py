@@ -244,7 +244,8 @@ def over_parts(work: Any, inputs: Inputs, by_row: list[Tensor], by_part: list[Te
             unit, number = divmod(item, parts)
             its_lists = np.ascontiguousarray(lists[unit, number::parts])
             given = (q[unit].reshape(-1, dim), k[unit], v[unit], gates[unit], order, its_lists)
-            work(Part(*given, inputs.block_size), *(each[unit] for each in rows), *(each[unit, number] for each in sums))
+            shares = [each[unit, number] for each in sums]
+            work(Part(*given, inputs.block_size), *(each[unit] for each in rows), *shares)
 
     threads.split(run, units * parts)
 

@@ -116,7 +116,7 @@ def quality_claims(at_scale: GateRecord, laptop: GateRecord) -> Iterator[Claim]:
     narrowing = tested(
         14,
         "A larger budget narrows SAS's lead",
-        f"on GPQA, a lead of {lead(paper.GPQA, 'Qwen3-8B'):.1f} points with 1K tokens, and {late:.1f} with 4K",
+        f"Qwen3-8B on GPQA: {lead(paper.GPQA, 'Qwen3-8B'):.1f} points with 1K tokens, and {late:.1f} with 4K",
         f"a lead of {mean(tight):.3f} with {min(top_ks)} blocks, and {mean(loose):.3f} with {max(top_ks)}",
         f"{setting_of(at_scale, results.SAS, f'{min(top_ks)} and {max(top_ks)}')}. {SCHEDULES}",
         Difference(paired.difference(tight, loose), "nats", "+.3f"),

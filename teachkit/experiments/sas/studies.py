@@ -3,7 +3,7 @@
 Every run and measurement is kept as it ends, so a stopped study goes on.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -162,8 +162,8 @@ def baselines(*keys: str) -> list[Entry]:
     return [Entry(key, BASELINES[key].label, {"method": key, "pinned": BASELINES[key].pinned}) for key in keys]
 
 
-def variants(base: GateRecipe, seeds: Sequence[int], keys: Iterable[str] = VARIANTS) -> list[Entry]:
-    return [Entry(key, LABELS[key], base.but(**VARIANTS[key], seed=seed)) for key in keys for seed in seeds]
+def variants(base: GateRecipe, seeds: Sequence[int]) -> list[Entry]:
+    return [Entry(key, LABELS[key], base.but(**VARIANTS[key], seed=seed)) for key in VARIANTS for seed in seeds]
 
 
 def tenth_of_softmax(scores: Tensor, top_k: int) -> Tensor:

@@ -19,7 +19,7 @@ def pieces_picture() -> Picture:
         for box, value, weight in zip(row(4, 170, y, 50, 32, 10), values.tolist(), weights.tolist(), strict=True):
             is_read = weight > 0 and values is weights
             sheet.box(
-                box, f"{value:.2g}", theme.METHOD if is_read else theme.PALE, ink=theme.PAPER if is_read else theme.INK
+                box, f"{value:.1f}", theme.METHOD if is_read else theme.PALE, ink=theme.PAPER if is_read else theme.INK
             )
             if values is not weights or is_read:
                 sheet.arrow(box.bottom(), (box.x, y + 52), colour=theme.METHOD if is_read else theme.LIGHT)

@@ -22,8 +22,8 @@ def swap_picture(record: Record[Mechanism], part: str, number: int) -> Picture:
         if swap.donor[number - 1] > 0.5 > read.donor[number - 1]:
             title = f"Answer {number} need not read its digit, because the step before hands it over in {part}"
     how = "{model} at delay {delay}. The percentages are of {sequences} sequences.".format(**record.settings)
-    donor = " ".join(map(str, mechanism.donor_symbols))
-    key = f"The donor is a second run, on the digits {donor}. What comes from it is in reversed colours."
+    donor = "on other digits" if part == "memory" else f"whose answer {number} is {mechanism.donor_symbols[number - 1]}"
+    key = f"The donor is a second run, {donor}. What comes from it is in reversed colours."
     return Picture(title, panels, theme.measured(how), key)
 
 

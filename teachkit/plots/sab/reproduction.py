@@ -55,7 +55,7 @@ def transfer_picture(record: Results, methods: Sequence[str] = HEADLINE) -> Pict
 
 def queries_picture(run: Answering, trained: Weights, released: Weights, stamp: str) -> Picture:
     ours, theirs = (len({tuple(map(percent, row)) for row in rows.values()}) for rows in (trained, released))
-    title = f"Five queries give {ours} different reads with the paper's scorer, and {theirs} with the released one"
-    scorers = {"The paper's scorer": trained, "The released scorer: no training makes its rows differ": released}
+    title = f"Five queries give {ours} different reads with the paper's scorer, and {theirs} with the authors' code"
+    scorers = {"The paper: the query picks a memory": trained, "Their code: the query shifts every score": released}
     tables = [weights_table(name, run, rows, 34) for name, rows in scorers.items()]
     return Picture(title, tables, stamp, "Each row has the weights that one answer's query gives to the memories.")

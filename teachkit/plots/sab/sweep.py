@@ -40,7 +40,7 @@ def sweep_picture(record: Results, chosen: Budgets) -> Picture:
         border = theme.INK if budgets == chosen else None
         drawing.box(cell, f"{accuracy:.0%}", fill=fill, border=border, radius=2, width=2)
         drawing.target(cell, "seeds: " + ", ".join(f"{run.accuracy:.1%}" for run in runs), **budgets)
-    subtitle = f"A cell is the accuracy that training reaches with k_top {chosen['k_top']}. Red is under {LEARNED:.0%}."
+    subtitle = f"The accuracy that training reaches with k_top {chosen['k_top']}. Red is under {LEARNED:.0%}."
     return Picture(finding(record, chosen), [drawing], stamp_of(record), subtitle)
 
 

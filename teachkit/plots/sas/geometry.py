@@ -164,12 +164,12 @@ def outer_picture(scope: str, top_k: int, scores: Sequence[float], useful: bool)
     title = "The outer gate pulls the output towards zero"
     hurts = ((values - inner.output) @ WANTED < 0) & (inner.weights > 0)
     for block in (hurts[:-1] & (inner.pull < 0) & (outer.pull > 0)).nonzero()[:1, 0].tolist():
-        title = f"Block {block + 1}'s value hurts. The inner gate lowers its score, but the outer gate raises it"
+        title = f"Block {block + 1} has a poor value. The inner gate lowers its score, but the outer gate raises it"
         x, y = on_the_page(values[block])
         for drawing, outcome, verb in zip(planes, (inner, outer), ("▼ falls", "▲ rises"), strict=True):
             words = f"its score {verb} {signed(float(outcome.pull[block]))}"
             drawing.text(words, (x + 30, y + 6), theme.GRADIENT, 15, "left", bold=True)
-    subtitle = f"Here {reads(outer, top_k)}. The weight that the outer gate loses drags the output towards zero."
+    subtitle = f"Here {reads(outer, top_k)}. Lost weight drags the output towards zero, where even a poor value helps."
     return Picture(title, planes, theme.schematic(MADE_UP), subtitle)
 
 

@@ -90,7 +90,7 @@ def loads_picture(program: int, dim: int) -> Picture:
         for each in token:
             loads.text(f"token {each}", (220, 32 + 21 * each), theme.METHOD if each < time else theme.GREY, 13, "right")
         stores = addresses("It stores 4 logits, with −∞ for no token", {"out": (3, BLOCK)}, {"out": set(token)})
-    title = f"Program {program} looks after tokens {token[0]} to {token[-1]}"
+    title = f"Program {program} {'looks after' if dim == 1 else 'loads the keys of'} tokens {token[0]} to {token[-1]}"
     title += f". Its mask skips {time} and {time + 1}, which do not exist" if masked else ""
     exists = [each < time for each in token]
     values = f"A program is one copy of a kernel. Here token = {list(token)}, and exists = {exists}."

@@ -112,12 +112,12 @@ def story_picture(example: Example, token: int, layers: str = "layers 3 to 10", 
         title += f", and with {NAMES[last]} it writes “{guess[last]}”"
     elif first != last:
         title = f"With either selector, the model writes “{guess[last]}”"
-    subtitle = "The model rereads only the grey bands and a few chosen lines, most often the coloured ones. "
+    subtitle = "The model rereads only the grey lines, and the lines that its method chooses (in colour). "
     subtitle += f"Reading all, it writes “{guess['dense']}”."
     if sinks:
         subtitle += f" {theme.coloured('Purple', theme.SINK)} marks a sink."
     losses = " and ".join(f"{example.methods[each].loss:.2f} with {NAMES[each]}" for each in example.selectors)
-    stamp = theme.measured(f"{example.model}, top_k {example.top_k}, choices in {layers}. Mean loss: {losses}.")
+    stamp = theme.measured(f"{example.model}, top_k {example.top_k}, usual choices in {layers}. Mean loss: {losses}.")
     pages = [reading_page(example, method, token, LAYER_SETS[layers], sinks) for method in example.selectors]
     return Picture(title, pages, stamp, subtitle)
 

@@ -55,7 +55,8 @@ def question_picture() -> Picture:
     shown = toy.shown_question(Dials())
     topic = TOPICS[shown.q[0].argmax()]
     title = f"One token has the answer for topic {topic}, but three empty sinks each draw more attention"
-    subtitle = f"A token is a topic's letter and an answer. The query, “{topic}?”, reads itself and only two blocks."
+    subtitle = f"The query, “{topic}?”, must find the token with its letter, and say that token's digit. "
+    subtitle += "It may read only two blocks."
     return Picture(title, [question(Dials(), {}, cell=44)], theme.schematic("a constructed toy."), subtitle)
 
 

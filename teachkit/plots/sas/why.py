@@ -30,7 +30,8 @@ LAYERS = {
 
 def gains_picture(study: Why) -> Picture:
     """The swap of layers, and the test that bars the sinks."""
-    nats = axis("lead over plain distillation (loss saved)", range=[-0.02, 0.08])
+    nats = axis("lead over plain distillation (loss saved)", range=[-0.02, 0.09])
+    shares = {condition: study.gain(condition).value / study.gain("sas").value for condition in study.losses}
     panels = []
     for heading, conditions in TESTS.items():
         gains = {label: study.gain(condition) for label, condition in conditions.items()}
@@ -40,11 +41,11 @@ def gains_picture(study: Why) -> Picture:
         for trace in chart.traces:
             if trace["type"] == "bar":
                 trace["error_x"] = whiskers([gains[trace["name"]]])
+        for place, condition in enumerate(conditions.values()):
+            chart.label(f"<b>{shares[condition]:.0%}</b>".replace("-", "−"), 0.09, place, anchor="right")
         panels.append(chart)
-    in_layers = study.gain("sink-layers").value / study.gain("sas").value
-    share = study.gain("sinks-barred").value / study.gain("sas").value
-    title = f"The layers with sinks give {in_layers:.0%} of SAS's lead. "
-    title += f"By skipping sinks, distillation gains {share:.0%} of it"
+    title = f"The layers with sinks give {shares['sink-layers']:.0%} of SAS's lead. "
+    title += f"Skipping sinks closes {shares['sinks-barred']:.0%} of distillation's gap"
     texts = f"{len(study.losses['sas'])} texts of {why.LENGTH:,} tokens"
     return Picture(title, panels, theme.measured(f"SmolLM2-135M at top_k 2, on {texts}. Whiskers are 95% intervals."))
 
