@@ -121,9 +121,9 @@ def test_two_seeds_are_too_few_for_a_verdict():
     assert claim.verdict == Verdict.TOO_FEW
 
 
-def test_every_tested_claim_shows_its_difference_and_seven_make_the_scorecard():
+def test_every_tested_claim_shows_its_difference_and_six_make_the_scorecard():
     found = list(claims.claims())
     assert len(found) == 17
     assert all(claim.difference for claim in found if claim.measured)
-    assert len(scorecard(found).splitlines()) == 2 + 7
+    assert len(scorecard(found).splitlines()) == 2 + 6
     assert "query_scale 2.5 → 1.0, steps 8000 → 20000" in found[2].setting

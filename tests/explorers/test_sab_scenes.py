@@ -176,6 +176,7 @@ def test_a_locked_in_model_sends_credit_to_the_digits_and_none_to_their_scores()
     assert on_inputs[0, :10].norm() > 1
     assert not on_scores[0, :5].any()
     assert sizes[-1] > 30 * sizes[0]
+    assert sizes.argmax() == len(sizes) - 1  # the newest memory is the largest
 
 
 def test_training_turns_wrong_answers_into_right_ones():

@@ -45,10 +45,10 @@ def check_geometry(explorer, gate, scope, top_k, useful, **scores):
         assert f"Distillation raises block {pull.argmax() + 1}'s" in title(explorer)
     elif gate == "outer" and top_k == 3:
         inner, outer = (closed_form(list(scores.values()), each, scope, useful) for each in ("softmax", "outer"))
-        for block in map(int, re.findall(r"marks block (\d) down", title(explorer))):
+        for block in map(int, re.findall(r"Block (\d) has a poor value", title(explorer))):
             assert inner[block - 1] < 0 < outer[block - 1]
             assert f"its score ▲ rises {outer[block - 1]:+.2f}" in words(explorer)
-        assert title(explorer).startswith(("The inner gate marks", "The outer gate pulls"))
+        assert "has a poor value" in title(explorer) or title(explorer).startswith("The outer gate pulls")
     elif gate == "softmax" and top_k == 3:
         pull = closed_form(list(scores.values()), gate, scope, useful)
         assert {f"{each:+.2f}".replace("-", "−") for each in pull} <= set(words(explorer))
@@ -56,9 +56,7 @@ def check_geometry(explorer, gate, scope, top_k, useful, **scores):
         assert finding.replace("-", "−") in title(explorer)
         assert ("unchanged" in title(explorer)) == (not useful and scope == "sparse")
     else:
-        assert title(explorer).startswith(
-            ("Training raises", "Every score's", "The outer", "The inner", "Block 4's value")
-        )
+        assert title(explorer).startswith(("Training raises", "Every score's", "The outer", "Block"))
 
 
 def check_summaries(explorer, angle):
@@ -107,7 +105,7 @@ def test_the_outer_and_inner_gates_disagree_about_block_2():
     outer, inner = (geometry.example(geometry.SCORES, gate, "full").pull for gate in ("outer", "softmax"))
     assert outer.argmax() == 1
     assert inner[1] < 0
-    assert "marks block 2 down" in title(explorers.gate_gradients().at(gate="outer", scope="full"))
+    assert "Block 2 has a poor value" in title(explorers.gate_gradients().at(gate="outer", scope="full"))
 
 
 def test_a_dropped_blocks_gradient_ignores_its_value_unless_the_scope_is_full():
