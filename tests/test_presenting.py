@@ -259,6 +259,16 @@ def test_files_have_their_size_and_transparency_and_the_animation_its_frames(tea
         assert image.convert("RGBA").getpixel((955, 5))[3] == 0
 
 
+def test_an_animation_keeps_a_pale_tint_apart_from_the_white_page():
+    pale, white = (235, 245, 239), (255, 255, 255)
+    image = Image.new("RGB", (20, 10), white)
+    image.paste(pale, (0, 0, 10, 10))
+    file = io.BytesIO()
+    image.save(file, "PNG")
+    shown = Image.open(io.BytesIO(export.animation([file.getvalue()] * 2))).convert("RGB")
+    assert (shown.getpixel((0, 0)), shown.getpixel((19, 0))) == (pale, white)
+
+
 @needs_browser
 def test_a_font_that_is_not_installed_is_refused(teachkit, tmp_path):
     assert "got 'No Such Font'" in teachkit("figures fig1-method --font 'No Such Font'")
@@ -269,16 +279,17 @@ def test_a_font_that_is_not_installed_is_refused(teachkit, tmp_path):
 def test_no_text_is_cut_or_overprinted_from_any_source_up_to_ten_points():
     playwright = pytest.importorskip("playwright.sync_api")
     find_faults = (Path(__file__).parent / "explorers" / "layout.js").read_text(encoding="utf-8")
-    cases = [(name, source, None) for name in IN_A_SLOT for source in SLIDES[name].sources]
-    cases += [(name, None, 10) for name in IN_A_SLOT]
+    cases = [(name, source, None, ()) for name in IN_A_SLOT for source in SLIDES[name].sources]
+    cases += [(name, None, 10, ()) for name in IN_A_SLOT]
+    cases += [(name, None, None, (frame,)) for name in SLIDES if figure_of(name).has_frames for frame in (1, 2, 3)]
     faults = {}
     with playwright.sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=export.browser()).new_page()
         page.set_content('<div id="plot"></div>')
         page.add_script_tag(content=get_plotlyjs())
-        for name, source, font_size in cases:
+        for name, source, font_size, frames in cases:
             chosen = figure_of(name, style=Style(font_size=font_size, in_a_slot=True))
-            figure = Target(chosen, source or chosen.source()).drawn()
+            figure = Target(chosen, source or chosen.source(), frames).drawn()
             page.evaluate("(json) => Plotly.newPlot('plot', JSON.parse(json)).then(() => null)", figure.to_json())
-            faults[name, source, font_size] = page.locator("#plot").evaluate(find_faults)
+            faults[name, source, font_size, frames] = page.locator("#plot").evaluate(find_faults)
     assert not [f"{case}: {found}" for case, found in faults.items() if found]

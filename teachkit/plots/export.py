@@ -124,9 +124,11 @@ def at_its_size(figure: go.Figure, draft: Path) -> bytes:
 
 def animation(pngs: list[bytes]) -> bytes:
     """A GIF that loops. Its pixels are either clear or solid, so each goes to whichever it is nearer."""
-    frames = [Image.open(io.BytesIO(png)).convert("RGBA") for png in pngs]
-    for frame in frames:
-        frame.putalpha(frame.getchannel("A").point(lambda alpha: 255 * (alpha >= 128)))
+    images = [Image.open(io.BytesIO(png)).convert("RGBA") for png in pngs]
+    frames = [image.convert("RGB").quantize(255) for image in images]  # as RGBA, pale tints would merge with white
+    for frame, image in zip(frames, images, strict=True):
+        frame.info["transparency"] = 255
+        frame.paste(255, mask=image.getchannel("A").point(lambda alpha: 255 * (alpha < 128)))
     durations = [1000 * FRAME_SECONDS] * (len(frames) - 1) + [2000 * FRAME_SECONDS]
     file = io.BytesIO()
     frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0, disposal=2)

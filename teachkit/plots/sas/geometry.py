@@ -198,7 +198,7 @@ def geometry_picture(
         title += ", although its value hurts" if (favourite - outcome.output) @ WANTED < 0 else ""
         subtitle = "Distillation pulls the scores towards dense attention's weights, shown here. It sees no values."
     elif gate == "hard" and not outcome.pull.any():
-        title = "The scores only pick the blocks. A nudge changes no weight, so every gradient is zero"
+        title = "Scores only pick blocks. A nudge changes no weight, so every gradient is zero"
     elif not useful and outcome.pull.any():
         now, before = (signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k)))
         title = f"Block 4's value is now useless, and the push on its score changes from {before} to {now}"
