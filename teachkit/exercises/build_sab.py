@@ -51,7 +51,7 @@ def paths(answer: Answer, trial: Trial, difference: Difference | None) -> list[D
     if trial is not ONE_JUMP or not difference or not difference.name.startswith("the gradient that x "):
         return []
     credits = {"Your gradient's path": difference.given, "Target": difference.expected}
-    return [credit_path(heading, each.flatten().tolist(), read=2, k_trunc=3) for heading, each in credits.items()]
+    return [credit_path(heading, each.flatten().tolist(), read=2, cuts=(4, 7)) for heading, each in credits.items()]
 
 
 MEMORY = exact([[-1], [0], [1]])

@@ -26,7 +26,7 @@ def numbers(given: Tensor, expected: Tensor, axis: str, colour: str) -> list[Cha
     return charts
 
 
-def credit_path(heading: str, credit: Sequence[float], read: int, k_trunc: int, width: int = 450) -> Drawing:
+def credit_path(heading: str, credit: Sequence[float], read: int, cuts: Sequence[int], width: int = 450) -> Drawing:
     """The credit that the last step's output gives each step. That step reads the memory of step `read`."""
     drawing = Drawing(width, 150, heading)
     pitch = (width - 20) / len(credit)
@@ -36,7 +36,7 @@ def credit_path(heading: str, credit: Sequence[float], read: int, k_trunc: int, 
         fill = theme.tint(theme.GRADIENT, 0.15 + 0.55 * min(amount, 1)) if amount else theme.PALE
         steps.append(drawing.disc((x, 84), 13, str(step), fill=fill, ink=theme.INK if amount else theme.GREY))
         drawing.text(f"{amount:.2f}" if amount else "0", (x, 112), theme.GRADIENT if amount else theme.GREY, 12)
-        if step % k_trunc == 0:
+        if step + 1 in cuts:
             drawing.line((x + pitch / 2, 64), (x + pitch / 2, 126), colour=theme.INK, width=1, dash="dash")
             drawing.text("new window", (x + pitch / 2, 138), theme.GREY, 12)
     arrives = abs(credit[read - 1]) > 1e-9

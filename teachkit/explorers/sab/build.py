@@ -32,7 +32,7 @@ def three_loops() -> Explorer:
         "Detach h, c and the memory": credit.trace(without_jumps(model), x[0], 8, 0),
         theme.coloured("SAB: detach only h and c", theme.METHOD): credit.trace(model, x[0], 8, 0),
     }
-    panels = [credit_path(heading, trace.credit, read=2, k_trunc=3, width=296) for heading, trace in traces.items()]
+    panels = [credit_path(heading, each.credit, read=2, cuts=each.cuts, width=296) for heading, each in traces.items()]
     stamp = theme.schematic("a SAB of one unit, with k_top = 1, k_att = 2 and k_trunc = 3.")
     subtitle = "Step 8 reads the memory from step 2. Under each step is the credit that it gets from step 8's output."
     exact, _, ours = (sum(trace.credit) for trace in traces.values())

@@ -46,8 +46,8 @@ def transfer_picture(record: Results, methods: Sequence[str] = HEADLINE) -> Pict
     diamond = {"symbol": "diamond", "size": 13, "color": theme.INK}
     point = {"x": [far], "y": [stated / 100], "marker": diamond, "meta": "reported", "cliponaxis": False}
     chart.traces.append({"type": "scatter", "mode": "markers", "name": "the paper's SAB", **point})
-    name_the_end(chart, " the paper's SAB", {far: stated / 100}, theme.INK)
-    title = f"At delay {far:,} the paper's SAB gets {stated:.0f}%, and {first} gets {mean(delays[int(far)]):.0%}"
+    name_the_end(chart, " SAB, as the paper reports", {far: stated / 100}, theme.INK)
+    title = f"At delay {far:,} the paper reports {stated:.0f}% for SAB, and {first} gets {mean(delays[int(far)]):.0%}"
     seeds = "; ".join(f"{len(runs)} of {name}" for name, runs in groups.items())
     how = theme.measured(f"a line is a mean, and a dot is one seed. Seeds: {seeds}.")
     return Picture(title, [chart], f"{theme.reported(paper.TRANSFER.source + ' (the diamond).')}<br>{how}")
@@ -58,4 +58,4 @@ def queries_picture(run: Answering, trained: Weights, released: Weights, stamp: 
     title = f"Five queries give {ours} different reads with the paper's scorer, and {theirs} with the authors' code"
     scorers = {"The paper: the query picks a memory": trained, "Their code: the query shifts every score": released}
     tables = [weights_table(name, run, rows, 34) for name, rows in scorers.items()]
-    return Picture(title, tables, stamp, "Each row has the weights that one answer's query gives to the memories.")
+    return Picture(title, tables, stamp, "A row is one query's read. We gave their scorer random weights.")

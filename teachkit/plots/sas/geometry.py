@@ -24,7 +24,7 @@ LOGITS = (1.0, 2.0, 1.0, 0.0, 0.0)  # block 2 draws the most attention. The last
 VALUES = ((0.7, 2.4), (1.7, 0.45), (4.8, 2.95), (6.1, 0.7), (2.2, 2.95))
 USELESS = (0.3, 1.1)  # another value for block 4
 WANTED = torch.tensor([0.96, 0.28], dtype=torch.float64)  # the loss falls by 1 for each unit that the output moves so
-GATE_NAMES = {"hard": "hard Top-K", "softmax": "SAS's gate"}
+GATE_NAMES = {"hard": "hard Top-K", "softmax": "SAS's gates, which multiply the weights"}
 DISCS = "Each block's value, as a point. A disc's area is its attention weight."
 MADE_UP = "made-up values and logits. Block 2 has the largest logit, so it draws the most attention."
 SCALE = 68  # pixels for a unit
@@ -114,7 +114,7 @@ def plane(outcome: Outcome, values: Tensor, is_outer: bool, with_loss: bool, hea
     return drawing
 
 
-def tracks(scores: Sequence[float], outcome: Outcome, with_loss: bool) -> Drawing:
+def tracks(scores: Sequence[float], gate: Gate, outcome: Outcome, with_loss: bool) -> Drawing:
     """A slider for each score, with an arrow for what training does to it."""
     drawing = Drawing(290, HEIGHT)
     drawing.text("The selector's score for each block. Drag one.", (145, 10), theme.GREY)
@@ -122,6 +122,7 @@ def tracks(scores: Sequence[float], outcome: Outcome, with_loss: bool) -> Drawin
     def height_of(score: float) -> float:
         return 222 - 50 * score
 
+    gates = torch.tensor(scores).double().softmax(0)
     largest = max(0.25, float(outcome.pull.nan_to_num(0).abs().max()))
     for block, (score, pull) in enumerate(zip(scores, outcome.pull.tolist(), strict=True)):
         x, y = 46 + 66 * block, height_of(score)
@@ -134,6 +135,8 @@ def tracks(scores: Sequence[float], outcome: Outcome, with_loss: bool) -> Drawin
         else:
             drawing.disc((x, y), 13, str(block + 1), fill=theme.METHOD, ink=theme.PAPER, bold=True)
         drawing.text(f"{score:g}", (x + 17, y), theme.GREY, 12, "left")
+        if gate == "softmax":
+            drawing.text(f"gate<br><b>{gates[block]:.2f}</b>", (x, 42), theme.METHOD, 13)
         if with_loss:
             drawing.text(signed(pull) if pull else "stays", (x, 272), theme.GRADIENT, bold=True)
         for level in LEVELS:
@@ -191,7 +194,7 @@ def geometry_picture(
     outcome = example(scores, gate, scope, top_k, useful)
     title = what_training_does(outcome.pull) if with_loss else "A gate changes a block's weight"
     name = "your gate" if callable(gate) else GATE_NAMES.get(gate, f"the {gate} gate")
-    subtitle = f"With {name}, where {reads(outcome, top_k)}. The output is the centre of mass of the values."
+    subtitle = f"With {name}. Here {reads(outcome, top_k)}. The output is the values' centre of mass."
     if gate == "distillation":
         favourite = values_with(useful)[outcome.pull.argmax()]
         title = title.replace("Training", "Distillation")
@@ -201,9 +204,8 @@ def geometry_picture(
         title = "Scores only pick blocks. A nudge changes no weight, so every gradient is zero"
     elif not useful and outcome.pull.any():
         now, before = (signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k)))
-        title = f"Block 4's value is now useless, and the push on its score changes from {before} to {now}"
-        if now == before:
-            title = f"Block 4's value is now useless, but the push on its score is unchanged, at {now}"
+        change = "is unchanged, since that value is never read" if now == before else f"goes from {before} to {now}"
+        title = f"Block 4's value is now useless. The push on its score {change}"
     points = plane(outcome, values_with(useful), False, with_loss, DISCS)
-    points.text("" if useful else "block 4 was here", on_the_page(values_with(True)[3]), theme.GREY)
-    return Picture(title, [points, tracks(scores, outcome, with_loss)], theme.schematic(MADE_UP), subtitle)
+    points.text("" if useful else "× block 4 was here", on_the_page(values_with(True)[3]), theme.GREY)
+    return Picture(title, [points, tracks(scores, gate, outcome, with_loss)], theme.schematic(MADE_UP), subtitle)

@@ -60,7 +60,7 @@ def online_picture(tiles: int, sparse: bool) -> Picture:
     """After the first `tiles` blocks. `sparse` applies `GATES`."""
     gates = GATES if sparse else torch.ones(len(LOGITS))
     logits = (LOGITS + gates.log()[:, None])[:tiles]
-    captions = ["finished with"] * (tiles - 1) + ["held now"] + ["not yet loaded"] * (len(LOGITS) - tiles)
+    captions = ["done"] * (tiles - 1) + ["held now"] + ["not yet loaded"] * (len(LOGITS) - tiles)
     if sparse:
         captions = [f"gate {gate:.2g}" if gate else "dropped" for gate in gates]
     terms = logits.exp()

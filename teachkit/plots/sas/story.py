@@ -112,10 +112,10 @@ def story_picture(example: Example, token: int, layers: str = "layers 3 to 10", 
         title += f", and with {NAMES[last]} it writes “{guess[last]}”"
     elif first != last:
         title = f"With either selector, the model writes “{guess[last]}”"
-    subtitle = "The model rereads only the grey lines, and the lines that its method chooses (in colour). "
+    subtitle = "The model always rereads the lines shaded grey. Each method's usual choice is in colour. "
     subtitle += f"Reading all, it writes “{guess['dense']}”."
     if sinks:
-        subtitle += f" {theme.coloured('Purple', theme.SINK)} marks a sink."
+        subtitle = f"{theme.coloured('Purple', theme.SINK)} marks a sink. Is there one in the line that a method chose?"
     losses = " and ".join(f"{example.methods[each].loss:.2f} with {NAMES[each]}" for each in example.selectors)
     stamp = theme.measured(f"{example.model}, top_k {example.top_k}, usual choices in {layers}. Mean loss: {losses}.")
     pages = [reading_page(example, method, token, LAYER_SETS[layers], sinks) for method in example.selectors]

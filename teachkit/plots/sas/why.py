@@ -44,8 +44,8 @@ def gains_picture(study: Why) -> Picture:
         for place, condition in enumerate(conditions.values()):
             chart.label(f"<b>{shares[condition]:.0%}</b>".replace("-", "−"), 0.09, place, anchor="right")
         panels.append(chart)
-    title = f"The layers with sinks give {shares['sink-layers']:.0%} of SAS's lead. "
-    title += f"Skipping sinks closes {shares['sinks-barred']:.0%} of distillation's gap"
+    title = f"The layers with sinks give {shares['sink-layers']:.0%} of SAS's lead over distillation, "
+    title += f"and the sinks explain {shares['sinks-barred']:.0%}"
     texts = f"{len(study.losses['sas'])} texts of {why.LENGTH:,} tokens"
     return Picture(title, panels, theme.measured(f"SmolLM2-135M at top_k 2, on {texts}. Whiskers are 95% intervals."))
 
@@ -65,8 +65,8 @@ def needles_picture(record: GateRecord) -> Picture:
     rows = {key: f"{name}<br>reads {tradeoffs[key].keys_read:.0%} of the keys" for key, name in LAYERS.items()}
     looks = dict(zip(rows.values(), (theme.DENSE, theme.METHOD, theme.METHOD, theme.GREY), strict=True))
     needles = bars("Hidden numbers found", {rows[key]: found[key] for key in rows}, looks, SHARE, ".0%", height=240)
-    title = f"Keeping {len(lookups.chosen)} of {len(lookups.scores)} layers dense takes the hidden numbers found "
-    title += f"from {found[results.ALL_SPARSE]:.0%} to {found[results.CHOSEN_DENSE]:.0%}"
+    title = f"With {len(lookups.chosen)} of {len(lookups.scores)} layers dense, the model finds "
+    title += f"{found[results.CHOSEN_DENSE]:.0%} of the hidden numbers, up from {found[results.ALL_SPARSE]:.0%}"
     hidden = sum(map(len, tested[results.DENSE].found))
     stamp = theme.measured(
         f"SmolLM2-135M with SAS's selectors at top_k {record.settings['top_k']}, on {hidden} needles in texts of "

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.sab.credit import Edge, Trace
 
-RED = theme.WRONG
 BLUE = theme.DENSE
 AROUND = 2  # steps that are drawn on each side of those that matter, when not all fit
 GAP = 3  # places that stand for a stretch that is left out
@@ -83,12 +82,12 @@ def forward_picture(traced: Traced, room: tuple[float, float]) -> Picture:
     for step in timeline.x.keys() & scored:
         timeline.jump(step, now, theme.tint(theme.GREY, 0.6), 1, head=False)
     for edge in reads:
-        timeline.jump(edge.source, now, RED, 2 + 2.5 * edge.weight)
-        timeline.under(edge.source, f"{edge.weight:.2f}" if edge.weight >= 0.005 else "&lt;0.01", RED, line=1)
+        timeline.jump(edge.source, now, theme.WRONG, 2 + 2.5 * edge.weight)
+        timeline.under(edge.source, f"{edge.weight:.2f}" if edge.weight >= 0.005 else "&lt;0.01", theme.WRONG, line=1)
     if (first := min((edge.source for edge in reads), default=0)) > 4:
-        timeline.text("weight:", (timeline.x[first] - 24, timeline.level + 40), RED, 13, "right")
+        timeline.text("weight:", (timeline.x[first] - 24, timeline.level + 40), theme.WRONG, 13, "right")
     title = f"Step {now:,} scores {len(scored):,} memories (squares), and reads {len(reads)} of them"
-    timeline.finish(title, {edge.source: RED for edge in reads} | {now: theme.INK})
+    timeline.finish(title, {edge.source: theme.WRONG for edge in reads} | {now: theme.INK})
     return Picture(title, [timeline], theme.measured(f"{example}; {budgets}."), agrees=0 < len(reads) < len(scored))
 
 
@@ -113,7 +112,7 @@ def backward_picture(traced: Traced, room: tuple[float, float], frame: int = 4) 
         first = timeline.x.get(segment[0], timeline.x[start])
         timeline.line((first, timeline.level), (timeline.x[start], timeline.level), colour=BLUE, width=5)
         if segment[0] in trace.cuts:
-            timeline.text("×", (first - 0.54 * timeline.pitch, timeline.level - 1), RED, 24, bold=True)
+            timeline.text("×", (first - 0.54 * timeline.pitch, timeline.level - 1), theme.WRONG, 24, bold=True)
     if frame == 4:
         timeline.under(read.source, "<b>local replay</b>", BLUE, line=1)
     caption = CAPTIONS[frame - 1].format(now=now, source=read.source)

@@ -74,7 +74,6 @@ def gate_picture(frame: int = 4) -> Picture:
     picture = geometry.geometry_picture(gate, with_loss=with_loss)
     plane, tracks = (panel for panel in picture.panels if isinstance(panel, Drawing))
     tracks.words[0] = tracks.words[0]._replace(text="the selector's score for each block")  # and not "Drag a score"
-    tracks.text("unread block 4 hardly moves" * (frame == 4), (tracks.width / 2, 34), theme.GRADIENT)
     for panel in (plane, tracks):
         panel.words = [each._replace(size=16) for each in panel.words]
     name = "Hard Top-K" if gate == "hard" else "With gates"
