@@ -58,7 +58,7 @@ def check_why(explorer):
 def check_needles(explorer):
     length = 8192
     found = results.tradeoffs(results.load("dense-layers"), length)[results.CHOSEN_DENSE].needles.found
-    assert title(explorer).endswith(f"{mean(needle for text in found for needle in map(float, text)):.0%}")
+    assert f"finds {mean(needle for text in found for needle in map(float, text)):.0%} of" in title(explorer)
 
 
 CHECKS = {

@@ -52,7 +52,7 @@ def check_geometry(explorer, gate, scope, top_k, useful, **scores):
     elif gate == "softmax" and top_k == 3:
         pull = closed_form(list(scores.values()), gate, scope, useful)
         assert {f"{each:+.2f}".replace("-", "−") for each in pull} <= set(words(explorer))
-        assert {f"gate<br><b>{each:.2f}</b>" for each in softmax(list(scores.values()))} <= set(words(explorer))
+        assert {f"gate<br>{each:.2f}" for each in softmax(list(scores.values()))} <= set(words(explorer))
         finding = f"block {pull.argmax() + 1}'s" if useful else f" {pull[3]:+.2f}"
         assert finding.replace("-", "−") in title(explorer)
         assert ("unchanged" in title(explorer)) == (not useful and scope == "sparse")
