@@ -204,8 +204,8 @@ def geometry_picture(
         title = "Scores only pick blocks. A nudge changes no weight, so every gradient is zero"
     elif not useful and outcome.pull.any():
         now, before = (signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k)))
-        change = "is unchanged, since that value is never read" if now == before else f"goes from {before} to {now}"
-        title = f"Block 4's value is now useless. The push on its score {change}"
+        change = "unchanged, since it is never read:" if now == before else f"no longer {before}, but"
+        title = f"Block 4's value is now useless. The push on it is {change} {now}"
     points = plane(outcome, values_with(useful), False, with_loss, DISCS)
     points.text("" if useful else "× block 4 was here", on_the_page(values_with(True)[3]), theme.GREY)
     return Picture(title, [points, tracks(scores, gate, outcome, with_loss)], theme.schematic(MADE_UP), subtitle)
