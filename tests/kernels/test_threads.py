@@ -32,9 +32,19 @@ def test_an_idle_team_outnumbers_the_cores_until_spinning_is_allowed_again():
         assert pool.submit(count_threads).result() == (len(os.sched_getaffinity(0)), set())
 
 
-@pytest.mark.parametrize(("preemptions", "busy"), [(5, False), (100, True)])
-def test_the_machine_is_busy_if_our_work_is_often_preempted(monkeypatch, preemptions, busy):
-    seconds_of_work = iter([0, 0.001, 1])  # at the first look there is too little work to judge by
-    monkeypatch.setattr(spinning, "time", SimpleNamespace(sleep=lambda _: None, process_time=seconds_of_work.__next__))
-    monkeypatch.setattr(spinning, "times_preempted", iter([0, preemptions]).__next__)
+@pytest.mark.parametrize(
+    ("percents", "our_cores", "busy"),
+    [
+        ([100, 100], 1.9, False),  # an idle browser
+        ([100, 100], 1.3, True),  # another program wants a whole core
+        ([100, 5], 1.0, False),  # our second thread sleeps, and its core is free
+        ([100, 100, 100, 100], 2.0, False),  # the other two cores are not ours
+    ],
+)
+def test_the_machine_is_busy_if_other_programs_take_a_good_part_of_our_cores(monkeypatch, percents, our_cores, busy):
+    seconds_of_work = iter([0, our_cores * spinning.INTERVAL])
+    monkeypatch.setattr(spinning, "time", SimpleNamespace(process_time=seconds_of_work.__next__))
+    monkeypatch.setattr(spinning, "os", SimpleNamespace(sched_getaffinity=lambda _: {0, 1}))
+    monkeypatch.setattr(spinning, "psutil", SimpleNamespace(cpu_percent=lambda _, percpu: percents))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     assert spinning.is_busy() == busy

@@ -13,12 +13,13 @@ import os
 import time
 from threading import Thread
 
+import psutil
 import torch
 
 from teachkit_kernels.cpu.threads import OPENMP
 
-INTERVAL = 0.5  # seconds between two looks at the machine
-BUSY = 30  # how often we lose a core in each second of our work; a time slice is 3 to 24 ms
+INTERVAL = 0.5  # seconds that one look at the machine takes
+SLACK = 0.3  # the share of a core that we can spare, such as for an idle browser
 
 
 def stop_when_busy() -> None:
@@ -33,20 +34,14 @@ def watch() -> None:
 
 
 def is_busy() -> bool:
-    """Waits until this process has done some work, and says whether it was often made to give way."""
-    lost_before = times_preempted()
+    """Watches our cores for a moment, and says whether other programs left too few of them for torch's threads."""
+    cores = os.sched_getaffinity(0)
     start = time.process_time()
-    while True:
-        time.sleep(INTERVAL)
-        work = time.process_time() - start
-        if work > INTERVAL / 10:
-            return times_preempted() - lost_before > BUSY * work
-
-
-def times_preempted() -> int:
-    import resource  # which Windows lacks
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw
+    percents = psutil.cpu_percent(INTERVAL, percpu=True)
+    ours = (time.process_time() - start) / INTERVAL  # in cores, as are the next two
+    used = sum(percent for core, percent in enumerate(percents) if core in cores) / 100
+    left = len(cores) - (used - ours)
+    return left < torch.get_num_threads() - SLACK
 
 
 def allow_spinning(allowed: bool) -> None:
