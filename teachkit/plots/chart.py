@@ -212,6 +212,9 @@ def bar_traces(name: str, placed: Series, marker: Part, digits: str | None, upri
 
 
 def with_label_room(axis: Part, values: list[float]) -> Part:
+    if axis.get("type") == "log":
+        low, high = spanning(axis, values)["range"]
+        return {"range": [low - 0.3, high + LABEL_ROOM * (high - low)]} | axis
     low = min([0, *values])
     high = max([0, *values])
     room = LABEL_ROOM * ((high - low) or 1)

@@ -43,7 +43,7 @@ def test_runs_are_kept_labelled_by_what_differs_and_removed():
     live.buttons["Remove run"].click()
     assert legend(live) == ["2, 3, 4, 5: SAB"]
     live.buttons["Remove all"].click()
-    assert "our recorded runs" in title(live)
+    assert title(live).startswith("On average, our recorded runs")
 
 
 def test_any_run_opens_in_the_attention_and_gradient_pictures():

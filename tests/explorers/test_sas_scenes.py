@@ -48,7 +48,7 @@ def check_geometry(explorer, gate, scope, top_k, useful, **scores):
         for block in map(int, re.findall(r"Block (\d) has a poor value", title(explorer))):
             assert inner[block - 1] < 0 < outer[block - 1]
             assert f"its score ▲ rises {outer[block - 1]:+.2f}" in words(explorer)
-        assert "has a poor value" in title(explorer) or title(explorer).startswith("The outer gate pulls")
+        assert re.match(r"Block \d has a poor value\. The inner gate lowers|The outer gate pulls", title(explorer))
     elif gate == "softmax" and top_k == 3:
         pull = closed_form(list(scores.values()), gate, scope, useful)
         assert {f"{each:+.2f}".replace("-", "−") for each in pull} <= set(words(explorer))
@@ -57,7 +57,8 @@ def check_geometry(explorer, gate, scope, top_k, useful, **scores):
         assert finding.replace("-", "−") in title(explorer)
         assert ("unchanged" in title(explorer)) == (not useful and scope == "sparse")
     else:
-        assert title(explorer).startswith(("Training raises", "Every score's", "The outer", "Block"))
+        openings = r"Training raises|Every score's|The outer|Block \d has a poor value|Block 4's value"
+        assert re.match(openings, title(explorer))
 
 
 def check_summaries(explorer, angle):

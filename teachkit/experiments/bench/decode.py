@@ -35,6 +35,8 @@ def bench_decode(
     """Contexts double from 8K tokens while a batch of them has `longest` tokens at most."""
     checks.at_least(SHORTEST, longest=longest)
     checks.device(device)
+    for budget_tokens in budgets_tokens:
+        checks.at_least(QWEN3_4B.block_size, budget_tokens=budget_tokens)
     contexts = [SHORTEST << doublings for doublings in range((longest // SHORTEST).bit_length())]
     tokens = contexts[-1]
 

@@ -122,7 +122,7 @@ def tracks(scores: Sequence[float], gate: Gate, outcome: Outcome, with_loss: boo
     def height_of(score: float) -> float:
         return 222 - 50 * score
 
-    gates = torch.tensor(scores).double().softmax(0)
+    gates = sas.softmax_gate(torch.tensor(scores).double(), len(scores))
     largest = max(0.25, float(outcome.pull.nan_to_num(0).abs().max()))
     for block, (score, pull) in enumerate(zip(scores, outcome.pull.tolist(), strict=True)):
         x, y = 46 + 66 * block, height_of(score)

@@ -31,16 +31,16 @@ LAYERS = {
 def gains_picture(study: Why) -> Picture:
     """The swap of layers, and the test that bars the sinks."""
     nats = axis("lead over plain distillation (loss saved)", range=[-0.02, 0.09])
-    shares = {condition: study.gain(condition).value / study.gain("sas").value for condition in study.losses}
+    gains = {condition: study.gain(condition) for condition in study.losses}
+    shares = {condition: gain.value / gains["sas"].value for condition, gain in gains.items()}
     panels = []
     for heading, conditions in TESTS.items():
-        gains = {label: study.gain(condition) for label, condition in conditions.items()}
-        colours = {label: theme.RIVAL if label.startswith("distillation") else theme.METHOD for label in gains}
-        leads = {label: gain.value for label, gain in gains.items()}
+        colours = {label: theme.RIVAL if label.startswith("distillation") else theme.METHOD for label in conditions}
+        leads = {label: gains[condition].value for label, condition in conditions.items()}
         chart = bars(heading, leads, colours, nats, None, height=130)
         for trace in chart.traces:
             if trace["type"] == "bar":
-                trace["error_x"] = whiskers([gains[trace["name"]]])
+                trace["error_x"] = whiskers([gains[conditions[trace["name"]]]])
         for place, condition in enumerate(conditions.values()):
             chart.label(f"<b>{shares[condition]:.0%}</b>".replace("-", "−"), 0.09, place, anchor="right")
         panels.append(chart)
