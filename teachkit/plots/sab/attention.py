@@ -114,7 +114,7 @@ def lock_in_picture(healthy: Reads, locked: Reads, accuracies: Sequence[float], 
         chart.rule(y=time - Copying.SYMBOLS + 0.5)
         holders = sum(step <= Copying.SYMBOLS for step in reads.stored_at)
         shares.append(percent(float(reads.weights[-Copying.SYMBOLS :, :holders].sum(1).mean())))
-        chart.label(f"← answers put <b>{shares[-1]}</b><br>of their weight here", 12, time - 4, colour, "left")
+        chart.label(f"← the answers' weight<br>on the digits: <b>{shares[-1]}</b>", 12, time - 4, colour, "left")
         charts.append(chart)
     charts[0].label("← waiting, it parks on memory 1", 12, time * 0.5, theme.METHOD, "left")
     charts[1].label("← always the newest memories", time * 0.37, time * 0.3, theme.WRONG, "left")
