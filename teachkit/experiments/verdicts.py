@@ -69,12 +69,12 @@ def tested(
 
 
 def table(claims: Iterable[Claim]) -> str:
-    header = ["slide", "claim", "reported by the paper", "measured", "difference (95% interval)", "our setting"]
+    header = ["claim", "verdict", "reported by the paper", "measured", "difference (95% interval)", "our setting"]
     rows = [
-        [each.slide, each.claim, each.reported, each.measured, each.difference or "", each.setting, each.verdict]
+        [each.claim, each.verdict, each.reported, each.measured, each.difference or "", each.setting, each.slide]
         for each in claims
     ]
-    return markdown([*header, "verdict"], rows)
+    return markdown([*header, "slide"], rows)
 
 
 def scorecard(claims: Iterable[Claim]) -> str:

@@ -9,7 +9,7 @@ from teachkit.plots import Box, Drawing, Picture, theme
 from teachkit.plots.sas.geometry import Outcome, one_query
 
 VALUES = torch.tensor([1.0, 0.25, 2.0, -1.0, 0.5, 0.0], dtype=torch.float64)  # the last is SAS's own block's
-SOURCE = "five pieces of the past, whose values are 1, 0.25, 2, −1 and 0.5. SAS's own block has the value 0."
+SOURCE = "the output's gradients, when the pieces' values are 1, 0.25, 2, −1 and 0.5, and the own block's is 0."
 
 
 def with_sab(scores: Sequence[float], k: int) -> Outcome:
@@ -28,12 +28,9 @@ def columns(heading: str, scores: Sequence[float], outcome: Outcome, threshold: 
     """A bar for each score. What decides its weight is coloured: all of it, or its part above the threshold."""
     drawing = Drawing(450, 225, heading)
     foot, scale = 155, 38
-    for name, y, colour in (
-        ("score", 130, theme.GREY),
-        ("weight", 178, theme.METHOD),
-        ("gradient", 205, theme.GRADIENT),
-    ):
-        drawing.text(name, (0, y), colour, anchor="left")
+    drawing.text("score", (0, 130), theme.GREY, anchor="left")
+    drawing.text("weight", (0, 178), theme.METHOD, anchor="left")
+    drawing.text("gradient", (0, 205), theme.GRADIENT, anchor="left")
     for piece, score in enumerate(scores):
         x = 105 + 62 * piece
         weight, gradient = float(outcome.weights[piece]), float(outcome.pull[piece])
@@ -45,7 +42,7 @@ def columns(heading: str, scores: Sequence[float], outcome: Outcome, threshold: 
         drawing.text(f"{weight:.0%}" if weight else "–", (x, 178), theme.METHOD, bold=True)
         drawing.text(f"{gradient:+.2f}".replace("-", "−") if gradient else "–", (x, 205), theme.GRADIENT, bold=True)
     if threshold is None:
-        drawing.text(f"own block<br>{outcome.weights[-1]:.0%}", (385, 170), theme.GREY, anchor="left")
+        drawing.text(f"own block<br>takes the<br>other {outcome.weights[-1]:.0%}", (385, 160), theme.GREY, 13, "left")
     else:
         drawing.line((80, foot - scale * threshold), (380, foot - scale * threshold), colour=theme.INK, dash="dot")
         drawing.text("threshold", (385, foot - scale * threshold), anchor="left", size=13)
@@ -62,4 +59,4 @@ def both_papers_picture(score_3: float, k: int) -> Picture:
     ]
     under_sab, under_sas = (int(each.pull.count_nonzero()) for each in outcomes.values())
     title = f"Of five scores, {under_sab} get a gradient under SAB, and {under_sas} under SAS"
-    return Picture(title, panels, theme.schematic(f"{SOURCE} The gradient is that of the output."))
+    return Picture(title, panels, theme.schematic(SOURCE), "A score has a gradient if nudging it changes any weight.")

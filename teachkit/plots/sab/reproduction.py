@@ -56,6 +56,6 @@ def transfer_picture(record: Results, methods: Sequence[str] = HEADLINE) -> Pict
 def queries_picture(run: Answering, trained: Weights, released: Weights, stamp: str) -> Picture:
     ours, theirs = (len({tuple(map(percent, row)) for row in rows.values()}) for rows in (trained, released))
     title = f"Five queries give {ours} different reads with the paper's scorer, and {theirs} with the authors' code"
-    scorers = {"The paper: the query picks a memory": trained, "Their code: the query shifts every score": released}
+    scorers = {"The paper's scorer, trained": trained, "The scorer in their code, with random weights": released}
     tables = [weights_table(name, run, rows, 34) for name, rows in scorers.items()]
-    return Picture(title, tables, stamp, "A row is one query's read. We gave their scorer random weights.")
+    return Picture(title, tables, stamp, "A row is one query's read. On the right, no training could make rows differ.")

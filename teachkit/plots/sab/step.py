@@ -73,7 +73,7 @@ def choosing(run: Answering, answer: int, stage: str) -> Drawing:
         sheet.vector(run.memory[memory], 70, y, theme.METHOD if is_read else theme.GREY)
         if scored:
             sheet.arrow((243, y), (263, y), colour=theme.LIGHT)
-            sheet.text(signed(score, 3), (312, y), size=13, anchor="right")
+            sheet.text(signed(score, 3), (312, y), size=13, anchor="right", bold=score == step.scores.max())
         if weighed:
             sheet.arrow((319, y), (341, y), colour=theme.LIGHT)
             sheet.box(Box(376, y, 62, 20), f"{weight:.2f}" if weight else "0", fill=fill, ink=ink, size=13, bold=True)

@@ -97,7 +97,7 @@ def threshold_picture(scores: Sequence[float], k_top: int, with_gradient: bool) 
     wide, narrow = (scores_drawing(scored, width, (min(0, *scores), max(4, *scores)), 1) for width in (700, 360))
     subtitle = KEY
     if slopes is not None and slopes.any():
-        subtitle = "Each arrow gives memory 1 more weight. A higher threshold hurts the weakest winner most."
+        subtitle = "Each arrow is a way to give memory 1 more weight. Moving the hollow dot moves the threshold."
     stamp = theme.schematic(f"made-up scores, with k_top {k_top}. Gradients are those of memory 1's weight.")
     return Picture(finding(scored), [wide], stamp, subtitle, narrow=[narrow])
 

@@ -40,9 +40,9 @@ def groups_picture(example: Example, layer: int, token: int) -> Picture:
     chosen = example.read_by("sas")[layer, :, token]  # [kv_heads, TOP_K]
     own = token // BLOCK_SIZE
     drawing = Drawing(800, 215)
-    drawing.text("query heads", (150, 10), theme.GREY)
-    chose = theme.coloured("the block that they chose", theme.METHOD)
-    drawing.text(f"their shared cache, and {chose}", (290, 10), theme.GREY, anchor="left")
+    drawing.text("three heads", (150, 10), theme.GREY)
+    chose = theme.coloured("the block that they chose together", theme.METHOD)
+    drawing.text(f"all read block 0, their own block, and {chose}", (290, 10), theme.GREY, anchor="left")
     for group, blocks in enumerate(chosen):
         y = 55 + 62 * group
         drawing.text(f"group {group}", (0, y), anchor="left", bold=True)
@@ -57,6 +57,6 @@ def groups_picture(example: Example, layer: int, token: int) -> Picture:
                 drawing.box(box, str(block), theme.METHOD, ink=theme.PAPER, bold=True)
             else:
                 drawing.box(box, str(block), ink=theme.GREY, size=12)
-    title = f"{GROUP * len(chosen)} heads share {len(chosen)} caches, and each group chooses its blocks once"
+    title = f"{GROUP * len(chosen)} heads make only {len(chosen)} choices: one for each group that shares a cache"
     stamp = theme.measured(f"SmolLM2-135M, layer {layer}, at top_k {TOP_K}, for the story's token {token + 1}.")
     return Picture(title, [drawing], stamp)

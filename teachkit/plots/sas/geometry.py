@@ -202,6 +202,8 @@ def geometry_picture(
         subtitle = "Distillation pulls the scores towards dense attention's weights, shown here. It sees no values."
     elif gate == "hard" and not outcome.pull.any():
         title = "Scores only pick blocks. A nudge changes no weight, so every gradient is zero"
+    elif callable(gate) and useful and with_loss and outcome.pull.isfinite().all() and outcome.pull.min() < 0:
+        title += f", and lowers block {int(outcome.pull.argmin()) + 1}'s the most"
     elif not useful and outcome.pull.any():
         now, before = (signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k)))
         change = "unchanged, since it is never read:" if now == before else f"no longer {before}, but"

@@ -112,12 +112,12 @@ def story_picture(example: Example, token: int, layers: str = "layers 3 to 10", 
         title += f", and with {NAMES[last]} it writes “{guess[last]}”"
     elif first != last:
         title = f"With either selector, the model writes “{guess[last]}”"
-    subtitle = "The model always rereads the lines shaded grey. Each method's usual choice is in colour. "
-    subtitle += f"Reading all, it writes “{guess['dense']}”."
+    subtitle = "Each method picks a passage to reread (in colour), besides those shaded grey. "
+    subtitle += f"If the model rereads everything, it writes “{guess['dense']}”."
     if sinks:
         subtitle = f"{theme.coloured('Purple', theme.SINK)} marks a sink. Is there one in the line that a method chose?"
     losses = " and ".join(f"{example.methods[each].loss:.2f} with {NAMES[each]}" for each in example.selectors)
-    stamp = theme.measured(f"{example.model}, top_k {example.top_k}, usual choices in {layers}. Mean loss: {losses}.")
+    stamp = theme.measured(f"{example.model}, top_k {example.top_k}, commonest picks in {layers}. Mean loss: {losses}.")
     pages = [reading_page(example, method, token, LAYER_SETS[layers], sinks) for method in example.selectors]
     return Picture(title, pages, stamp, subtitle)
 
@@ -151,7 +151,7 @@ def attention_picture(example: Example, layer: int, head: int, token: int) -> Pi
         for place in best
     ]
     subtitle = f"The query is the boxed token, number {token + 1}. It attends most to {', '.join(shares)}."
-    stamp = theme.measured(f"{example.model} with dense attention, layer {layer}, head {head}. Purple is a sink.")
+    stamp = theme.measured(f"{example.model}, dense, layer {layer}, head {head}. Purple: a nearly empty token.")
     narrow = [attention_page(example, layer, weights, 450, 14)]
     return Picture(title, [attention_page(example, layer, weights, 900, 16)], stamp, subtitle, narrow)
 

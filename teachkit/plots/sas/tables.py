@@ -92,7 +92,7 @@ def measured_ablations(record: results.GateRecord) -> Picture:
     chart = bars(
         "Test loss above dense attention's. Shorter is better.", above_dense, LOOKS, axis("nats"), digits=".2f"
     )
-    worst = max(keys, key=lambda name: tested[keys[name]].loss)
-    how = "{steps} training steps of {length:,} tokens. A dot is one seed.".format(**record.settings)
-    title = f"On {model_name(record)}, the variant that ranks worst is “{worst}”"
+    best = min(keys, key=lambda name: tested[keys[name]].loss)
+    how = "{steps} steps of {length:,} tokens. A dot is one seed. Grey rows have full scope.".format(**record.settings)
+    title = f"On {model_name(record)}, the best variant is “{best}”"
     return Picture(title, [chart], theme.measured(f"{model_name(record)}, {how}"))

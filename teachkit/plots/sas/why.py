@@ -9,12 +9,12 @@ from teachkit.plots.theme import axis
 
 SHARE = {"tickformat": ".0%"}
 TESTS = {  # a chart's heading -> a bar's label -> the study's condition
-    "Test 1: which layers need SAS?": {
+    "Where? Use SAS in only some layers": {
         "SAS in all 30 layers": "sas",
         "SAS in just the 8<br>layers with sinks": "sink-layers",
         "SAS in just<br>the other 22": "other-layers",
     },
-    "Test 2: can distillation catch up?": {
+    "Why? Keep distillation away from the sinks": {
         "SAS": "sas",
         "distillation, with<br>extra sinks forbidden": "sinks-barred",
         "distillation, with random<br>blocks forbidden": "control",
@@ -44,8 +44,8 @@ def gains_picture(study: Why) -> Picture:
         for place, condition in enumerate(conditions.values()):
             chart.label(f"<b>{shares[condition]:.0%}</b>".replace("-", "−"), 0.09, place, anchor="right")
         panels.append(chart)
-    title = f"The layers with sinks give {shares['sink-layers']:.0%} of SAS's lead over distillation, "
-    title += f"and the sinks explain {shares['sinks-barred']:.0%}"
+    title = f"SAS keeps {shares['sink-layers']:.0%} of its lead with just 8 layers. "
+    title += f"Distillation closes {shares['sinks-barred']:.0%} of the gap if it avoids sinks"
     texts = f"{len(study.losses['sas'])} texts of {why.LENGTH:,} tokens"
     return Picture(title, panels, theme.measured(f"SmolLM2-135M at top_k 2, on {texts}. Whiskers are 95% intervals."))
 
