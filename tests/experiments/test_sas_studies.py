@@ -114,3 +114,8 @@ def test_a_study_runs_ships_its_gates_and_goes_on_from_its_folders(folder, monke
     assert files.read(path.parent / "gates")[1]["settings"]["top_k"] == studies.SHIPPED_TOP_K
     monkeypatch.setattr(measures, "prepare", lambda *_, **__: pytest.fail("it measured again"))
     assert records.load(registry.reproduce("sas-laptop", folder / "results", folder / "corpus")) == first
+
+
+def test_a_range_of_the_papers_gains_covers_every_budget():
+    reported = {each.claim: each.reported for each in claims.untested_claims()}
+    assert reported["SAS gains on LongBench"] == "+0.1 to +0.9 points"  # 52.0 - 51.9 at 4,096; 55.8 - 54.9 at 2,048

@@ -52,7 +52,7 @@ def check_dials(explorer, method, **setting):
 def check_why(explorer):
     losses = {name: mean(each) for name, each in records.load("why-sas-wins")["values"]["losses"].items()}
     share = (losses["distillation"] - losses["sinks-barred"]) / (losses["distillation"] - losses["sas"])
-    assert f"the sinks explain {share:.0%}" in title(explorer)
+    assert f"Distillation closes {share:.0%} of the gap" in title(explorer)
 
 
 def check_needles(explorer):

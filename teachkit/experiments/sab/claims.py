@@ -27,7 +27,7 @@ def setting(task: str, *methods: Seeds) -> str:
 def reaches(slide: int, claim: str, stated: float, percents: list[float], bar: float, how: str, sign: int = 1) -> Claim:
     """A claim that the mean accuracy is above the `bar`, or with `sign` -1 that it is below."""
     lead = paired.over_seeds([sign * (percent - bar) for percent in percents])
-    difference = Difference(lead, f"points {'above' if sign == 1 else 'below'} {bar:g}%")
+    difference = Difference(lead, f"points {'from' if sign == 1 else 'below'} {bar:g}%")
     measured = f"{mean(percents):.1f}%; {sum(each >= bar for each in percents)} of {len(percents)} seeds reach {bar:g}%"
     return tested(slide, claim, f"{stated}%", measured, how, difference, same_task=True)
 
@@ -110,7 +110,7 @@ def claims(load: Load = records.load) -> Iterator[Claim]:
     yield replace(claim, headline=f"Trained to wait 100 steps, SAB copies at least {stated:.0f}% after {delay:,}")
 
     yield beats(16, "Mental updates help SAB (1, 1)", ablations, "sab-1-1", "sab-1-1-no-mental-updates", 100)
-    words = "With truncation at 5 steps, sparse reads beat full attention"
+    words = "When both are truncated at 5 steps, sparse reads beat reading every memory"
     claim = beats(16, words, ablations, "sab-5-5", "full-attention-truncated-at-5", 100)
     yield replace(claim, headline="At delay 100, with cuts, reading five memories beats reading all")
 

@@ -52,7 +52,7 @@ def lower_loss(
 ) -> Claim:
     """A claim that one method's test loss is below another's. With enough seeds, its interval is over those."""
     found = results.losses(record, top_k=top_k)
-    gain = Difference(paired.difference_over_seeds(found[worse].by_seed, found[better].by_seed), "nats", "+.3f", MARGIN)
+    gain = Difference(paired.difference_over_seeds(found[worse].by_seed, found[better].by_seed), "nats", "+.4f", MARGIN)
     if gain.estimate.interval is None:
         gain = Difference(paired.difference(found[worse].losses, found[better].losses), "nats", "+.3f")
     measured = f"a loss that is {abs(gain.estimate.value):.3f} {'lower' if gain.estimate.value > 0 else 'higher'}"
@@ -129,8 +129,8 @@ def lead(table: Table, column: int | str, row_suffix: str = "") -> float:
 
 
 def gain_range(table: Table) -> str:
-    """At a budget of 2,048 tokens."""
-    gains = [lead(table, column, ", 2048") for column in table.rows["dense"]]
+    budgets = [row.removeprefix("distillation") for row in table.rows if row.startswith("distillation")]
+    gains = [lead(table, column, budget) for budget in budgets for column in table.rows["dense"]]
     return f"{min(gains):+.1f} to {max(gains):+.1f}"
 
 

@@ -172,7 +172,7 @@ def outer_picture(scope: str, top_k: int, scores: Sequence[float], useful: bool)
         for drawing, outcome, verb in zip(planes, (inner, outer), ("▼ falls", "▲ rises"), strict=True):
             words = f"its score {verb} {signed(float(outcome.pull[block]))}"
             drawing.text(words, (x + 30, y + 6), theme.GRADIENT, 15, "left", bold=True)
-    subtitle = f"Here {reads(outer, top_k)}. Lost weight drags the output towards zero, where even a poor value helps."
+    subtitle = f"Here {reads(outer, top_k)}. The outer gate loses weight, and even a poor value beats none."
     return Picture(title, planes, theme.schematic(MADE_UP), subtitle)
 
 

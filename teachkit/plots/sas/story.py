@@ -151,7 +151,7 @@ def attention_picture(example: Example, layer: int, head: int, token: int) -> Pi
         for place in best
     ]
     subtitle = f"The query is the boxed token, number {token + 1}. It attends most to {', '.join(shares)}."
-    stamp = theme.measured(f"{example.model}, dense, layer {layer}, head {head}. Purple: a nearly empty token.")
+    stamp = theme.measured(f"{example.model}, dense, layer {layer}, head {head}. Purple tokens have values near 0.")
     narrow = [attention_page(example, layer, weights, 450, 14)]
     return Picture(title, [attention_page(example, layer, weights, 900, 16)], stamp, subtitle, narrow)
 

@@ -23,7 +23,7 @@ TESTS = {  # a chart's heading -> a bar's label -> the study's condition
 LAYERS = {
     results.DENSE: "every layer dense",
     results.ALL_SPARSE: "every layer sparse",
-    results.CHOSEN_DENSE: "the marked layers dense",
+    results.CHOSEN_DENSE: "the blue layers dense",
     results.CONTROL_DENSE: "other layers dense instead",
 }
 
