@@ -7,7 +7,7 @@ import pytest
 from teachkit import storage
 from teachkit.experiments import paired, records, registry
 from teachkit.experiments.sas import measures, results, studies
-from teachkit.experiments.sas.claims import claims
+from teachkit.experiments.sas.claims import claims, untested_claims
 from teachkit.experiments.sas.recipes import GateRecipe, preset
 from teachkit.experiments.sas.results import Trial
 from teachkit.experiments.sas.studies import Planned
@@ -117,5 +117,5 @@ def test_a_study_runs_ships_its_gates_and_goes_on_from_its_folders(folder, monke
 
 
 def test_a_range_of_the_papers_gains_covers_every_budget():
-    reported = {each.claim: each.reported for each in claims.untested_claims()}
+    reported = {each.claim: each.reported for each in untested_claims()}
     assert reported["SAS gains on LongBench"] == "+0.1 to +0.9 points"  # 52.0 - 51.9 at 4,096; 55.8 - 54.9 at 2,048

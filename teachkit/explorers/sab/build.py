@@ -36,7 +36,7 @@ def three_loops() -> Explorer:
     stamp = theme.schematic("a SAB of one unit, with k_top = 1, k_att = 2 and k_trunc = 3.")
     subtitle = "Step 8 reads the memory from step 2. Under each step is the credit that it gets from step 8's output."
     exact, _, ours = (sum(trace.credit) for trace in traces.values())
-    title = f"SAB's loop never walks across a cut, yet it delivers {ours / exact:.0%} of the exact gradient's credit"
+    title = f"Summed over the 8 steps, SAB's loop delivers {ours / exact:.0%} of the exact gradient's credit"
     return Explorer(lambda: Picture(title, panels, stamp, subtitle), {})
 
 

@@ -119,4 +119,4 @@ def lock_in_picture(healthy: Reads, locked: Reads, accuracies: Sequence[float], 
     charts[0].label("← waiting, it parks on memory 1", 12, time * 0.5, theme.METHOD, "left")
     charts[1].label("← always the newest memories", time * 0.37, time * 0.3, theme.WRONG, "left")
     title = "When answering, a healthy model gives the digits {} of its weight, and a failed one {}".format(*shares)
-    return Picture(title, charts, stamp, "Each row is one step, and colour shows the memories that it reads.")
+    return Picture(title, charts, stamp, "A row shows what one step reads. The answers are below the dashed line.")

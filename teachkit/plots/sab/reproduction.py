@@ -58,4 +58,4 @@ def queries_picture(run: Answering, trained: Weights, released: Weights, stamp: 
     title = f"Five queries give {ours} different reads with the paper's scorer, and {theirs} with the authors' code"
     scorers = {"The paper's scorer, trained": trained, "The scorer in their code, with random weights": released}
     tables = [weights_table(name, run, rows, 34) for name, rows in scorers.items()]
-    return Picture(title, tables, stamp, "A row is one query's read. On the right, no training could make rows differ.")
+    return Picture(title, tables, stamp, "A row is one query's read. No training could make their code's rows differ.")

@@ -56,7 +56,8 @@ def needles_picture(record: GateRecord) -> Picture:
     colours = [theme.DENSE if layer in lookups.chosen else theme.LIGHT for layer in range(len(lookups.scores))]
     trace = {"type": "bar", "y": lookups.scores, "marker": {"color": colours}}
     trace |= {"hovertemplate": "layer %{x}: %{y:.0%}<extra></extra>"}
-    layers = Chart("Attention on a hidden number, in each layer's best head", [trace], axis("layer"), SHARE, width=0.8)
+    across = axis(f"layer (the top {len(lookups.chosen)} are blue)")
+    layers = Chart("Attention on a hidden number, in each layer's best head", [trace], across, SHARE, width=0.8)
 
     length = max(trial.length for trial in results.trials_of(record, "tradeoff"))
     tradeoffs = results.tradeoffs(record, length)
