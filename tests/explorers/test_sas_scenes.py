@@ -133,3 +133,10 @@ def test_a_readers_gate_is_the_one_that_is_drawn():
 
 def test_a_gradient_that_is_not_a_number_is_named():
     assert "not a number" in geometry.what_training_does(torch.tensor([0.1, torch.nan, 0, 0]))
+
+
+def test_the_title_for_a_readers_gate_names_the_score_that_falls_most():
+    pull = torch.tensor([-0.1, 0.4, 0, -0.3])
+    assert geometry.what_training_does(pull) == "Training raises block 2's score the most"
+    assert geometry.what_training_does(pull, with_lowest=True).endswith(", and lowers block 4's the most")
+    assert "lowers" not in geometry.what_training_does(pull.abs(), with_lowest=True)

@@ -146,14 +146,15 @@ def tracks(scores: Sequence[float], gate: Gate, outcome: Outcome, with_loss: boo
     return drawing
 
 
-def what_training_does(pull: Tensor) -> str:
+def what_training_does(pull: Tensor, with_lowest: bool = False) -> str:
     if not pull.isfinite().all():
         return "The gradient is not a number, so training would ruin the selector"
     if not pull.any():
         return "Every score's gradient is zero, so the selector learns nothing"
-    if pull.max() <= 0:
-        return "Training raises no score"
-    return f"Training raises block {int(pull.argmax()) + 1}'s score the most"
+    raised = f"block {int(pull.argmax()) + 1}'s score the most" if pull.max() > 0 else "no score"
+    if with_lowest and pull.min() < 0:
+        return f"Training raises {raised}, and lowers block {int(pull.argmin()) + 1}'s the most"
+    return f"Training raises {raised}"
 
 
 def outer_picture(scope: str, top_k: int, scores: Sequence[float], useful: bool) -> Picture:
@@ -192,7 +193,8 @@ def geometry_picture(
     if gate == "outer":
         return outer_picture(scope, top_k, scores, useful)
     outcome = example(scores, gate, scope, top_k, useful)
-    title = what_training_does(outcome.pull) if with_loss else "A gate changes a block's weight"
+    finding = what_training_does(outcome.pull, with_lowest=callable(gate) and useful)
+    title = finding if with_loss else "A gate changes a block's weight"
     name = "your gate" if callable(gate) else GATE_NAMES.get(gate, f"the {gate} gate")
     subtitle = f"With {name}. Here {reads(outcome, top_k)}. The output is the values' centre of mass."
     if gate == "distillation":
@@ -202,8 +204,6 @@ def geometry_picture(
         subtitle = "Distillation pulls the scores towards dense attention's weights, shown here. It sees no values."
     elif gate == "hard" and not outcome.pull.any():
         title = "Scores only pick blocks. A nudge changes no weight, so every gradient is zero"
-    elif callable(gate) and useful and with_loss and outcome.pull.isfinite().all() and outcome.pull.min() < 0:
-        title += f", and lowers block {int(outcome.pull.argmin()) + 1}'s the most"
     elif not useful and outcome.pull.any():
         now, before = (signed(float(each.pull[3])) for each in (outcome, example(scores, gate, scope, top_k)))
         change = "unchanged, since it is never read:" if now == before else f"no longer {before}, but"
