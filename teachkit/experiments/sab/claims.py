@@ -83,7 +83,7 @@ def claims(load: Load = records.load) -> Iterator[Claim]:
     claim = beats(11, "SAB (5, 5) beats an LSTM truncated at 20 steps", copying, "sab-5-5", "lstm-truncated-at-20", 100)
     yield replace(claim, headline="At delay 100, it copies better than truncated BPTT with windows of 20 steps")
     yield beats(11, "At delay 300, SAB (5, 5) beats our small LSTM with full BPTT", copying, "sab-5-5", "lstm", 300)
-    yield copies("Full BPTT (chrono start) is over 99% at delay 100", "LSTM", runs_of(copying, "lstm-trained-long"))
+    yield copies("Full BPTT (chrono) averages over 99% at delay 100", "LSTM", runs_of(copying, "lstm-trained-long"))
     yield copies("SAB (1, 1) stays under 99%", "SAB (1, 1)", runs_of(copying, "sab-1-1", 100), sign=-1)
     words = "Our rewrite of the authors' code averages over 99% at delay 100"
     claim = copies(words, "SAB (5, 5)", runs_of(ablations, "released-code-5-5"))

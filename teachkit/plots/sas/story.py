@@ -112,7 +112,7 @@ def story_picture(example: Example, token: int, layers: str = "layers 3 to 10", 
         title += f", and with {NAMES[last]} it writes “{guess[last]}”"
     elif first != last:
         title = f"With either selector, the model writes “{guess[last]}”"
-    subtitle = "Each method picks a passage to reread (in colour), besides those shaded grey. "
+    subtitle = "Each method picks what to reread (in colour), besides the lines shaded grey. "
     subtitle += f"If the model rereads everything, it writes “{guess['dense']}”."
     if sinks:
         subtitle = f"{theme.coloured('Purple', theme.SINK)} marks a sink. Is there one in the line that a method chose?"
